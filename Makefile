@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := common $(patsubst %/train.py,%,$(wildcard */train.py))
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python wdsr/train.py --output runs/demo --resume
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# mypy needs the tree under the name that it is imported by.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typing && mkdir -p build/typing/mszoo
+	ln -s $(addprefix ../../../,$(PACKAGES)) build/typing/mszoo/
+	$(BIN)/mypy $(addprefix -p mszoo.,$(PACKAGES))

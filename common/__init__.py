@@ -1,0 +1,1 @@
+"""What no model owns: the training loop and everything around it."""

@@ -1,0 +1,1 @@
+"""The small objects that the loop calls after every step."""

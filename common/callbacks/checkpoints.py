@@ -1,0 +1,50 @@
+"""When checkpoints are written, and which are kept."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..checkpoint import save_checkpoint
+from ..errors import Diverged
+from ..progress import Event, Progress
+from ..run import Run
+from ..state import TrainState
+
+
+@dataclasses.dataclass
+class Checkpoints:
+    """Comes last among the callbacks, so that all that a checkpoint counts as logged is on disk."""
+
+    run: Run
+    state: TrainState
+    header: dict[str, Any]
+
+    def __call__(self, event: Event) -> None:
+        folder, options = self.run.folder, self.run.options
+        if folder is None:
+            return
+        # best.ckpt first: last.ckpt records the best score, and a resume would not come back for it.
+        if event.is_best:
+            self._save(folder.best, event.progress)
+        if not event.is_due(options.save_freq):
+            return
+        if event.values and options.keep_checkpoint_max:
+            self._save(folder.periodic(event.progress.step), event.progress)
+        self._save(folder.last, event.progress)
+        # Files beyond this step are left from before a resume, and must not push good ones out.
+        reached = [path for path in folder.periodic_checkpoints() if path <= folder.periodic(event.progress.step)]
+        for path in reached[::-1][options.keep_checkpoint_max :]:
+            path.unlink()
+
+    def save_last(self, progress: Progress) -> None:
+        if self.run.folder and progress.step:
+            self._save(self.run.folder.last, progress)
+
+    def _save(self, path: Path, progress: Progress) -> None:
+        arrays = self.state.arrays()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise Diverged(f"{name} is not finite after step {progress.step}, so nothing was saved")
+        save_checkpoint(path, arrays, {**self.header, "progress": dataclasses.asdict(progress)})

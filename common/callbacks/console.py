@@ -1,0 +1,61 @@
+"""Means over the last steps, and showing them."""
+
+import sys
+
+from tqdm import tqdm
+
+from ..log import log
+from ..program import describe
+from ..progress import Event
+
+_TIMES = ("step_time", "data_time")
+
+
+class Meter:
+    """Makes a training line every `print_freq` steps, of means since the line before."""
+
+    def __init__(self, print_freq: int, global_batch_size: int) -> None:
+        self.print_freq, self.global_batch_size = print_freq, global_batch_size
+
+    def __call__(self, event: Event) -> None:
+        window = event.progress.window
+        for name, value in event.values.items():
+            window.setdefault(name, [0.0, 0])
+            window[name][0] += value
+            window[name][1] += 1
+        if not window or not event.is_due(self.print_freq):
+            return
+        means = {name: total / count for name, (total, count) in window.items()}
+        window.clear()
+        for name in _TIMES:  # the step that compiled counts only where it stands alone
+            means[name] = means.pop(name, means.pop(f"first_{name}", 0.0))
+        speed = self.global_batch_size / (means["step_time"] + means["data_time"])
+        event.training = {"step": event.progress.step, "lr": event.progress.lr, **means, "samples_per_s": speed}
+
+
+class Console:
+    """Lines in the log, and a progress bar where stderr is a terminal."""
+
+    def __init__(self, step: int, num_steps: int) -> None:
+        self.bar = tqdm(initial=step, total=num_steps, unit="step", disable=None, leave=False, file=sys.stderr)
+
+    def __enter__(self) -> "Console":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.bar.close()
+
+    def __call__(self, event: Event) -> None:
+        self.bar.update(bool(event.values))
+        if event.training:
+            line = dict(event.training)
+            step, lr, step_time, data_time, speed = map(line.pop, ("step", "lr", *_TIMES, "samples_per_s"))
+            left = tqdm.format_interval((event.num_steps - step) * (step_time + data_time))
+            log.info(
+                "step %d/%d: %s, lr %.2e | %.0f ms compute + %.0f ms data, %.1f samples/s, %s left",
+                *(step, event.num_steps, describe(line), lr, 1000 * step_time, 1000 * data_time, speed, left),
+            )
+        if event.validation:
+            scores = dict(event.validation)
+            best = " (best so far)" if event.is_best else ""
+            log.info("step %d validation: %s%s", scores.pop("step"), describe(scores), best)

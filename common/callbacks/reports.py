@@ -1,0 +1,87 @@
+"""What a run leaves for people to look at: metrics.jsonl, curves, sample pictures, TensorBoard events."""
+
+import contextlib
+import json
+import os
+import time
+from pathlib import Path
+
+from ..files import atomic
+from ..images import write_png
+from ..progress import Callback, Event, Record
+from ..run import Run
+from ..state import TrainState
+from .tensorboard import TensorBoard
+
+_REDRAW_SECONDS = 60
+
+
+def reporters(run: Run, state: TrainState, step: int, stack: contextlib.ExitStack) -> list[Callback]:
+    """The callbacks that write into the run folder, for a run that carries on after `step`."""
+    if run.folder is None:
+        return []
+    folder, options = run.folder.path, run.options
+    metrics = MetricsFile(run.folder.metrics, step)
+    histograms = state.network if options.histograms else {}
+    board = TensorBoard(folder / "tensorboard", step, histograms, options.val_freq)
+    stack.callback(board.close)
+    return [metrics, Curves(folder / "curves.png", metrics.records), Samples(folder / "samples"), board]
+
+
+class MetricsFile:
+    def __init__(self, path: Path, step: int) -> None:
+        """Forget the lines after `step`: those steps are about to be taken again."""
+        self.path = path
+        self.records: list[Record] = []
+        for line in path.read_bytes().splitlines() if path.exists() else []:
+            with contextlib.suppress(ValueError):  # a line that a crash cut short
+                if 0 < (record := json.loads(line))["step"] <= step:
+                    self.records.append(record)
+        with atomic(path) as draft:
+            draft.write_text("".join(json.dumps(record) + "\n" for record in self.records), encoding="utf-8")
+
+    def __call__(self, event: Event) -> None:
+        if records := event.records():
+            self.records += records
+            with self.path.open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(record) + "\n" for record in records)
+                file.flush()
+                os.fsync(file.fileno())
+
+
+class Curves:
+    """Redrawn at each validation, at the end, and once a minute between."""
+
+    def __init__(self, path: Path, records: list[Record]) -> None:
+        self.path, self.records, self.drawn = path, records, time.monotonic()
+
+    def __call__(self, event: Event) -> None:
+        stale = event.training and time.monotonic() - self.drawn > _REDRAW_SECONDS
+        if self.records and (stale or event.validation or event.progress.step == event.num_steps):
+            self._draw()
+            self.drawn = time.monotonic()
+
+    def _draw(self) -> None:
+        from matplotlib.figure import Figure  # slow to import, and only rank 0 needs it
+
+        scores = next((record for record in reversed(self.records) if "lr" not in record), {})
+        names = ["loss", "lr", *[name for name, value in scores.items() if isinstance(value, float)][:2]]
+        figure = Figure(figsize=(4 * len(names), 3.2), layout="constrained")
+        for axes, name in zip(figure.subplots(1, len(names)), names, strict=True):
+            steps = [record["step"] for record in self.records if name in record]
+            values = [record[name] for record in self.records if name in record]
+            axes.plot(steps, values, marker="." if len(steps) < 50 else None)
+            wide_range = name == "loss" and values and 0 < 10 * min(values) < max(values)
+            axes.set(title=name, xlabel="step", yscale="log" if wide_range else "linear")
+            axes.grid(alpha=0.3)
+        with atomic(self.path) as draft:
+            figure.savefig(draft)
+
+
+class Samples:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __call__(self, event: Event) -> None:
+        for name, picture in event.pictures.items():
+            write_png(self.folder / f"step_{event.progress.step:08d}_{name}.png", picture)

@@ -1,0 +1,59 @@
+"""Choosing the device, and keeping MindSpore out of its two traps on a CPU."""
+
+import functools
+import os
+
+import mindspore as ms
+import numpy as np
+
+from .errors import UserError
+from .log import quiet
+from .options import DeviceOptions
+
+_ACCELERATORS = {"Ascend": ms.device_context.ascend, "GPU": ms.device_context.gpu}
+
+
+def avoid_reference_convolutions() -> None:
+    """On AVX-512 processors, oneDNN gives MindSpore a convolution that is 50 times slower than its AVX2 one.
+
+    The cap is read once, at the first operation.
+    """
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+
+
+def resolve_target(target: str) -> str:
+    """Turn `auto` into a device, and refuse one that is not there."""
+    if target == "CPU":
+        return target
+    with quiet():
+        present = [name for name, context in _ACCELERATORS.items() if context.is_available()]
+    if target == "auto":
+        return present[0] if present else "CPU"
+    if target not in present:
+        raise UserError(f"--device_target {target}: MindSpore finds no such device here; leave the option out")
+    return target
+
+
+def count_devices(target: str) -> int | None:
+    """The visible cards. A CPU takes any number of ranks."""
+    return None if target == "CPU" else _ACCELERATORS[target].device_count()
+
+
+def use_device(options: DeviceOptions) -> str:
+    """Call this before making any tensor. Returns the device's name."""
+    if not np.__version__.startswith("1."):
+        raise UserError(f"MindSpore does not work with NumPy {np.__version__}; run: pip install 'numpy<2'")
+    target = resolve_target(options.device_target)
+    if target == "CPU" and options.device_id:
+        raise UserError(f"--device_id {options.device_id} picks a card, but the device is the CPU")
+    _set_device(target, options.device_id if target != "CPU" else None)
+    return target
+
+
+@functools.cache  # MindSpore accepts these settings once in a process
+def _set_device(target: str, device_id: int | None) -> None:
+    avoid_reference_convolutions()
+    ms.set_device(target, device_id)
+    if target == "CPU":
+        # Threads that queue operators ahead spin on the cores that the operators need.
+        ms.runtime.launch_blocking()

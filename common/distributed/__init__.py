@@ -1,0 +1,1 @@
+"""Data-parallel training: starting ranks, and what they say to each other."""

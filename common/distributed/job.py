@@ -1,0 +1,119 @@
+"""One attempt at a job: this host's processes, from msrun's start to their end."""
+
+import codecs
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import ZooError
+from . import adopt
+from .topology import Topology
+
+_START_SECONDS = 60
+_TAIL_LINES = 25
+
+
+class Job:
+    def __init__(self, topology: Topology, logs: Path, scratch: Path) -> None:
+        self.topology, self.logs = topology, logs
+        self.roll = scratch / "roll"  # each process signs it with its name and pid
+        self.pids: dict[str, int] = {}
+        self.statuses: dict[str, int] = {}  # in the order of ending; negative for a signal
+        self._shown = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    @property
+    def ranks(self) -> list[str]:
+        return [str(rank) for rank in self.topology.local_ranks]
+
+    def log_of(self, name: str) -> Path:
+        return self.logs / ("scheduler.log" if name == adopt.SCHEDULER else f"rank_{name}.log")
+
+    def start(self, command: Sequence[str]) -> None:
+        names = self.ranks + [adopt.SCHEDULER] * (self.topology.node_rank == 0)
+        self.logs.mkdir(exist_ok=True)
+        for name in names:
+            self._keep_old_log(self.log_of(name))
+        self.roll.write_text("")
+        adopt.adopt_orphans()
+
+        environ = self.topology.environment() | {adopt.LAUNCHER_PID: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
+        environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)])
+        environ.setdefault("GLOG_v", "3")  # MindSpore reports a normal start in dozens of warnings
+        msrun = shutil.which("msrun", path=environ["PATH"])
+        if msrun is None:
+            raise ZooError("cannot find msrun, which comes with MindSpore; add its folder to PATH")
+        arguments = [*self.topology.msrun_arguments(), f"--log_dir={self.logs}", "--worker_log_name=rank"]
+        task = ["python3", "-I", adopt.__file__, str(self.roll), str(self.topology.node_rank), *command]
+        started = subprocess.run(
+            [msrun, *arguments, *task],
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,  # Ctrl-C is for the launcher, which passes it on in good order
+        )
+        if started.returncode:
+            raise ZooError(f"msrun failed:\n{_last_lines(started.stderr)}")
+
+        deadline = time.monotonic() + _START_SECONDS
+        while len(self.pids) < len(names):
+            if time.monotonic() > deadline:
+                raise ZooError(f"msrun's processes did not start; see their logs in {self.logs}")
+            time.sleep(0.05)
+            self.pids = {name: int(pid) for name, pid in map(str.split, self.roll.read_text().splitlines())}
+
+    def poll(self) -> None:
+        """Note the processes that have ended, and show what this host's first rank has written."""
+        ended = {}
+        for name, pid in self.running().items():
+            reaped, status = os.waitpid(pid, os.WNOHANG)
+            if reaped:
+                ended[name] = os.waitstatus_to_exitcode(status)
+        # Of several that end together, one that was killed is the cause, and the rest follow from it.
+        self.statuses.update(sorted(ended.items(), key=lambda item: item[1] != -signal.SIGKILL))
+        with contextlib.suppress(OSError), self.log_of(self.ranks[0]).open("rb") as file:
+            file.seek(self._shown)
+            text = file.read()
+            self._shown += len(text)
+            print(self._decoder.decode(text), end="", file=sys.stderr, flush=True)
+
+    def running(self) -> dict[str, int]:
+        return {name: pid for name, pid in self.pids.items() if name not in self.statuses}
+
+    def ask_to_stop(self) -> None:
+        for name, pid in self.running().items():
+            if name != adopt.SCHEDULER:
+                os.kill(pid, signal.SIGTERM)
+
+    def kill(self) -> None:
+        """Leave no process behind. Data workers die with their ranks, and come to us to be reaped."""
+        for pid in self.running().values():
+            os.kill(pid, signal.SIGKILL)
+        for name, pid in self.running().items():
+            self.statuses[name] = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        for name in self.pids.keys() & set(self.ranks):  # msrun gives each rank a process group
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.killpg(self.pids[name], signal.SIGKILL)
+                while True:
+                    os.waitpid(-self.pids[name], 0)
+
+    def last_words(self, name: str) -> str:
+        return _last_lines(self.log_of(name).read_bytes())
+
+    def _keep_old_log(self, path: Path) -> None:
+        """msrun overwrites logs, and the last attempt's say why it ended."""
+        if path.exists():
+            earlier = len(list(self.logs.glob(f"{path.stem}.*.log")))
+            path.rename(path.with_suffix(f".{earlier + 1}.log"))
+
+
+def _last_lines(output: bytes) -> str:
+    lines = output.decode(errors="replace").strip().splitlines()
+    return "\n".join(f"  | {line}" for line in lines[-_TAIL_LINES:])

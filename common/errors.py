@@ -1,0 +1,40 @@
+"""The ways a program ends early. Each has a message for the user and an exit status."""
+
+import signal
+
+
+class ZooError(Exception):
+    """Reported in one message, without a traceback."""
+
+    status = 1
+
+
+class UserError(ZooError):
+    """A mistake in an option or a file. The message names it, and the fix."""
+
+    status = 2
+
+
+class Diverged(ZooError):
+    """Training met a number that is not finite."""
+
+    status = 3
+
+
+class Stopped(ZooError):
+    """A signal ended training."""
+
+    def __init__(self, message: str, signum: int = signal.SIGTERM) -> None:
+        super().__init__(message)
+        self.status = 128 + signum  # as a shell reports it
+
+
+def first_line(error: BaseException) -> str:
+    """A library's complaint, cut down to fit inside one of our messages."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
+def listing(names: list[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

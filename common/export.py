@@ -1,0 +1,55 @@
+"""Export to MindIR and ONNX. A file is kept only once it has been loaded again and agrees with the network."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn
+
+from .errors import ZooError, first_line
+from .files import atomic
+from .log import log, quiet
+from .options import ExportOptions
+
+TOLERANCE = 1e-4  # of the output's largest value
+
+
+def export_network(network: nn.Cell, example: Mapping[str, np.ndarray], options: ExportOptions) -> Path:
+    """Write `network` for inputs of the names and shapes in `example`."""
+    suffix = "." + options.file_format.lower()
+    path = options.file_name.with_name(options.file_name.name.removesuffix(suffix) + suffix)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    network.set_train(False)
+    expected = network(*map(Tensor, example.values())).asnumpy()
+    round_trip = _onnx if options.file_format == "ONNX" else _mindir
+    with atomic(path) as draft:
+        try:
+            with quiet():
+                actual = round_trip(network, example, draft)
+        except Exception as error:  # MindSpore and onnxruntime share no base class
+            raise ZooError(
+                f"{options.file_format} export failed, so nothing was written: {first_line(error)}"
+            ) from None
+        difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
+        if not difference <= TOLERANCE * np.abs(expected).max():
+            raise ZooError(f"the exported network is off by {difference:.3g}, so nothing was written")
+        draft.chmod(0o666 & path.parent.stat().st_mode)  # MindSpore leaves it to its owner, read-only
+    shapes = ", ".join(f"{name} {array.shape}" for name, array in example.items())
+    log.info("wrote %s for %s; loaded again, it is within %.2g of the network", path, shapes, difference)
+    return path
+
+
+def _mindir(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
+    inputs = [Tensor(array) for array in example.values()]
+    ms.export(network, *inputs, file_name=str(path), file_format="MINDIR")
+    return nn.GraphCell(ms.load(str(path)))(*inputs).asnumpy()
+
+
+def _onnx(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
+    import onnxruntime
+
+    inputs = [Tensor(array) for array in example.values()]
+    ms.onnx.export(network, *inputs, file_name=str(path), input_names=list(example), output_names=["output"])
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(None, dict(example))[0]

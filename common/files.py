@@ -1,0 +1,41 @@
+"""Writing files so that a crash never leaves half of one."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+PARTIAL = ".partial-"
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path of the same name. What is written there replaces `path`, whole or not at all."""
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+    _sync(path.parent)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear away what `atomic` was writing when its process was killed."""
+    for scratch in folder.glob(PARTIAL + "*"):
+        shutil.rmtree(scratch)
+
+
+def cache_folder() -> Path:
+    """Where demo data and decoded pictures go. It can be deleted whenever nothing is running."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("MSZOO_CACHE") or user_cache / "mszoo")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,121 @@
+"""Finding, reading and writing pictures."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from .errors import UserError, first_line
+from .files import atomic
+
+SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp", ".gif"])
+MAX_PIXELS = 150_000_000
+# Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
+_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+
+
+def is_hidden(name: str) -> bool:
+    """Hidden files, and what macOS adds to archives."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Every picture in and below `folder`, in an order that is the same on every machine."""
+    found, visited = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
+        visited.add(os.path.realpath(parent))
+        below = (name for name in sorted(folders) if not is_hidden(name))
+        folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]
+        paths = (Path(parent, name) for name in sorted(files) if not is_hidden(name))
+        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
+    return found
+
+
+def plan_outputs(inputs: Sequence[Path], output: Path, suffix: str) -> dict[Path, Path]:
+    """Where the result for each input picture goes. It keeps its stem, and its place below an input folder."""
+    sources: dict[Path, Path] = {}
+    for given in inputs:
+        if not given.exists():
+            raise UserError(f"{given} does not exist")
+        pictures = find_images(given) if given.is_dir() else [given]
+        if given.is_dir() and given.resolve() in output.resolve().parents:  # not the results of last time
+            pictures = [picture for picture in pictures if output.resolve() not in picture.resolve().parents]
+        if not pictures:
+            raise UserError(f"{given} holds no pictures ({' '.join(sorted(SUFFIXES))})")
+        for picture in pictures:
+            name = picture.relative_to(given) if given.is_dir() else Path(picture.name)
+            target = output / name.with_suffix(suffix)
+            if not sources.setdefault(target, picture).samefile(picture):
+                raise UserError(f"{sources[target]} and {picture} would both become {target}; rename one")
+    if not sources:
+        raise UserError("name at least one picture or folder")
+    originals = {picture.resolve() for picture in sources.values()}
+    for target in sources:
+        if target.resolve() in originals:
+            raise UserError(f"the result would overwrite {target}; choose another --output")
+    return {picture: target for target, picture in sources.items()}
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """(height, width) of the upright picture, from the file's header."""
+    with _open(path) as image:
+        # PNG's own getexif decodes the whole file, and TIFF reports its size already turned.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        turned = orientation in _QUARTER_TURNS and image.format != "TIFF"
+        return image.size if turned else image.size[::-1]
+
+
+def read_picture(path: Path) -> Image.Image:
+    """The upright picture in 8-bit RGB, or RGBA if it has transparency."""
+    with _open(path) as file:
+        image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I;16") or (image.mode == "I" and file.format == "PPM"):
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))  # convert() would clip
+        elif image.mode in ("I", "F"):
+            raise UserError(f"{path} has 32-bit samples of unknown range; save it with 8 or 16 bits")
+        if image.mode not in ("RGB", "RGBA", "P"):
+            image.info.pop("icc_profile", None)  # it describes the colour space that is being left
+        return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    """uint8 (height, width, 3), without alpha."""
+    return np.asarray(read_picture(path).convert("RGB"))
+
+
+def write_png(path: Path, picture: np.ndarray | Image.Image) -> None:
+    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        image.save(draft, "PNG", compress_level=3)
+
+
+def side_by_side(pictures: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
+    """RGB pictures of one height, with white between them."""
+    padded = [np.pad(picture, ((0, 0), (0, gap), (0, 0)), constant_values=255) for picture in pictures]
+    return np.concatenate(padded, axis=1)[:, :-gap]
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    too_large = UserError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(path, formats=_FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise too_large
+                yield image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise UserError(f"{path} cannot be read as a picture ({first_line(error)}); replace or remove it") from None
+
+
+def _raise(error: OSError) -> None:
+    raise error

@@ -1,0 +1,116 @@
+"""The training loop. It knows no model."""
+
+import contextlib
+import itertools
+import signal
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mindspore import nn
+
+from .callbacks.checkpoints import Checkpoints
+from .callbacks.console import Console, Meter
+from .callbacks.profiler import Profiler
+from .callbacks.reports import reporters
+from .callbacks.validation import Validation, Validator
+from .data import Batches, Dataset, load
+from .errors import Stopped, UserError
+from .log import log
+from .lr import Schedule
+from .optim import Optimizer
+from .progress import Callback, Event, Progress
+from .resume import describe_run, restore
+from .run import Run
+from .signals import StopRequest
+from .state import TrainState
+from .step import TrainStep
+from .stepper import Stepper
+from .weights import count_parameters
+
+
+def fit(
+    run: Run,
+    network: nn.Cell,
+    loss: nn.Cell,
+    dataset: Dataset,
+    optimizer: Optimizer,
+    schedule: Schedule,
+    num_steps: int,
+    *,
+    validation: Validation | None = None,
+    network_settings: Mapping[str, Any] | None = None,
+    extras: Sequence[str] = (),
+    callbacks: Sequence[Callback] = (),
+) -> Progress:
+    """Train `network` until `num_steps` optimizer steps are done.
+
+    `loss(*batch)` calls the network and returns the loss, or the loss and one scalar for each name in
+    `extras`. `network_settings` go into checkpoints, for whoever has to build the network again.
+    """
+    options, ranks = run.options, run.ranks
+    if len(dataset) == 0:
+        raise UserError("the training set is empty; check --data_dir")
+    batches = Batches(dataset, options.seed, run.batch_size, ranks.rank, ranks.size)
+    step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
+    state = TrainState(network, step)
+    header = describe_run(run, batches, network_settings or {})
+    progress = restore(run, state, header, schedule, num_steps)
+    _announce(run, network, len(dataset), num_steps, validation)
+
+    with contextlib.ExitStack() as stack:
+        passes = range(progress.step * options.accumulate, num_steps * options.accumulate)
+        stream = stack.enter_context(load(batches, passes, options.num_workers))
+        first = list(itertools.islice(stream, 1))  # bad data should be found before the wait for compilation
+        stream = itertools.chain(first, stream)
+        stop = stack.enter_context(StopRequest())
+        checkpoints = Checkpoints(run, state, header)
+        chain: list[Callback] = [Meter(options.print_freq, run.global_batch_size)]
+        if run.folder:
+            run.folder.write_config(options)
+            chain.append(stack.enter_context(Profiler(run, num_steps)))
+        if validation:
+            chain.append(Validator(validation, run, network, state))
+        chain.append(stack.enter_context(Console(progress.step, num_steps)))
+        chain += [*reporters(run, state, progress.step, stack), *callbacks, checkpoints]
+
+        stepper = Stepper(step, options.mode == "graph", options.accumulate, extras)
+        network.set_train(True)
+        try:
+            _notify(chain, Event(progress, num_steps))  # a validation may be left from before a stop
+            while progress.step < num_steps:
+                lr = schedule(progress.step)
+                values, stopping = stepper(stream, lr, stop, progress.step + 1)
+                progress.step, progress.lr = progress.step + 1, lr
+                _notify(chain, Event(progress, num_steps, values))
+                if stopping and progress.step < num_steps:
+                    checkpoints.save_last(progress)
+                    ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
+                    message = f"stopped and saved at step {progress.step}; add --resume to carry on"
+                    raise Stopped(message, stop.signum or signal.SIGTERM)
+        except UserError:  # a bad file is found between steps, so the steps before it can be kept
+            checkpoints.save_last(progress)
+            raise
+
+    if ranks.size > 1:
+        ranks.copy_from_first(state.buffers)
+        ranks.check_equal(state.tensors, "at the end")
+    log.info("finished at step %d%s", progress.step, f"; the run is in {run.folder.path}" if run.folder else "")
+    return progress
+
+
+def _notify(callbacks: Sequence[Callback], event: Event) -> None:
+    for callback in callbacks:
+        callback(event)
+
+
+def _announce(run: Run, network: nn.Cell, samples: int, num_steps: int, validation: Validation | None) -> None:
+    if run.folder:
+        log.info("run folder: %s", run.folder.path)
+    log.info("%s parameters on %s; %d training samples", f"{count_parameters(network):,}", run.device, samples)
+    log.info(
+        "%d steps at global batch %d (%d per pass x %d ranks x %d accumulated), peak lr %g",
+        *(num_steps, run.global_batch_size, run.batch_size, run.ranks.size, run.options.accumulate),
+        run.options.lr,
+    )
+    if validation is None:
+        log.info("no validation data, so no scores and no best.ckpt; --eval_data_dir gives some")

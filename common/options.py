@@ -1,0 +1,182 @@
+"""The options that every model's scripts share."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from .errors import UserError
+
+# Options that a resumed run may change, because they do not change what it computes.
+# Where a run is placed is not even remembered: --resume takes it from the command line alone.
+PLACEMENT = frozenset(
+    [
+        "output",
+        "resume",
+        "config",
+        "profile",
+        "mode",
+        "num_workers",
+        "device_target",
+        "device_id",
+        "run_distribute",
+        "device_num",
+        "rank_table",
+        "num_nodes",
+        "node_rank",
+        "master_addr",
+        "master_port",
+        "max_restarts",
+    ]
+)
+REPORTING = frozenset({"print_freq", "val_freq", "save_freq", "keep_checkpoint_max", "histograms"})
+# Two ways to say one thing. The later one wins, so a flag can replace a preset's other way.
+ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions:
+    device_target: Literal["auto", "CPU", "GPU", "Ascend"] = "auto"
+    """Where to compute. auto takes Ascend, then GPU, then CPU."""
+    device_id: int | None = None
+    """Which card of this host to use."""
+
+    def require_at_least(self, minimum: float, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and not minimum <= value < math.inf:
+                raise UserError(f"--{name} is {value}; it must be {minimum} or more")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(DeviceOptions):
+    """What the shared loop reads. A model's Config adds its own fields and defaults."""
+
+    data_dir: Path | None = None
+    """Training data. Without it, demo data is made and used."""
+    eval_data_dir: Path | None = None
+    """Validation data. Default: the validation split of --data_dir, if it has one."""
+    output: Path | None = None
+    """The run folder. Default: a new one under runs/."""
+    preset: str | None = None
+    """A named recipe. Later wins: defaults, --preset, --config, flags."""
+    config: Path | None = None
+    """A YAML file of options, such as an earlier run's config.yaml."""
+    resume: bool = False
+    """Carry on with the run in --output, or start it if there is none."""
+    pre_trained: str | None = None
+    """Weights to start from. The optimizer and the schedule start afresh."""
+    seed: int = 1
+    """Decides the first weights, the order of the data and its augmentation."""
+
+    num_steps: int | None = None
+    """The length of the run in optimizer steps. 0 only validates."""
+    epochs: int | None = None
+    """The length of the run in epochs, instead of --num_steps."""
+    batch_size: int | None = None
+    """Samples per device in one forward pass."""
+    global_batch_size: int | None = None
+    """Samples per optimizer step, shared out over ranks and --accumulate; instead of --batch_size."""
+    accumulate: int = 1
+    """Forward passes whose gradients are averaged into one step."""
+    lr: float = 1e-3
+    """The peak learning rate. It is never scaled by the number of ranks."""
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "adam"
+    """Each computes what its namesake in torch.optim does."""
+    betas: tuple[float, float] = (0.9, 0.999)
+    """Decay of the mean and the mean square in adam and adamw."""
+    alpha: float = 0.99
+    """Decay of the mean square in rmsprop."""
+    momentum: float = 0.9
+    """Momentum of sgd and rmsprop."""
+    epsilon: float = 1e-8
+    """Added to the root mean square in adam, adamw and rmsprop."""
+    weight_decay: float = 0.0
+    """On every parameter: decoupled in adamw, an L2 term in the others."""
+    clip: float = 0.0
+    """The largest global norm of the gradients. 0 does not clip."""
+    ema: float = 0.0
+    """Decay of a moving average of the weights, which validation and eval.py then use. 0 keeps none."""
+    amp_level: Literal["O0", "O1", "O2", "auto"] = "O0"
+    """O0 is float32. The others all mean float16 convolutions and matrix products, with a loss scale."""
+    init_loss_scale: float | None = None
+    """Where the dynamic loss scale starts. Default: 65536 in mixed precision, else no scaling."""
+
+    print_freq: int = 100
+    """Steps between lines of the log."""
+    val_freq: int = 1000
+    """Steps between validations."""
+    save_freq: int = 1000
+    """Steps between checkpoints."""
+    keep_checkpoint_max: int = 5
+    """How many periodic checkpoints to keep, beside last.ckpt and best.ckpt."""
+    histograms: bool = False
+    """Write histograms of the weights to TensorBoard, every --val_freq steps."""
+    profile: str | None = None
+    """START:STOP. Profile the steps after START up to STOP, into the run folder."""
+    mode: Literal["graph", "pynative"] = "graph"
+    """graph compiles the step; pynative runs it line by line, for debugging."""
+    num_workers: int = 1
+    """Processes per rank that load data. 0 loads it in the training process."""
+
+    run_distribute: bool = False
+    """Train on several ranks: start them, or join the job that started this process."""
+    device_num: int | None = None
+    """Ranks on all hosts together. Default: every visible device, or two on CPU."""
+    rank_table: Path | None = None
+    """An Ascend rank table. On other devices it only says which ranks run on which host."""
+    num_nodes: int | None = None
+    """Hosts in the job, where no rank table says so."""
+    node_rank: int | None = None
+    """Which of the hosts this is, from 0."""
+    master_addr: str | None = None
+    """The address of host 0, in a job of several hosts."""
+    master_port: int | None = None
+    """The scheduler's port. Default: a free one on one host, 18118 on several."""
+    max_restarts: int = 0
+    """How often to resume from the last checkpoint after a rank has died."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(0, "num_steps", "seed", "lr", "weight_decay", "clip", "epsilon", "num_workers")
+        self.require_at_least(0, "keep_checkpoint_max", "device_id", "node_rank", "max_restarts")
+        self.require_at_least(1, "epochs", "batch_size", "global_batch_size", "accumulate", "init_loss_scale")
+        self.require_at_least(1, "print_freq", "val_freq", "save_freq", "device_num", "num_nodes")
+        decays = {"betas": self.betas, "alpha": [self.alpha], "momentum": [self.momentum], "ema": [self.ema]}
+        for name, values in decays.items():
+            if not all(0 <= value < 1 for value in values):
+                raise UserError(f"--{name} is {getattr(self, name)}; it must be at least 0 and under 1")
+        if self.master_port is not None and not 1024 <= self.master_port <= 65535:
+            raise UserError(f"--master_port is {self.master_port}; it must lie between 1024 and 65535")
+        self.profile_window()
+
+    def profile_window(self) -> range:
+        """The steps to profile."""
+        if self.profile is None:
+            return range(0)
+        start, _, stop = self.profile.partition(":")
+        if not (start.isdecimal() and stop.isdecimal() and int(start) < int(stop)):
+            raise UserError(f"--profile is {self.profile!r}; give START:STOP in steps, such as 10:15")
+        return range(int(start) + 1, int(stop) + 1)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values for YAML and JSON, with paths that hold from any working directory."""
+        values = dataclasses.asdict(self)
+        for name, value in values.items():
+            if isinstance(value, Path):
+                values[name] = str(value.absolute())
+            elif isinstance(value, tuple):
+                values[name] = list(value)
+        if self.pre_trained and Path(self.pre_trained).exists():
+            values["pre_trained"] = str(Path(self.pre_trained).absolute())
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(DeviceOptions):
+    ckpt_path: Path
+    """The weights to export."""
+    file_name: Path = Path("model")
+    """The file to write. The format's extension is added if it is missing."""
+    file_format: Literal["MINDIR", "ONNX"] = "MINDIR"
+    """The file is loaded again and compared with the network before it is kept."""

@@ -1,0 +1,44 @@
+"""Where a run stands: what the loop tells its callbacks, and what a checkpoint remembers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]  # one line of metrics.jsonl
+
+
+@dataclass
+class Progress:
+    """Saved in checkpoints, as JSON."""
+
+    step: int = 0  # steps taken
+    lr: float = 0.0  # of the last one
+    validated_step: int | None = None
+    best_score: float | None = None
+    window: dict[str, list[float]] = field(default_factory=dict)  # [sum, count] since the last line
+
+
+@dataclass
+class Event:
+    """One step. Callbacks add to it in turn, and later ones write down what earlier ones found."""
+
+    progress: Progress
+    num_steps: int
+    values: dict[str, float] = field(default_factory=dict)  # the loss, the times; empty if no step was taken
+    training: Record | None = None
+    validation: Record | None = None
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    is_best: bool = False
+
+    def is_due(self, every: int) -> bool:
+        """At every `every` steps, and at the end."""
+        step = self.progress.step
+        return step == self.num_steps or (step > 0 and step % every == 0)
+
+    def records(self) -> list[Record]:
+        return [record for record in (self.training, self.validation) if record]
+
+
+Callback = Callable[[Event], None]

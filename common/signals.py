@@ -1,0 +1,34 @@
+"""Turning SIGTERM and Ctrl-C into a request that the loop answers between steps."""
+
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_ECHO_SECONDS = 1.0  # `timeout` and some shells deliver one signal twice
+
+
+class StopRequest:
+    """While this context is open, `signum` is the first stop signal to arrive. A second Ctrl-C does not wait."""
+
+    def __init__(self) -> None:
+        self.signum = 0
+        self._since = 0.0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> "StopRequest":
+        if threading.current_thread() is threading.main_thread():  # no other thread may handle signals
+            self._previous = {signum: signal.signal(signum, self._note) for signum in _SIGNALS}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for signum, handler in self._previous.items():
+            signal.signal(signum, handler)
+
+    def _note(self, signum: int, frame: FrameType | None) -> None:
+        if not self.signum:
+            self.signum, self._since = signum, time.monotonic()
+        elif signum == signal.SIGINT and time.monotonic() - self._since > _ECHO_SECONDS:
+            raise KeyboardInterrupt

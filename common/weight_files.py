@@ -1,0 +1,67 @@
+"""Reading weights that were saved by us, by MindSpore or by PyTorch. No file can run code."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from .checkpoint import Checkpoint, DamagedFile, load_checkpoint
+from .errors import UserError, first_line
+from .weights import Arrays
+
+# What MindSpore's Model.train saves beside the network.
+_TRAINING_STATE = (
+    *("moment1.", "moment2.", "moments.", "adam_m.", "adam_v.", "accum.", "stat.", "mean_square."),
+    *("global_step", "learning_rate", "momentum", "beta1_power", "beta2_power", "epoch_num", "step_num"),
+    *("scale_sense", "loss_scale", "current_iterator_step", "last_overflow_iterator_step"),
+)
+_STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
+
+
+def read_weights(path: Path) -> Checkpoint:
+    """The network's tensors under the file's own names, without training state or DataParallel's prefix."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name a file of weights, such as {path / 'best.ckpt'}")
+    if not path.exists():
+        raise UserError(f"{path} does not exist; name a file of weights")
+    if path.suffix == ".ckpt":
+        checkpoint = load_checkpoint(path)
+        if checkpoint.header:
+            return Checkpoint(checkpoint.network_weights(), checkpoint.header)
+        return Checkpoint({n: a for n, a in checkpoint.arrays.items() if not n.startswith(_TRAINING_STATE)}, {})
+
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise UserError(f"{path}: weights must be in a file that ends in .ckpt, {', '.join(_READERS)}")
+    try:
+        arrays = reader(path)
+    except UserError:
+        raise
+    except Exception as error:  # each library has errors of its own
+        raise DamagedFile(f"{path} cannot be read as plain tensors ({first_line(error)})") from None
+    return Checkpoint({name.removeprefix("module."): array for name, array in arrays.items()}, {})
+
+
+def _read_npz(path: Path) -> Arrays:
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _read_torch(path: Path) -> Arrays:
+    try:
+        import torch
+    except ImportError:
+        raise UserError(f"reading {path} needs PyTorch; in the zoo's folder, run: pip install '.[torch]'") from None
+    content = torch.load(path, map_location="cpu", weights_only=True)
+    state = next((content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), Mapping)), content)
+    return {name: (t.float() if t.is_floating_point() else t).detach().numpy() for name, t in state.items()}
+
+
+_READERS: dict[str, Callable[[Path], Arrays]] = {
+    ".safetensors": safetensors.numpy.load_file,
+    ".npz": _read_npz,
+    ".pth": _read_torch,
+    ".pt": _read_torch,
+    ".tar": _read_torch,  # as in best.pth.tar
+}
