@@ -1,0 +1,1 @@
+"""WDSR: wide activation for single-image super-resolution."""

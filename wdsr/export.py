@@ -1,0 +1,33 @@
+"""Export WDSR to MindIR or ONNX. It takes and gives float32 RGB in 0..255, as (1, 3, height, width)."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import numpy as np
+
+from mszoo.common.device import use_device
+from mszoo.common.export import export_network
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, program
+
+from .src.config import ExportConfig
+from .src.legacy import translate_export_flags
+from .src.weights import load_network
+
+
+def export(config: ExportConfig) -> None:
+    use_device(config)
+    network = load_network(config.ckpt_path, config).folded()
+    example = np.random.default_rng(0).uniform(0, 255, (1, 3, *config.image_size)).astype(np.float32)
+    export_network(network, {"image": example}, config)
+
+
+@program
+def main(argv: Argv) -> None:
+    export(parse(ExportConfig, argv, translate_export_flags))
+
+
+if __name__ == "__main__":
+    main()

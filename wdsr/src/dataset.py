@@ -1,0 +1,88 @@
+"""Training patches."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.data import Sample
+from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.errors import UserError
+from mszoo.common.files import atomic, cache_folder
+from mszoo.common.log import log
+
+from .config import Config
+from .pairs import Pair
+
+
+class Patches:
+    """A sample is a random patch of one picture, as float32 (3, height, width) in 0..255, low and high."""
+
+    def __init__(self, pairs: list[Pair], config: Config, ranks: Ranks) -> None:
+        self.size, self.augment, self.caches = config.patch_size, not config.no_augment, config.ext != "img"
+        self.pairs = [pair for pair in pairs if min(pair.low_size()) >= self.size]
+        needed = f"a patch ({self.size * config.scale} pixels a side)"
+        if not self.pairs:
+            raise UserError(f"all {len(pairs)} training pictures are smaller than {needed}; lower --patch_size")
+        if len(self.pairs) < len(pairs):
+            kept = set(self.pairs)
+            small = [pair.high for pair in pairs if pair not in kept]
+            log.warning(
+                "left out %d of %d pictures, smaller than %s, such as %s", len(small), len(pairs), needed, small[0]
+            )
+        if config.ext == "reset":
+            for pair in self.pairs:
+                for path in _cache_files(pair):
+                    path.unlink(missing_ok=True)
+            ranks.wait_for_all()  # or one rank could delete what another has begun to read
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        pair = self.pairs[index]
+        low, high = self._read(pair)
+        top, left = (rng.integers(side - self.size + 1) for side in low.shape[:2])
+        turns, mirror = (rng.integers(4), rng.integers(2)) if self.augment else (0, 0)
+
+        def cut(image: np.ndarray, scale: int) -> np.ndarray:
+            patch = image[top * scale : (top + self.size) * scale, left * scale : (left + self.size) * scale]
+            patch = np.rot90(patch[:, ::-1] if mirror else patch, turns)
+            return np.ascontiguousarray(patch.transpose(2, 0, 1), np.float32)
+
+        return cut(low, 1), cut(high, pair.scale)
+
+    def _read(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+        """Decoding a 2K picture takes far longer than training on a patch of it, so it is done once.
+
+        The pixels are mapped from the cache folder: all workers and ranks share them, and the system
+        drops them when memory is short.
+        """
+        if not self.caches:
+            return pair.read()
+        files = _cache_files(pair)
+        try:
+            return np.load(files[0], mmap_mode="r"), np.load(files[1], mmap_mode="r")
+        except (OSError, ValueError, EOFError):
+            images = pair.read()
+        try:
+            files[0].parent.mkdir(parents=True, exist_ok=True)
+            for path, image in zip(files, images, strict=True):
+                with atomic(path) as draft:
+                    np.save(draft, image)
+        except OSError as error:
+            log.warning("cannot cache decoded pictures (%s), so loading is slower; set MSZOO_CACHE", error)
+            self.caches = False
+        return images
+
+
+def _cache_files(pair: Pair) -> tuple[Path, Path]:
+    """Named after the sources' paths, sizes and times, so that a changed picture is decoded again."""
+    try:
+        stats = {path.absolute(): path.stat() for path in (pair.high, pair.low) if path}
+    except OSError as error:
+        raise UserError(f"{error.filename} can no longer be read: {error.strerror}") from None
+    identity = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()]
+    key = hashlib.sha256(ascii((identity, pair.scale)).encode()).hexdigest()[:32]
+    folder = cache_folder() / "decoded"
+    return folder / f"{key}-low.npy", folder / f"{key}-high.npy"

@@ -1,0 +1,52 @@
+"""Scoring validation sets, for eval.py and for the training loop alike."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.images import side_by_side, write_png
+
+from .bicubic import enlarge
+from .layouts import ValidationSet
+from .metrics import Protocol
+from .pairs import Pair
+
+Upscale = Callable[[np.ndarray], np.ndarray]
+SAMPLES, SAMPLE_SIDE = 2, 96  # low-resolution pixels
+
+
+def evaluate(
+    upscale: Upscale, sets: list[ValidationSet], ranks: Ranks | None = None, save_dir: Path | None = None
+) -> dict[str, object]:
+    """Means over pictures. The plain keys are the first set's; the others' end in the set's name."""
+    scores: dict[str, object] = {}
+    for data in sets:
+        score = functools.partial(_score, upscale, data.protocol, save_dir / data.name if save_dir else None)
+        psnr, ssim = np.mean((ranks or Ranks()).map(score, data.pairs), axis=0).tolist()
+        figures = {"psnr": psnr, "ssim": ssim, "protocol": str(data.protocol), "pictures": len(data.pairs)}
+        suffix = f"_{data.name}" if scores else ""
+        scores |= {key + suffix: value for key, value in figures.items()}
+    return scores
+
+
+def sample_pictures(upscale: Upscale, sets: list[ValidationSet]) -> dict[str, np.ndarray]:
+    """The middle of the first pictures: bicubic, the network, the truth."""
+    pictures = {}
+    for pair in sets[0].pairs[:SAMPLES]:
+        low, high = pair.read()
+        top, left = (max(side - SAMPLE_SIDE, 0) // 2 for side in low.shape[:2])
+        low = low[top : top + SAMPLE_SIDE, left : left + SAMPLE_SIDE]
+        high = high[top * pair.scale :, left * pair.scale :][: SAMPLE_SIDE * pair.scale, : SAMPLE_SIDE * pair.scale]
+        pictures[pair.high.stem] = side_by_side([enlarge(low, pair.scale), upscale(low), high])
+    return pictures
+
+
+def _score(upscale: Upscale, protocol: Protocol, save_dir: Path | None, pair: Pair) -> tuple[float, float]:
+    low, high = pair.read()
+    result = upscale(low)
+    if save_dir:
+        write_png(save_dir / f"{pair.name}.png", result)
+    return protocol.score(result, high)

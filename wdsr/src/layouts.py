@@ -1,0 +1,165 @@
+"""Recognising a data folder, and pairing its pictures by name. README.md shows the layouts."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mszoo.common.errors import UserError
+from mszoo.common.images import find_images, is_hidden
+
+from .config import Config, DataOptions
+from .metrics import SSIM_WINDOW, Protocol
+from .pairs import Pair
+
+_DIV2K_HIGH = ("div2k_train_hr", "div2k_valid_hr")
+_DIV2K_TRAINING, _DIV2K_VALIDATION = range(1, 801), range(801, 901)
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    name: str
+    pairs: list[Pair]
+    protocol: Protocol
+
+
+def training_pairs(data_dir: Path, config: Config) -> list[Pair]:
+    pairs = []
+    for folder in _set_folders(data_dir, config.data_train, "data_train"):
+        found = _find_pairs(folder, config, config.scale, _div2k_numbers(config)[0])
+        if not found:
+            raise UserError(f"{folder} holds no training pictures; check --data_dir and --data_range")
+        pairs += found
+    return pairs
+
+
+def validation_sets(data_dir: Path, options: DataOptions, scale: int, whole: bool) -> list[ValidationSet]:
+    """`whole` says that the folder is meant for validation. Otherwise only a split that it sets aside is."""
+    required = whole or options.data_test is not None
+    sets = []
+    for folder in _set_folders(data_dir, options.data_test, "data_test", must_be_set=required):
+        div2k = _is_div2k(folder)
+        pairs = _find_pairs(folder, options, scale, _div2k_numbers(options)[1]) if div2k or required else []
+        if not pairs and required:
+            raise UserError(f"{folder} holds no validation pictures" + "; check --data_range" * div2k)
+        usual = "div2k" if div2k else "benchmark"
+        protocol = Protocol(usual if options.protocol == "auto" else options.protocol, scale)
+        for pair in pairs:
+            if min(pair.low_size()) * scale < 2 * protocol.border + SSIM_WINDOW:
+                raise UserError(f"{pair.high} is too small to score by the protocol {protocol}; remove it")
+        if pairs:
+            sets.append(ValidationSet(folder.resolve().name, pairs, protocol))
+    return sets
+
+
+def _set_folders(data_dir: Path, names: str | None, option: str, must_be_set: bool = True) -> list[Path]:
+    if not data_dir.is_dir():
+        raise UserError(f"{data_dir} is not a folder; check --data_dir and --eval_data_dir")
+    if names is None:
+        folder = _unwrap(data_dir)
+        inner = [path for path in _subfolders(folder).values() if _is_div2k(path) or "hr" in _subfolders(path)]
+        if not inner or _is_laid_out(folder):
+            return [folder]
+        if div2k := [path for path in inner if _is_div2k(path)]:  # the MindSpore model zoo's default
+            return div2k[:1]
+        if must_be_set:  # read as plain pictures, its low-resolution ones would pass for truth
+            raise UserError(f"{folder} holds data sets, such as {inner[0].name}; choose with --{option}")
+        return []
+    folders = []
+    for name in names.split("+"):
+        places = [data_dir / name, data_dir / "benchmark" / name]
+        if data_dir.resolve().name == name or (name == "DIV2K" and _is_div2k(data_dir)):
+            places.append(data_dir)
+        if not (existing := [place for place in places if place.is_dir()]):
+            raise UserError(f"--{option} names {name}, but {data_dir / name} does not exist")
+        folders.append(_unwrap(existing[0]))
+    return folders
+
+
+def _unwrap(folder: Path) -> Path:
+    """Step into an archive that was unpacked inside a folder of its own."""
+    entries = [path for path in folder.iterdir() if not is_hidden(path.name)]
+    wraps = len(entries) == 1 and entries[0].is_dir() and not _is_laid_out(folder)
+    return _unwrap(entries[0]) if wraps else folder
+
+
+def _subfolders(folder: Path) -> dict[str, Path]:
+    entries = sorted(folder.iterdir())
+    return {path.name.lower(): path for path in entries if not is_hidden(path.name) and path.is_dir()}
+
+
+def _is_div2k(folder: Path) -> bool:
+    return any(name in _DIV2K_HIGH for name in [folder.resolve().name.lower(), *_subfolders(folder)])
+
+
+def _is_laid_out(folder: Path) -> bool:
+    return _is_div2k(folder) or "hr" in _subfolders(folder)
+
+
+def _div2k_numbers(options: DataOptions) -> tuple[range, range]:
+    if options.data_range is None:
+        return _DIV2K_TRAINING, _DIV2K_VALIDATION
+    match = re.fullmatch(r"(\d+)-(\d+)(?:/(\d+)-(\d+))?", options.data_range)
+    if match is None:
+        raise UserError(f"--data_range is {options.data_range!r}; write it like 1-800/801-810")
+    first = range(int(match[1]), int(match[2]) + 1)
+    if match[3] is None:
+        if not isinstance(options, Config):  # eval.py has no training range
+            return range(0), first
+        return first, range(max(first.stop, _DIV2K_VALIDATION.start), _DIV2K_VALIDATION.stop)
+    second = range(int(match[3]), int(match[4]) + 1)
+    if max(first.start, second.start) < min(first.stop, second.stop):
+        raise UserError(f"--data_range {options.data_range} would train on its validation pictures")
+    return first, second
+
+
+def _find_pairs(folder: Path, options: DataOptions, scale: int, div2k_numbers: range) -> list[Pair]:
+    if not _is_div2k(folder):
+        subfolders = _subfolders(folder)
+        low = subfolders.get(f"lr_{options.track}") or subfolders.get("lr") if "hr" in subfolders else None
+        return _pair_up(subfolders.get("hr", folder), low, options.track, scale)
+
+    if folder.resolve().name.lower() in _DIV2K_HIGH:
+        folder = folder.resolve().parent
+    subfolders = _subfolders(folder)
+    pairs: dict[str, Pair] = {}
+    for name in subfolders.keys() & set(_DIV2K_HIGH):
+        track = "x8" if scale == 8 and options.track == "bicubic" else options.track
+        low = subfolders.get(name.replace("_hr", f"_lr_{track}"))
+        for pair in _pair_up(_unwrap_same(subfolders[name]), low, options.track, scale, div2k_numbers):
+            # A merged folder may stand beside the download that it was merged from.
+            pairs[pair.name] = min(pair, pairs.get(pair.name, pair), key=lambda either: either.high)
+    return [pairs[name] for name in sorted(pairs)]
+
+
+def _unwrap_same(folder: Path) -> Path:
+    return folder / folder.name if (folder / folder.name).is_dir() else folder
+
+
+def _pair_up(high: Path, low: Path | None, track: str, scale: int, numbers: range | None = None) -> list[Pair]:
+    if low is not None:
+        by_scale = {n: path for n, path in _subfolders(_unwrap_same(low)).items() if re.fullmatch(r"x\d", n)}
+        low = by_scale.get(f"x{scale}") if by_scale else _unwrap_same(low)
+    if low is None and track != "bicubic":
+        raise UserError(f"there are no x{scale} pictures of --track {track} for {high}")
+    partners = {_name(path, low).lower(): path for path in find_images(low)} if low else {}
+
+    pairs: dict[str, Pair] = {}
+    for path in find_images(high):
+        name = _name(path, high)
+        if numbers is not None and not path.stem.isdecimal():
+            raise UserError(f"{path} is not named by a number, as DIV2K's pictures are; move it")
+        if numbers is not None and int(path.stem) not in numbers:
+            continue
+        spellings = (f"{name}x{scale}", f"{name}x{scale}{track[0]}", f"{name}_x{scale}", name)
+        partner = next((partners[key] for key in map(str.lower, spellings) if key in partners), None)
+        if low and partner is None:
+            raise UserError(f"{path} has no partner such as {path.stem}x{scale}.png in {low}; add it")
+        if name in pairs and low:
+            raise UserError(f"{path} and {pairs[name].high} both claim {partner}; remove one")
+        name += path.suffix * (name in pairs)
+        pairs[name] = Pair(name, path, partner, scale)
+    return list(pairs.values())
+
+
+def _name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).with_suffix("").as_posix()

@@ -1,0 +1,68 @@
+"""The flags of the MindSpore model zoo's WDSR scripts. A model made by copying this one can drop the file."""
+
+import os
+
+from mszoo.common.errors import UserError
+from mszoo.common.flags import Flags, drop_if, rename, switch
+
+from .config import Config
+
+_ENDLESS_EPOCHS = "10000"  # what that script made of --epochs 0
+
+
+def translate_train_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's flags work too: --dir_data, --ckpt_save_path, --ckpt_save_interval,
+    --ckpt_save_max, --ckpt_path, --gclip, --loss_scale, --task_id, --test_only and --save_result."""
+    _translate_shared(flags)
+    for name in ("ckpt_path", "pre_trained"):
+        if flags.get(name) == [""]:
+            del flags[name]
+    rename(flags, ckpt_save_path="output", ckpt_save_max="keep_checkpoint_max", gclip="clip")
+    rename(flags, ckpt_path="pre_trained")
+    if "loss_scale" in flags:  # it scaled twice, and the dynamic scale was the one that counted
+        flags.setdefault("init_loss_scale", flags.pop("loss_scale"))
+    if flags.get("epochs") == ["0"]:
+        flags["epochs"] = [_ENDLESS_EPOCHS]
+    if "ckpt_save_interval" in flags:
+        steps = _pop_number(flags, "ckpt_save_interval") * _pop_number(dict(flags), "test_every", Config.test_every)
+        flags["ckpt_save_interval"] = [str(steps)]
+        rename(flags, ckpt_save_interval="save_freq")
+    if switch("test_only", flags.pop("test_only", ["false"])):
+        if "pre_trained" not in flags:
+            raise UserError("--test_only needs weights to test; give --pre_trained, or use eval.py")
+        flags["num_steps"], flags["epochs"] = ["0"], ["None"]
+    drop_if(flags, "rank_id", os.environ.get("RANK_ID", "0"), "the launcher numbers the ranks")
+
+
+def translate_eval_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's flags work too: --dir_data, --task_id and --save_result."""
+    _translate_shared(flags)
+    drop_if(flags, "test_only", "true", "eval.py never trains")
+    drop_if(flags, "batch_size", "1", "pictures are scored one at a time")
+    drop_if(flags, "ext", "img", "eval.py reads the pictures themselves")
+
+
+def translate_export_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's --ckpt_file stands for --ckpt_path."""
+    rename(flags, ckpt_file="ckpt_path")
+
+
+def _translate_shared(flags: Flags) -> None:
+    rename(flags, dir_data="data_dir")
+    drop_if(flags, "model", "WDSR", "this directory holds no other")
+    drop_if(flags, "n_colors", "3", "grey pictures are read as RGB")
+    if switch("save_result", flags.pop("save_result", ["false"])):
+        flags.setdefault("save_dir", ["result"])
+    scales = " ".join(flags.get("scale", [])).split("+")
+    task = _pop_number(flags, "task_id")
+    if task >= len(scales):
+        raise UserError(f"--task_id {task} picks from the list in --scale, such as 2+3+4, which is too short")
+    if len(scales) > 1:
+        flags["scale"] = [scales[task]]
+
+
+def _pop_number(flags: Flags, name: str, default: int = 0) -> int:
+    text = " ".join(flags.pop(name, [str(default)]))
+    if not text.isdecimal():
+        raise UserError(f"--{name} is {text!r}, not a whole number")
+    return int(text)

@@ -1,0 +1,22 @@
+"""WDSR's learning-rate schedules."""
+
+from mszoo.common.lr import Schedule, cosine, multi_step, step_decay, warm_up
+
+from .config import Config
+
+
+def build_schedule(config: Config, num_steps: int) -> Schedule:
+    epoch = config.test_every
+    if config.lr_schedule == "cosine":
+        schedule = cosine(config.lr, num_steps)
+    elif config.lr_schedule == "milestones":
+        schedule = multi_step(config.lr, [milestone * epoch for milestone in config.milestones], config.gamma)
+    else:
+        schedule = _zoo_step_decay(config.lr, epoch, config.decay, config.gamma)
+    return warm_up(schedule, config.warmup_steps)
+
+
+def _zoo_step_decay(lr: float, epoch: int, decay: int, gamma: float) -> Schedule:
+    """The MindSpore model zoo counts epochs from 1, so its first drop comes as epoch `decay` begins."""
+    drops = step_decay(lr, decay * epoch, gamma)
+    return lambda step: drops(step + epoch)

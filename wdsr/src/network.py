@@ -1,0 +1,106 @@
+"""WDSR (Yu et al., "Wide Activation for Efficient and Accurate Image Super-Resolution", 2018)."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from mszoo.common.layers import Conv2d
+from mszoo.common.weights import load_into
+
+LINEAR_SHARE = 0.8  # of n_feats, in the narrow convolution of block b
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build the network again. config.py explains the fields."""
+
+    scale: int
+    block: str
+    n_resblocks: int
+    n_feats: int
+    expansion: int
+    res_scale: float = 1.0
+    weight_norm: bool = True
+    r_mean: float = 0.4488
+    g_mean: float = 0.4371
+    b_mean: float = 0.4040
+    rgb_std: float = 0.5
+
+    @property
+    def reach(self) -> int:
+        """How many input pixels away an output pixel can see: one for each 3x3 convolution."""
+        return self.n_resblocks * (2 if self.block == "a" else 1) + 2
+
+
+class Conv(Conv2d):
+    """Each filter starts with length `gain`. Weight normalisation learns that length as `weight_g`."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, weight_norm: bool, gain: float = 1.0) -> None:
+        super().__init__(inputs, outputs, kernel)
+        self.bias: Parameter = Parameter(np.zeros(outputs, np.float32))
+        self.weight_g = Parameter(np.full((outputs, 1, 1, 1), gain, np.float32)) if weight_norm else None
+        if not weight_norm:
+            self.weight.set_data(gain * self.weight * self.inverse_lengths())
+
+    def inverse_lengths(self) -> Tensor:
+        return ops.rsqrt(ops.square(self.weight).sum(axis=(1, 2, 3), keepdims=True))
+
+    def kernel(self) -> Tensor:
+        if self.weight_g is None:
+            return self.weight
+        return self.weight * (self.weight_g * self.inverse_lengths())
+
+
+class Block(nn.Cell):
+    """Wide where the ReLU is, narrow where the residual is added."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        feats, norm = architecture.n_feats, architecture.weight_norm
+        wide, narrow = feats * architecture.expansion, int(feats * LINEAR_SHARE)
+        gain = 1 / math.sqrt(architecture.n_resblocks)  # so that any depth starts with the same variance
+        if architecture.block == "a":
+            layers = [Conv(feats, wide, 3, norm, gain=2), nn.ReLU(), Conv(wide, feats, 3, norm, gain)]
+        else:
+            layers = [Conv(feats, wide, 1, norm, gain=2), nn.ReLU(), Conv(wide, narrow, 1, norm)]
+            layers.append(Conv(narrow, feats, 3, norm, gain))
+        self.body = nn.SequentialCell(layers)
+        self.res_scale = architecture.res_scale
+
+    def construct(self, x: Tensor) -> Tensor:
+        residual = self.body(x)
+        return x + (residual if self.res_scale == 1 else residual * self.res_scale)
+
+
+class WDSR(nn.Cell):
+    """RGB in 0..255, (batch, 3, height, width), to the same at `scale` times the size. It does not clip."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture, self.scale = architecture, architecture.scale
+        feats, norm, subpixels = architecture.n_feats, architecture.weight_norm, 3 * architecture.scale**2
+        self.head = Conv(3, feats, 3, norm)
+        self.body = nn.SequentialCell([Block(architecture) for _ in range(architecture.n_resblocks)])
+        self.tail = Conv(feats, subpixels, 3, norm)
+        self.skip = Conv(3, subpixels, 5, norm)
+        mean = 255 * np.array([architecture.r_mean, architecture.g_mean, architecture.b_mean])
+        self.mean = Tensor(mean.reshape(1, 3, 1, 1).astype(np.float32))
+        self.std = 255 * architecture.rgb_std
+
+    def construct(self, image: Tensor) -> Tensor:
+        x = (image - self.mean) / self.std
+        x = self.tail(self.body(self.head(x))) + self.skip(x)
+        return ops.pixel_shuffle(x, self.scale) * self.std + self.mean
+
+    def folded(self) -> "WDSR":
+        """The same function with plain convolutions, for export."""
+        arrays = {}
+        for name, cell in self.cells_and_names():
+            if isinstance(cell, Conv):
+                arrays[f"{name}.weight"], arrays[f"{name}.bias"] = (cell.kernel().asnumpy(), cell.bias.asnumpy())
+        plain = WDSR(dataclasses.replace(self.architecture, weight_norm=False))
+        load_into(plain, arrays)
+        return plain

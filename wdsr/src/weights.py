@@ -1,0 +1,129 @@
+"""Loading weights: ours, and those of the four other WDSR code bases. The file gives the architecture."""
+
+import dataclasses
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.common.weight_files import read_weights
+from mszoo.common.weights import Arrays, load_into
+
+from .config import WeightsOptions
+from .keras_weights import read_keras_weights
+from .network import WDSR, Architecture
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    arrays: Arrays  # under our names
+    architecture: Architecture
+    knows_res_scale: bool
+
+
+def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
+    """The network that `path` holds, ready for inference."""
+    options = options or WeightsOptions()
+    weights = read_wdsr(path)
+    architecture = weights.architecture
+    if options.scale not in (None, architecture.scale):
+        raise UserError(f"--scale is {options.scale}, but {path} holds an x{architecture.scale} network")
+    if options.res_scale is None:
+        if not weights.knows_res_scale:
+            log.info("%s does not record a residual scale; taking 1, unless --res_scale says otherwise", path)
+    elif not weights.knows_res_scale:
+        architecture = dataclasses.replace(architecture, res_scale=options.res_scale)
+    elif options.res_scale != architecture.res_scale:
+        raise UserError(f"{path} was trained with res_scale {architecture.res_scale}; drop --res_scale")
+    network = WDSR(architecture)
+    load_into(network, weights.arrays, path)
+    return network.set_train(False)
+
+
+def load_pre_trained(network: WDSR, source: str) -> None:
+    load_into(network, read_wdsr(Path(source)).arrays, source)
+    log.info("starting from the weights in %s", source)
+
+
+def options_of_weights(source: str) -> dict[str, Any]:
+    """The training options that build the network of a --pre_trained file."""
+    return dataclasses.asdict(read_wdsr(Path(source)).architecture)
+
+
+def read_wdsr(path: Path) -> Weights:
+    if path.suffix.lower() == ".h5":
+        return import_weights(read_keras_weights(path), path, depth_to_space=True)
+    checkpoint = read_weights(path)
+    if not checkpoint.header:
+        return import_weights(checkpoint.arrays, path)
+    try:
+        return Weights(checkpoint.arrays, Architecture(**checkpoint.header["network"]), knows_res_scale=True)
+    except TypeError:
+        raise UserError(f"{path} is a checkpoint of another model") from None
+
+
+def import_weights(arrays: Arrays, source: object, depth_to_space: bool = False) -> Weights:
+    """Tell the code base from its tensor names, and bring them to ours."""
+    arrays = {re.sub(r"^(network\.|net\.)+", "", name): array for name, array in arrays.items()}
+    settings: dict[str, Any] = {}
+    from_fan = "body.0.bias" in arrays
+    if from_fan:  # ychfan/wdsr: input in 0..1, and the residual scale is part of weight_g
+        arrays = _split_body(arrays)
+        settings = {"r_mean": 0.5, "g_mean": 0.5, "b_mean": 0.5, "rgb_std": 1.0}
+    from_zoo = "sub_mean.bias" in arrays
+    if from_zoo:  # the MindSpore model zoo: frozen convolutions shift by the mean, and res_scale does nothing
+        means = (-arrays["sub_mean.bias"].astype(float) / 255).tolist()
+        settings = dict(zip(("r_mean", "g_mean", "b_mean"), means, strict=False))
+        arrays = {name: a for name, a in arrays.items() if not name.startswith(("sub_mean.", "add_mean."))}
+    arrays = {_our_name(name): array for name, array in arrays.items()}
+    architecture = _measure(arrays, source, settings)
+    if from_zoo or depth_to_space:
+        arrays = {
+            name: _to_pixel_shuffle(a) if name.startswith(("tail.", "skip.")) else a for name, a in arrays.items()
+        }
+    return Weights(arrays, architecture, knows_res_scale=from_fan or from_zoo)
+
+
+def _split_body(arrays: Arrays) -> Arrays:
+    """There, the head and the tail are the first and last members of the body."""
+    last = max(int(match[1]) for name in arrays if (match := re.match(r"body\.(\d+)\.", name)))
+
+    def rename(match: re.Match[str]) -> str:
+        index = int(match[1])
+        return {0: "head.", last: "tail."}.get(index, f"body.{index - 1}.")
+
+    return {re.sub(r"^body\.(\d+)\.", rename, name): array for name, array in arrays.items()}
+
+
+def _our_name(name: str) -> str:
+    name = re.sub(r"^(head|tail|skip)\.0\.", r"\1.", name).replace(".module.", ".body.")
+    name = name.replace("parametrizations.weight.original0", "weight_g")  # as newer PyTorch saves them
+    return name.replace("parametrizations.weight.original1", "weight").replace("weight_v", "weight")
+
+
+def _measure(arrays: Arrays, source: object, settings: dict[str, Any]) -> Architecture:
+    for name in ("head.weight", "tail.weight", "body.0.body.0.weight"):
+        if name not in arrays or arrays[name].ndim != 4 or not arrays[name].size:
+            raise UserError(f"{source} does not hold a WDSR network: it has no convolution {name}")
+    n_feats, subpixels = len(arrays["head.weight"]), len(arrays["tail.weight"])
+    widening = arrays["body.0.body.0.weight"]
+    return Architecture(
+        scale=max(math.isqrt(subpixels // 3), 1),
+        block="b" if widening.shape[-1] == 1 else "a",
+        n_resblocks=len({name.split(".")[1] for name in arrays if name.startswith("body.")}),
+        n_feats=n_feats,
+        expansion=max(len(widening) // n_feats, 1),
+        weight_norm="head.weight_g" in arrays,
+        **settings,
+    )
+
+
+def _to_pixel_shuffle(rows: np.ndarray) -> np.ndarray:
+    """DepthToSpace counts channels by position, then colour. Pixel shuffle counts by colour, then position."""
+    if len(rows) % 3:
+        return rows  # misshapen, which loading will say
+    return rows.reshape(-1, 3, *rows.shape[1:]).swapaxes(0, 1).reshape(rows.shape)
