@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import mindspore as ms
 
@@ -13,6 +13,7 @@ from .files import atomic
 from .log import quiet
 from .weights import Arrays
 
+T = TypeVar("T")
 FORMAT = 1
 HEADER = "mszoo"
 _CRC_MARK, _CRC_TRAILER_BYTES = b"crc_num", 17
@@ -30,6 +31,16 @@ class Checkpoint:
     def network_weights(self) -> Arrays:
         """The weights to evaluate: the moving average where there is one, and no training state."""
         return {name: self.arrays.get(f"ema/{name}", array) for name, array in self.arrays.items() if "/" not in name}
+
+    def architecture(self, cls: type[T], path: Path) -> T:
+        """The network settings, as the model's own dataclass."""
+        settings = self.header.get("network")
+        try:
+            if settings:
+                return cls(**settings)
+        except TypeError:
+            pass
+        raise UserError(f"{path} is a checkpoint of another model")
 
 
 def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from .errors import ZooError, first_line
+from .errors import UserError, ZooError, first_line
 from .files import atomic
 from .log import log, quiet
 from .options import ExportOptions
@@ -17,6 +17,8 @@ TOLERANCE = 1e-4  # of the output's largest value
 
 def export_network(network: nn.Cell, example: Mapping[str, np.ndarray], options: ExportOptions) -> Path:
     """Write `network` for inputs of the names and shapes in `example`."""
+    if not options.file_name.name:
+        raise UserError(f"--file_name {options.file_name} is a folder; give the file's name")
     suffix = "." + options.file_format.lower()
     path = options.file_name.with_name(options.file_name.name.removesuffix(suffix) + suffix)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tyro
@@ -60,6 +61,8 @@ def build(cls: type[T], flags: Flags) -> T:
     for name, values in flags.items():
         if hints[name] is bool:
             words.append(f"--{name}={switch(name, values)}")
+        elif _without_none(hints[name]) is Path and values == [""]:  # an unset shell variable, not "here"
+            raise UserError(f"--{name} is empty; give a path, or leave the option out")
         elif name != "inputs":
             values = _normalise(hints[name], values)
             words += [f"--{name}={values[0]}"] if len(values) == 1 else [f"--{name}", *values]

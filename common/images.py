@@ -28,6 +28,9 @@ def find_images(folder: Path) -> list[Path]:
     """Every picture in and below `folder`, in an order that is the same on every machine."""
     found, visited = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
+        if "train.log" in files and ".lock" in files:  # a run folder: its curves and samples are not data
+            folders.clear()
+            continue
         visited.add(os.path.realpath(parent))
         below = (name for name in sorted(folders) if not is_hidden(name))
         folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]

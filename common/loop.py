@@ -1,7 +1,6 @@
 """The training loop. It knows no model."""
 
 import contextlib
-import itertools
 import signal
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +18,7 @@ from .log import log
 from .lr import Schedule
 from .optim import Optimizer
 from .progress import Callback, Event, Progress
-from .resume import describe_run, restore
+from .resume import check_ranks_agree, describe_run, restore
 from .run import Run
 from .signals import StopRequest
 from .state import TrainState
@@ -46,50 +45,52 @@ def fit(
 
     `loss(*batch)` calls the network and returns the loss, or the loss and one scalar for each name in
     `extras`. `network_settings` go into checkpoints, for whoever has to build the network again.
+    `callbacks` are called before the first step, after each step, and after each validation.
     """
     options, ranks = run.options, run.ranks
     if len(dataset) == 0:
         raise UserError("the training set is empty; check --data_dir")
+    if num_steps == 0 and validation is None:
+        raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
     batches = Batches(dataset, options.seed, run.batch_size, ranks.rank, ranks.size)
     step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
     state = TrainState(network, step)
     header = describe_run(run, batches, network_settings or {})
+    check_ranks_agree(run, header, num_steps, validates=validation is not None)
     progress = restore(run, state, header, schedule, num_steps)
     _announce(run, network, len(dataset), num_steps, validation)
 
     with contextlib.ExitStack() as stack:
         passes = range(progress.step * options.accumulate, num_steps * options.accumulate)
         stream = stack.enter_context(load(batches, passes, options.num_workers))
-        first = list(itertools.islice(stream, 1))  # bad data should be found before the wait for compilation
-        stream = itertools.chain(first, stream)
+        stepper = Stepper(step, stream, options, extras)  # meets bad data before the wait for compilation
         stop = stack.enter_context(StopRequest())
         checkpoints = Checkpoints(run, state, header)
+        validator = Validator(validation, run, network, state, num_steps)
         chain: list[Callback] = [Meter(options.print_freq, run.global_batch_size)]
         if run.folder:
-            run.folder.write_config(options)
             chain.append(stack.enter_context(Profiler(run, num_steps)))
-        if validation:
-            chain.append(Validator(validation, run, network, state))
+            run.folder.write_config(options)
         chain.append(stack.enter_context(Console(progress.step, num_steps)))
-        chain += [*reporters(run, state, progress.step, stack), *callbacks, checkpoints]
+        chain += [*reporters(run, state, progress, stack), *callbacks, checkpoints]
 
-        stepper = Stepper(step, options.mode == "graph", options.accumulate, extras)
         network.set_train(True)
-        try:
-            _notify(chain, Event(progress, num_steps))  # a validation may be left from before a stop
-            while progress.step < num_steps:
-                lr = schedule(progress.step)
-                values, stopping = stepper(stream, lr, stop, progress.step + 1)
-                progress.step, progress.lr = progress.step + 1, lr
-                _notify(chain, Event(progress, num_steps, values))
-                if stopping and progress.step < num_steps:
-                    checkpoints.save_last(progress)
-                    ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
-                    message = f"stopped and saved at step {progress.step}; add --resume to carry on"
-                    raise Stopped(message, stop.signum or signal.SIGTERM)
-        except UserError:  # a bad file is found between steps, so the steps before it can be kept
-            checkpoints.save_last(progress)
-            raise
+        _notify(chain, Event(progress, num_steps))
+        while True:
+            if validator.is_due(progress):
+                checkpoints.save_last(progress)  # a validation can be long, and can fail
+                _notify(chain, validator.validate(progress))
+            if progress.step == num_steps:
+                break
+            lr = schedule(progress.step)
+            values, stopping = stepper.take(progress.step + 1, lr, stop)
+            progress.step, progress.lr = progress.step + 1, lr
+            _notify(chain, Event(progress, num_steps, values))
+            if stopping:
+                checkpoints.save_last(progress)
+                ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
+                message = f"stopped and saved at step {progress.step}; add --resume to carry on"
+                raise stepper.bad_data or Stopped(message, stop.signum or signal.SIGTERM)
 
     if ranks.size > 1:
         ranks.copy_from_first(state.buffers)

@@ -125,7 +125,7 @@ class TrainOptions(DeviceOptions):
     device_num: int | None = None
     """Ranks on all hosts together. Default: every visible device, or two on CPU."""
     rank_table: Path | None = None
-    """An Ascend rank table. On other devices it only says which ranks run on which host."""
+    """An Ascend rank table. On other devices it only says where each rank runs."""
     num_nodes: int | None = None
     """Hosts in the job, where no rank table says so."""
     node_rank: int | None = None
@@ -148,7 +148,16 @@ class TrainOptions(DeviceOptions):
                 raise UserError(f"--{name} is {getattr(self, name)}; it must be at least 0 and under 1")
         if self.master_port is not None and not 1024 <= self.master_port <= 65535:
             raise UserError(f"--master_port is {self.master_port}; it must lie between 1024 and 65535")
+        if self.seed >= 2**31:
+            raise UserError(f"--seed is {self.seed}; it must be under 2**31")
         self.profile_window()
+
+    def unread(self) -> dict[str, str]:
+        """The options that have no effect, given the others, each with the reason. Typing one is an error."""
+        read = {"sgd": {"momentum"}, "rmsprop": {"momentum", "alpha", "epsilon"}}.get(
+            self.optimizer, {"betas", "epsilon"}
+        )
+        return dict.fromkeys({"momentum", "alpha", "epsilon", "betas"} - read, f"--optimizer {self.optimizer}")
 
     def profile_window(self) -> range:
         """The steps to profile."""

@@ -22,7 +22,7 @@ class Progress:
 
 @dataclass
 class Event:
-    """One step. Callbacks add to it in turn, and later ones write down what earlier ones found."""
+    """One step or one validation. Callbacks add to it in turn, and later ones write down what earlier ones found."""
 
     progress: Progress
     num_steps: int

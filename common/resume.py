@@ -30,6 +30,16 @@ def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]
     }
 
 
+def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validates: bool) -> None:
+    """Each host has a command line and data of its own. Ranks that differ would wait for each other forever."""
+    own = {"number of steps": num_steps, "--val_freq": run.options.val_freq if validates else "no validation data"}
+    first_header, first = run.ranks.share([header, own])
+    conflicts = _conflicts(first_header, header, may_move=True)
+    conflicts += [f"{name} was {first[name]} and is now {value}" for name, value in own.items() if first[name] != value]
+    if conflicts:
+        raise UserError(f"rank {run.ranks.rank} was started differently from rank 0: {'; '.join(conflicts)}")
+
+
 def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Schedule, num_steps: int) -> Progress:
     """Load rank 0's checkpoint, if there is one, and give every rank rank 0's state."""
     progress = Progress()
@@ -46,11 +56,6 @@ def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Sched
         checkpoint.arrays.clear()  # or a second copy of the state would stay in memory
         log.info("resuming from %s at step %d", path, progress.step)
     if run.ranks.size > 1:
-        first_header, first_steps = run.ranks.share([header, num_steps])
-        conflicts = _conflicts(first_header, header, may_move=True)
-        if conflicts or first_steps != num_steps:
-            reasons = "; ".join(conflicts) or f"the length was {first_steps} steps and is now {num_steps}"
-            raise UserError(f"rank {run.ranks.rank} was started differently from rank 0: {reasons}")
         run.ranks.copy_from_first(state.tensors)
         run.ranks.check_equal(state.tensors, "at the start")
     return Progress(**run.ranks.share(dataclasses.asdict(progress)))
@@ -71,7 +76,8 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False)
             f"and is now {new['global_batch_size']}"
         )
     if old["data"]["samples"] != new["data"]["samples"]:
-        conflicts.append(f"--data_dir held {old['data']['samples']} samples and now {new['data']['samples']}")
+        counts = old["data"]["samples"], new["data"]["samples"]
+        conflicts.append("--data_dir held {} samples and now {} (replace a bad file, do not remove it)".format(*counts))
     elif moved and not may_move and not conflicts and old["data"] != new["data"]:
         conflicts.append(f"--data_dir was {before['data_dir']}, and {now['data_dir']} holds other data")
     return conflicts

@@ -84,12 +84,12 @@ class RunFolder:
             raise UserError(f"every checkpoint in {self.path} is damaged; restore one, or change --output")
         return None
 
-    def stored_options(self) -> dict[str, Any]:
-        """The options of the run that --resume would carry on. Empty if nothing has been saved."""
+    def stored_options(self, or_config: bool) -> dict[str, Any]:
+        """The options of the run that --resume would carry on: a checkpoint's, `or_config`.yaml's, or none."""
         for path in self.checkpoints():
             with contextlib.suppress(DamagedFile):
                 return load_checkpoint(path).header.get("options", {})
-        return self._read_config() if self.config.exists() else {}
+        return self._read_config() if or_config and self.config.exists() else {}
 
     def write_config(self, options: TrainOptions) -> None:
         """Without the options that name this folder, so that --config replays the run into a new one."""

@@ -35,7 +35,9 @@ def parse_training(
     if switch("resume", given.get("resume", ["false"])):
         if (output := _text(given, "output")) is None:
             raise UserError("--resume needs --output, the folder of the run")
-        options = RunFolder(Path(output)).stored_options()
+        # Before the first checkpoint there is no run to conflict with, so a new recipe replaces the old.
+        has_recipe = any(_text(given, name) for name in ("preset", "data_dir", "pre_trained"))
+        options = RunFolder(Path(output)).stored_options(or_config=not has_recipe)
         stored = _as_flags({name: value for name, value in options.items() if name not in PLACEMENT})
 
     chosen = _merge(stored, given)
@@ -49,11 +51,15 @@ def parse_training(
     lengths_and_batches = {name for pair in ALTERNATIVES for name in pair}
     defaults = {f.name: f.default for f in dataclasses.fields(cls) if f.name in lengths_and_batches}
     try:
-        return build(cls, _merge(_as_flags(defaults), *layers, chosen))
+        config = build(cls, _merge(_as_flags(defaults), *layers, chosen))
     except SystemExit:
         if config_file:
             log.error("options were also read from %s", config_file)
         raise
+    for name, reason in config.unread().items():
+        if name in typed and getattr(config, name) != getattr(cls, name):
+            raise UserError(f"--{name} has no effect with {reason}")
+    return config
 
 
 def _merge(*layers: Flags) -> Flags:

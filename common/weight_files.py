@@ -16,6 +16,7 @@ _TRAINING_STATE = (
     *("global_step", "learning_rate", "momentum", "beta1_power", "beta2_power", "epoch_num", "step_num"),
     *("scale_sense", "loss_scale", "current_iterator_step", "last_overflow_iterator_step"),
 )
+_BATCH_NORM_NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -41,6 +42,17 @@ def read_weights(path: Path) -> Checkpoint:
     except Exception as error:  # each library has errors of its own
         raise DamagedFile(f"{path} cannot be read as plain tensors ({first_line(error)})") from None
     return Checkpoint({name.removeprefix("module."): array for name, array in arrays.items()}, {})
+
+
+def rename_batch_norms(arrays: Arrays) -> Arrays:
+    """From PyTorch's names to MindSpore's. Only layers with running statistics are touched."""
+    renamed = {}
+    for name, array in arrays.items():
+        layer, _, kind = name.rpartition(".")
+        if kind != "num_batches_tracked":
+            is_batch_norm = f"{layer}.running_mean" in arrays and kind in _BATCH_NORM_NAMES
+            renamed[f"{layer}.{_BATCH_NORM_NAMES[kind]}" if is_batch_norm else name] = array
+    return renamed
 
 
 def _read_npz(path: Path) -> Arrays:

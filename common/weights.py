@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from mindspore import Parameter, Tensor, nn
+from mindspore import Parameter, Tensor, nn, ops
 
 from .errors import UserError, listing
 
@@ -35,7 +35,8 @@ def assign(params: Mapping[str, Parameter], arrays: Arrays, source: object = "th
         report = "; ".join(f"{kind}: {listing(names)}" for kind, names in faults.items() if names)
         raise UserError(f"{source} does not fit this network. Tensors {report}")
     for name, param in params.items():
-        param.set_data(Tensor(np.array(arrays[name], order="C"), param.dtype))
+        # In place. set_data gives the parameter new memory, and a compiled step would go on with the old.
+        ops.assign(param, Tensor(np.array(arrays[name], order="C"), param.dtype))
 
 
 def load_into(network: nn.Cell, arrays: Arrays, source: object = "the weights") -> None:

@@ -29,10 +29,10 @@ def score(config: EvalConfig) -> dict[str, object]:
     if config.ckpt_path and not config.baseline:
         network = load_network(config.ckpt_path, config)
         upscale, scale = Upscaler(network), network.architecture.scale
-    elif config.baseline and config.scale and not config.ckpt_path:
+    elif config.baseline and config.scale and not config.ckpt_path and config.res_scale is None:
         upscale, scale = functools.partial(enlarge, scale=config.scale), config.scale
     else:
-        raise UserError("give either --ckpt_path FILE, or --baseline bicubic with --scale N")
+        raise UserError("give either --ckpt_path FILE, or --baseline bicubic with --scale N alone")
     data_dir = config.data_dir or demo_folder(write_demo_data)
     return evaluate(upscale, validation_sets(data_dir, config, scale, whole=True), save_dir=config.save_dir)
 

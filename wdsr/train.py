@@ -19,7 +19,7 @@ from mszoo.common.train_flags import parse_training
 from .src.config import PRESETS, Config
 from .src.dataset import Patches
 from .src.demo import write_demo_data
-from .src.evaluate import evaluate, sample_pictures
+from .src.evaluate import check_readable, evaluate, sample_pictures
 from .src.layouts import training_pairs, validation_sets
 from .src.legacy import translate_train_flags
 from .src.loss import L1Loss
@@ -32,10 +32,11 @@ from .src.weights import load_pre_trained, options_of_weights
 def train(config: Config) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        dataset = Patches(training_pairs(data_dir, config), config, run.ranks)
         held_out = validation_sets(
             config.eval_data_dir or data_dir, config, config.scale, whole=config.eval_data_dir is not None
         )
+        check_readable(held_out, run.ranks)
+        dataset = Patches(training_pairs(data_dir, config, held_out), config, run.ranks)
 
         architecture = config.architecture()
         network = WDSR(architecture)

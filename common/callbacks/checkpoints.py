@@ -20,6 +20,7 @@ class Checkpoints:
     run: Run
     state: TrainState
     header: dict[str, Any]
+    _last_saved: tuple[int, int | None] | None = None
 
     def __call__(self, event: Event) -> None:
         folder, options = self.run.folder, self.run.options
@@ -28,19 +29,22 @@ class Checkpoints:
         # best.ckpt first: last.ckpt records the best score, and a resume would not come back for it.
         if event.is_best:
             self._save(folder.best, event.progress)
-        if not event.is_due(options.save_freq):
+        if event.validation:
+            self.save_last(event.progress)
+        if not (event.values and event.is_due(options.save_freq)):
             return
-        if event.values and options.keep_checkpoint_max:
+        if options.keep_checkpoint_max:
             self._save(folder.periodic(event.progress.step), event.progress)
-        self._save(folder.last, event.progress)
+        self.save_last(event.progress)
         # Files beyond this step are left from before a resume, and must not push good ones out.
         reached = [path for path in folder.periodic_checkpoints() if path <= folder.periodic(event.progress.step)]
         for path in reached[::-1][options.keep_checkpoint_max :]:
             path.unlink()
 
     def save_last(self, progress: Progress) -> None:
-        if self.run.folder and progress.step:
+        if self.run.folder and self._last_saved != (progress.step, progress.validated_step):
             self._save(self.run.folder.last, progress)
+            self._last_saved = progress.step, progress.validated_step
 
     def _save(self, path: Path, progress: Progress) -> None:
         arrays = self.state.arrays()

@@ -8,34 +8,36 @@ from pathlib import Path
 
 from ..files import atomic
 from ..images import write_png
-from ..progress import Callback, Event, Record
+from ..progress import Callback, Event, Progress, Record
 from ..run import Run
 from ..state import TrainState
 from .tensorboard import TensorBoard
 
-_REDRAW_SECONDS = 60
+_REDRAW_SECONDS = 30
 
 
-def reporters(run: Run, state: TrainState, step: int, stack: contextlib.ExitStack) -> list[Callback]:
-    """The callbacks that write into the run folder, for a run that carries on after `step`."""
+def reporters(run: Run, state: TrainState, progress: Progress, stack: contextlib.ExitStack) -> list[Callback]:
+    """The callbacks that write into the run folder, for a run that carries on from `progress`."""
     if run.folder is None:
         return []
     folder, options = run.folder.path, run.options
-    metrics = MetricsFile(run.folder.metrics, step)
+    metrics = MetricsFile(run.folder.metrics, progress)
     histograms = state.network if options.histograms else {}
-    board = TensorBoard(folder / "tensorboard", step, histograms, options.val_freq)
+    board = TensorBoard(folder / "tensorboard", progress.step, histograms, options.val_freq)
     stack.callback(board.close)
     return [metrics, Curves(folder / "curves.png", metrics.records), Samples(folder / "samples"), board]
 
 
 class MetricsFile:
-    def __init__(self, path: Path, step: int) -> None:
-        """Forget the lines after `step`: those steps are about to be taken again."""
+    def __init__(self, path: Path, progress: Progress) -> None:
+        """Forget the lines after `progress`: they are about to be written again."""
         self.path = path
         self.records: list[Record] = []
         for line in path.read_bytes().splitlines() if path.exists() else []:
             with contextlib.suppress(ValueError):  # a line that a crash cut short
-                if 0 < (record := json.loads(line))["step"] <= step:
+                record = json.loads(line)
+                reached = progress.step if "lr" in record else progress.validated_step
+                if reached is not None and record["step"] <= reached:
                     self.records.append(record)
         with atomic(path) as draft:
             draft.write_text("".join(json.dumps(record) + "\n" for record in self.records), encoding="utf-8")
@@ -50,14 +52,14 @@ class MetricsFile:
 
 
 class Curves:
-    """Redrawn at each validation, at the end, and once a minute between."""
+    """Redrawn at the end, and now and then before it: a drawing takes as long as many steps."""
 
     def __init__(self, path: Path, records: list[Record]) -> None:
         self.path, self.records, self.drawn = path, records, time.monotonic()
 
     def __call__(self, event: Event) -> None:
-        stale = event.training and time.monotonic() - self.drawn > _REDRAW_SECONDS
-        if self.records and (stale or event.validation or event.progress.step == event.num_steps):
+        stale = time.monotonic() - self.drawn > _REDRAW_SECONDS
+        if event.records() and (stale or event.progress.step == event.num_steps):
             self._draw()
             self.drawn = time.monotonic()
 

@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import nn
 
 from ..errors import Diverged
-from ..progress import Event
+from ..progress import Event, Progress
 from ..run import Run
 from ..state import TrainState
 
@@ -26,15 +26,20 @@ class Validation:
 
 @dataclass
 class Validator:
-    validation: Validation
+    validation: Validation | None
     run: Run
     network: nn.Cell
     state: TrainState
+    num_steps: int
 
-    def __call__(self, event: Event) -> None:
-        progress = event.progress
-        if not event.is_due(self.run.options.val_freq) or progress.validated_step == progress.step:
-            return
+    def is_due(self, progress: Progress) -> bool:
+        """Also just after a resume, if the run was stopped before it came to this validation."""
+        on_schedule = Event(progress, self.num_steps).is_due(self.run.options.val_freq)
+        return self.validation is not None and on_schedule and progress.validated_step != progress.step
+
+    def validate(self, progress: Progress) -> Event:
+        assert self.validation is not None
+        event = Event(progress, self.num_steps)
         self.run.ranks.copy_from_first(self.state.buffers)  # score the batch statistics that get saved
         self.network.set_train(False)
         with self.state.averaged():
@@ -52,3 +57,4 @@ class Validator:
         progress.validated_step = progress.step
         if event.is_best:
             progress.best_score = score
+        return event

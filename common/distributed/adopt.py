@@ -36,6 +36,9 @@ def _become(roll: str, node_rank: str, *command: str) -> None:
         os.kill(launcher, 0)  # raises if the launcher is gone
         time.sleep(0.02)
     die_with_parent()
+    if is_scheduler:  # a job scheduler signals every process, and the ranks need this one while they save
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     with Path(roll).open("a") as file:
         print(SCHEDULER if is_scheduler else os.environ["RANK_ID"], os.getpid(), file=file)
     os.execv(command[0], command)

@@ -1,8 +1,8 @@
 """One attempt at a job: this host's processes, from msrun's start to their end."""
 
-import codecs
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +18,7 @@ from .topology import Topology
 
 _START_SECONDS = 60
 _TAIL_LINES = 25
+_CHATTER = b"[INFO] DISTRIBUTED"  # MindSpore prints these at any log level
 
 
 class Job:
@@ -27,7 +28,6 @@ class Job:
         self.pids: dict[str, int] = {}
         self.statuses: dict[str, int] = {}  # in the order of ending; negative for a signal
         self._shown = 0
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     @property
     def ranks(self) -> list[str]:
@@ -80,9 +80,12 @@ class Job:
         self.statuses.update(sorted(ended.items(), key=lambda item: item[1] != -signal.SIGKILL))
         with contextlib.suppress(OSError), self.log_of(self.ranks[0]).open("rb") as file:
             file.seek(self._shown)
-            text = file.read()
-            self._shown += len(text)
-            print(self._decoder.decode(text), end="", file=sys.stderr, flush=True)
+            for line in file:
+                if not line.endswith(b"\n"):  # still being written
+                    break
+                self._shown += len(line)
+                if not line.startswith(_CHATTER):
+                    print(line.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
     def running(self) -> dict[str, int]:
         return {name: pid for name, pid in self.pids.items() if name not in self.statuses}
@@ -106,6 +109,13 @@ class Job:
 
     def last_words(self, name: str) -> str:
         return _last_lines(self.log_of(name).read_bytes())
+
+    def lost_ranks(self) -> list[str]:
+        """Ranks on other hosts that the scheduler has stopped hearing from. Only host 0 knows."""
+        if adopt.SCHEDULER not in self.pids:
+            return []
+        silent = re.findall(r"node: (\d+) is timed out", self.log_of(adopt.SCHEDULER).read_text(errors="replace"))
+        return sorted(set(silent) - set(self.ranks), key=int)
 
     def _keep_old_log(self, path: Path) -> None:
         """msrun overwrites logs, and the last attempt's say why it ended."""

@@ -44,9 +44,14 @@ def launch(train: Callable[[T], object], options: T) -> None:
     topology = plan_topology(options, device, count_devices(device))
     batch_per_pass(options, topology.size)  # refuse now what every rank would refuse
     if topology.size == 1:
-        train(dataclasses.replace(options, run_distribute=False, device_id=next(iter(topology.cards), None)))
+        if options.max_restarts:
+            raise UserError("--max_restarts needs two ranks or more; for one, repeat the command with --resume")
+        unset = {name: getattr(TrainOptions, name) for name in _LAUNCHER_OPTIONS}
+        card = topology.cards[0] if topology.cards and device != "CPU" else None
+        train(dataclasses.replace(options, run_distribute=False, device_id=card, **unset))
         return
 
+    topology.check_master()
     folder = RunFolder.create(options.output, model=script.parent.name)
     options = dataclasses.replace(options, output=folder.path, config=None, device_num=topology.size)
     # Other hosts write only their ranks' logs, and may see the same folder.
@@ -60,6 +65,8 @@ def launch(train: Callable[[T], object], options: T) -> None:
                     raise
                 log.warning("%s\nrestarting from the last checkpoint (%d restarts left)", error, restarts_left - 1)
                 options = dataclasses.replace(options, resume=True)
+                if topology.master_port:  # or a quick host would register with the scheduler that is ending
+                    topology = dataclasses.replace(topology, master_port=topology.master_port + 1)
 
 
 def _refuse_unused_options(options: TrainOptions) -> None:
@@ -105,7 +112,8 @@ def _watch(job: Job, stop: StopRequest) -> str | None:
             job.ask_to_stop()
             asked = True
         job.poll()
-        failed = next((name for name, status in job.statuses.items() if status), None)
+        bad = [name for name, status in job.statuses.items() if status]
+        failed = min(bad, key=lambda name: job.statuses[name] in _STOPPED, default=None)  # a cause, if there is one
         if not job.running().keys() - {SCHEDULER}:
             return failed if any(job.statuses[rank] for rank in job.ranks) else None
         if failed is not None:
@@ -119,6 +127,8 @@ def _explain(job: Job, name: str, stop: StopRequest) -> ZooError:
     status = job.statuses[name]
     if status in _STOPPED or (stop.signum and status == -signal.SIGTERM):
         return Stopped("the job was stopped", stop.signum or signal.SIGTERM)
+    if lost := job.lost_ranks():
+        return ZooError(f"lost contact with rank {', '.join(lost)}; the launcher on that host says why")
     who = "the scheduler" if name == SCHEDULER else f"rank {name}"
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"failed with status {status}"
     already_shown = name == job.ranks[0]

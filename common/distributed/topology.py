@@ -36,6 +36,19 @@ class Topology:
     def local_ranks(self) -> range:
         return range(self.node_rank * self.ranks_per_node, (self.node_rank + 1) * self.ranks_per_node)
 
+    def check_master(self) -> None:
+        """Host 0 must be able to listen where the others will look for it."""
+        if self.node_rank or self.master_port is None:
+            return
+        try:
+            family = socket.AF_INET6 if ":" in self.master_addr else socket.AF_INET
+            socket.create_server((self.master_addr, self.master_port), family=family).close()
+        except OSError as error:
+            raise UserError(
+                f"host 0 cannot listen on {self.master_addr}:{self.master_port} ({error.strerror}); "
+                "check --master_addr and --master_port"
+            ) from None
+
     def msrun_arguments(self) -> list[str]:
         arguments = {
             "worker_num": self.size,
@@ -50,7 +63,12 @@ class Topology:
         """msrun adds RANK_ID, RANK_SIZE and DEVICE_ID. It counts cards from 0, among the visible ones."""
         environ = {name: value for name, value in inherited.items() if name != "RANK_TABLE_FILE"}
         if self.cards and self.device != "CPU":
-            environ[_VISIBLE_DEVICES[self.device]] = ",".join(map(str, self.cards))
+            variable, cards = _VISIBLE_DEVICES[self.device], [str(card) for card in self.cards]
+            if variable in environ and not set(cards) <= set(environ[variable].split(",")):
+                raise UserError(
+                    f"{self.rank_table} names cards {','.join(cards)}, but {variable} is {environ[variable]}"
+                )
+            environ[variable] = ",".join(cards)
         if self.rank_table and self.device == "Ascend":
             environ["RANK_TABLE_FILE"] = str(self.rank_table.absolute())
         return environ

@@ -3,9 +3,10 @@
 set -euo pipefail
 model=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# $PYTHON, else the active environment, else the one that `make install` made.
+# $PYTHON, else the Python on the PATH if it has MindSpore, else the one that `make install` made.
 python=python3
-[[ -z ${VIRTUAL_ENV:-}${CONDA_PREFIX:-} && -x $model/../.venv/bin/python ]] && python=$model/../.venv/bin/python
+has_mindspore='import importlib.util as u; raise SystemExit(not u.find_spec("mindspore"))'
+if [[ -x $model/../.venv/bin/python ]] && ! python3 -c "$has_mindspore"; then python=$model/../.venv/bin/python; fi
 
 options=(--run_distribute)
 if [[ ${1:-} =~ ^[0-9]+$ ]]; then options+=("--device_num=$1"); shift; fi

@@ -93,6 +93,14 @@ class Config(DataOptions, TrainOptions):
         self.require_at_least(0, "warmup_steps", "gamma", "res_scale", "r_mean", "g_mean", "b_mean")
         self.require_at_least(1e-3, "rgb_std", "rgb_range")
 
+    def unread(self) -> dict[str, str]:
+        read = {
+            "step": {"decay", "gamma"},
+            "milestones": {"milestones", "gamma"},
+        }.get(self.lr_schedule, set())
+        unread = {"decay", "milestones", "gamma"} - read
+        return super().unread() | dict.fromkeys(unread, f"--lr_schedule {self.lr_schedule}")
+
     def architecture(self) -> Architecture:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Architecture)}
         values["expansion"] = self.expansion or {"a": 4, "b": 6}[self.block]

@@ -1,6 +1,7 @@
 """Training patches."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from mszoo.common.log import log
 
 from .config import Config
 from .pairs import Pair
+
+_DISK_RESERVE = 5 * 10**9  # bytes that the cache leaves for checkpoints
 
 
 class Patches:
@@ -67,6 +70,8 @@ class Patches:
             images = pair.read()
         try:
             files[0].parent.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(files[0].parent).free < _DISK_RESERVE:
+                raise OSError(f"under {_DISK_RESERVE // 10**9} GB are free in {cache_folder()}")
             for path, image in zip(files, images, strict=True):
                 with atomic(path) as draft:
                     np.save(draft, image)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.images import side_by_side, write_png
+from mszoo.common.images import read_rgb, side_by_side, write_png
 
 from .bicubic import enlarge
 from .layouts import ValidationSet
@@ -16,6 +16,12 @@ from .pairs import Pair
 
 Upscale = Callable[[np.ndarray], np.ndarray]
 SAMPLES, SAMPLE_SIDE = 2, 96  # low-resolution pixels
+
+
+def check_readable(sets: list[ValidationSet], ranks: Ranks) -> None:
+    """Decode each picture now: a truncated one should not wait for the first validation to be found."""
+    paths = [path for data in sets for pair in data.pairs for path in (pair.high, pair.low) if path]
+    ranks.map(lambda path: read_rgb(path).size, paths)
 
 
 def evaluate(

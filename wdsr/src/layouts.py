@@ -1,11 +1,13 @@
 """Recognising a data folder, and pairing its pictures by name. README.md shows the layouts."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.images import find_images, is_hidden
+from mszoo.common.log import log
 
 from .config import Config, DataOptions
 from .metrics import SSIM_WINDOW, Protocol
@@ -22,14 +24,20 @@ class ValidationSet:
     protocol: Protocol
 
 
-def training_pairs(data_dir: Path, config: Config) -> list[Pair]:
+def training_pairs(data_dir: Path, config: Config, held_out: Sequence[ValidationSet] = ()) -> list[Pair]:
     pairs = []
     for folder in _set_folders(data_dir, config.data_train, "data_train"):
         found = _find_pairs(folder, config, config.scale, _div2k_numbers(config)[0])
         if not found:
             raise UserError(f"{folder} holds no training pictures; check --data_dir and --data_range")
         pairs += found
-    return pairs
+    scored = {pair.high.resolve() for data in held_out for pair in data.pairs}
+    others = [pair for pair in pairs if pair.high.resolve() not in scored]
+    if not others:
+        log.warning("the validation pictures are the training pictures, so the scores show fitting only")
+    elif len(others) < len(pairs):
+        log.info("%d pictures in %s are for validation, and are not trained on", len(pairs) - len(others), data_dir)
+    return others or pairs
 
 
 def validation_sets(data_dir: Path, options: DataOptions, scale: int, whole: bool) -> list[ValidationSet]:
@@ -39,15 +47,20 @@ def validation_sets(data_dir: Path, options: DataOptions, scale: int, whole: boo
     for folder in _set_folders(data_dir, options.data_test, "data_test", must_be_set=required):
         div2k = _is_div2k(folder)
         pairs = _find_pairs(folder, options, scale, _div2k_numbers(options)[1]) if div2k or required else []
-        if not pairs and required:
+        if not pairs and (required or "/" in (options.data_range or "")):
             raise UserError(f"{folder} holds no validation pictures" + "; check --data_range" * div2k)
+        if options.data_range and not div2k and not isinstance(options, Config):
+            log.warning("--data_range is for DIV2K; all of %s is scored", folder)
         usual = "div2k" if div2k else "benchmark"
         protocol = Protocol(usual if options.protocol == "auto" else options.protocol, scale)
+        name = folder.resolve().name
         for pair in pairs:
             if min(pair.low_size()) * scale < 2 * protocol.border + SSIM_WINDOW:
                 raise UserError(f"{pair.high} is too small to score by the protocol {protocol}; remove it")
+        if options.save_dir and (options.save_dir / name).resolve().is_relative_to(folder.resolve()):
+            raise UserError(f"--save_dir {options.save_dir} would write into {folder}; choose another")
         if pairs:
-            sets.append(ValidationSet(folder.resolve().name, pairs, protocol))
+            sets.append(ValidationSet(name, pairs, protocol))
     return sets
 
 
@@ -56,7 +69,7 @@ def _set_folders(data_dir: Path, names: str | None, option: str, must_be_set: bo
         raise UserError(f"{data_dir} is not a folder; check --data_dir and --eval_data_dir")
     if names is None:
         folder = _unwrap(data_dir)
-        inner = [path for path in _subfolders(folder).values() if _is_div2k(path) or "hr" in _subfolders(path)]
+        inner = [path for path in _subfolders(folder).values() if _is_laid_out(path)]
         if not inner or _is_laid_out(folder):
             return [folder]
         if div2k := [path for path in inner if _is_div2k(path)]:  # the MindSpore model zoo's default
@@ -92,7 +105,13 @@ def _is_div2k(folder: Path) -> bool:
 
 
 def _is_laid_out(folder: Path) -> bool:
-    return _is_div2k(folder) or "hr" in _subfolders(folder)
+    return _is_div2k(folder) or _high_prefix(folder) is not None
+
+
+def _high_prefix(folder: Path) -> str | None:
+    """Empty where the originals are in HR, and `flickr2k_` where they are in Flickr2K_HR."""
+    prefixes = [name.removesuffix("hr") for name in _subfolders(folder) if name == "hr" or name.endswith("_hr")]
+    return prefixes[0] if len(prefixes) == 1 else None
 
 
 def _div2k_numbers(options: DataOptions) -> tuple[range, range]:
@@ -114,9 +133,15 @@ def _div2k_numbers(options: DataOptions) -> tuple[range, range]:
 
 def _find_pairs(folder: Path, options: DataOptions, scale: int, div2k_numbers: range) -> list[Pair]:
     if not _is_div2k(folder):
-        subfolders = _subfolders(folder)
-        low = subfolders.get(f"lr_{options.track}") or subfolders.get("lr") if "hr" in subfolders else None
-        return _pair_up(subfolders.get("hr", folder), low, options.track, scale)
+        subfolders, prefix = _subfolders(folder), _high_prefix(folder)
+        if prefix is not None:
+            low = subfolders.get(f"{prefix}lr_{options.track}") or subfolders.get(f"{prefix}lr")
+            return _pair_up(subfolders[f"{prefix}hr"], low, options.track, scale)
+        plain = _pair_up(folder, None, options.track, scale)
+        for pair in plain:
+            if re.search(r"(^|[/_])lr(_[^/]*)?/", pair.name.lower()):
+                raise UserError(f"{pair.high} is in a low-resolution folder; name one data set, not {folder}")
+        return plain
 
     if folder.resolve().name.lower() in _DIV2K_HIGH:
         folder = folder.resolve().parent

@@ -5,7 +5,7 @@ import os
 from mszoo.common.errors import UserError
 from mszoo.common.flags import Flags, drop_if, rename, switch
 
-from .config import Config
+from .config import PRESETS, Config
 
 _ENDLESS_EPOCHS = "10000"  # what that script made of --epochs 0
 
@@ -24,7 +24,8 @@ def translate_train_flags(flags: Flags) -> None:
     if flags.get("epochs") == ["0"]:
         flags["epochs"] = [_ENDLESS_EPOCHS]
     if "ckpt_save_interval" in flags:
-        steps = _pop_number(flags, "ckpt_save_interval") * _pop_number(dict(flags), "test_every", Config.test_every)
+        usual = PRESETS.get(" ".join(flags.get("preset", [])), {}).get("test_every", Config.test_every)
+        steps = _pop_number(flags, "ckpt_save_interval") * _pop_number(dict(flags), "test_every", usual)
         flags["ckpt_save_interval"] = [str(steps)]
         rename(flags, ckpt_save_interval="save_freq")
     if switch("test_only", flags.pop("test_only", ["false"])):
@@ -61,7 +62,7 @@ def _translate_shared(flags: Flags) -> None:
         flags["scale"] = [scales[task]]
 
 
-def _pop_number(flags: Flags, name: str, default: int = 0) -> int:
+def _pop_number(flags: Flags, name: str, default: object = 0) -> int:
     text = " ".join(flags.pop(name, [str(default)]))
     if not text.isdecimal():
         raise UserError(f"--{name} is {text!r}, not a whole number")

@@ -45,7 +45,12 @@ def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
 
 
 def load_pre_trained(network: WDSR, source: str) -> None:
-    load_into(network, read_wdsr(Path(source)).arrays, source)
+    weights = read_wdsr(Path(source))
+    load_into(network, weights.arrays, source)
+    for name in ("r_mean", "g_mean", "b_mean", "rgb_std", *["res_scale"] * weights.knows_res_scale):
+        theirs, ours = getattr(weights.architecture, name), getattr(network.architecture, name)
+        if not math.isclose(theirs, ours, abs_tol=1e-6):  # the shapes would fit, but not the function
+            raise UserError(f"{source} was trained with {name} {theirs:g}, not {ours:g}; drop --{name}")
     log.info("starting from the weights in %s", source)
 
 
@@ -60,10 +65,7 @@ def read_wdsr(path: Path) -> Weights:
     checkpoint = read_weights(path)
     if not checkpoint.header:
         return import_weights(checkpoint.arrays, path)
-    try:
-        return Weights(checkpoint.arrays, Architecture(**checkpoint.header["network"]), knows_res_scale=True)
-    except TypeError:
-        raise UserError(f"{path} is a checkpoint of another model") from None
+    return Weights(checkpoint.arrays, checkpoint.architecture(Architecture, path), knows_res_scale=True)
 
 
 def import_weights(arrays: Arrays, source: object, depth_to_space: bool = False) -> Weights:

@@ -1,0 +1,41 @@
+"""Colour augmentation of uint8 RGB pictures, as torchvision defines it."""
+
+import cv2
+import numpy as np
+
+
+def jitter_colours(
+    image: np.ndarray, rng: np.random.Generator, brightness: float, contrast: float, saturation: float, hue: float
+) -> np.ndarray:
+    """Four changes in a random order: three by a factor in 1 +- its strength, and hue by +- `hue` of a turn."""
+    changes = (
+        (change_brightness, 1, brightness),
+        (change_contrast, 1, contrast),
+        (change_saturation, 1, saturation),
+        (turn_hue, 0, hue),
+    )
+    for index in rng.permutation(len(changes)):
+        change, neutral, strength = changes[index]
+        if strength:
+            image = change(image, neutral + rng.uniform(-strength, strength))
+    return image
+
+
+def change_brightness(image: np.ndarray, factor: float) -> np.ndarray:
+    return cv2.addWeighted(image, factor, image, 0, 0)
+
+
+def change_contrast(image: np.ndarray, factor: float) -> np.ndarray:
+    mean = cv2.mean(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))[0]
+    return cv2.addWeighted(image, factor, image, 0, (1 - factor) * mean)
+
+
+def change_saturation(image: np.ndarray, factor: float) -> np.ndarray:
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    return cv2.addWeighted(image, factor, grey, 1 - factor, 0)
+
+
+def turn_hue(image: np.ndarray, turns: float) -> np.ndarray:
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
+    hsv[..., 0] += np.uint8(round(256 * turns) % 256)  # wraps round, as hue does
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)

@@ -1,0 +1,211 @@
+"""Jobs of real processes, on loopback or between network namespaces made here."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+import regression
+from helpers import (
+    REGRESSION,
+    Background,
+    alive,
+    assert_close_runs,
+    assert_same_run,
+    rank_table,
+    read_metrics,
+    saved_step,
+    wait_until,
+    words,
+)
+from mszoo.common.checkpoint import load_checkpoint
+from mszoo.common.distributed.reduce import FusedSum
+
+RECIPE = words("--num_steps", 100, "--global_batch_size", 16, "--ema", 0.9, "--clip", 2)
+
+
+def job(folder, *options, prefix=(), **faults):
+    command = [*prefix, sys.executable, REGRESSION, *RECIPE, "--run_distribute", "--output", folder, *options]
+    environ = os.environ | {f"FAULT_{name}": str(value) for name, value in faults.items()}
+    return Background(folder.with_suffix(".log"), *command, env=environ)
+
+
+def listening(processes):
+    return {c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"}
+
+
+@pytest.fixture(scope="module")
+def one_rank(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one_rank")
+    regression.main(words(*RECIPE, "--output", folder))
+    return folder
+
+
+def test_two_jobs_at_once_each_take_the_steps_of_one_rank(tmp_path, one_rank):
+    with job(tmp_path / "a b 中", SLOW=0.02) as first, job(tmp_path / "b", "--accumulate", 2) as second:
+        first.wait_for("step 4/")
+        assert listening(first.descendants()) == {"127.0.0.1"}
+        assert (first.wait(), second.wait()) == (0, 0), first.text + second.text
+    assert_close_runs(tmp_path / "a b 中", one_rank, atol=1e-5)
+    assert_close_runs(tmp_path / "b", one_rank, atol=1e-5)
+    assert "global batch 16 (8 per pass x 2 ranks x 1 accumulated), peak lr 0.1" in first.text
+    assert read_metrics(tmp_path / "b")[-1]["count"] == regression.HELD_OUT
+    ends = [
+        re.findall(r"at the end \(checksum (\w+)", (tmp_path / f"b/ranks/rank_{r}.log").read_text()) for r in (0, 1)
+    ]
+    assert len(ends[0]) == 1 and ends[0] == ends[1]
+
+
+def test_stopped_killed_and_restarted_it_equals_the_unbroken_job(tmp_path):
+    run, options = tmp_path / "run", ["--batch_norm", "--resume"]
+    with job(tmp_path / "unbroken", *options) as unbroken, job(run, *options, SLOW=0.05) as stopped:
+        stopped.wait_for("step 12/")
+        processes = stopped.descendants()
+        os.killpg(stopped.process.pid, signal.SIGINT)  # as Ctrl-C does
+        assert (stopped.wait(), unbroken.wait()) == (130, 0), stopped.text
+    assert not alive(processes)
+    for rank in (0, 1):
+        assert f"saved at step {saved_step(run / 'last.ckpt')};" in (run / f"ranks/rank_{rank}.log").read_text()
+
+    with job(run, *options, SLOW=0.05) as orphaned:
+        orphaned.wait_for("step 44/")
+        processes = orphaned.descendants()
+        orphaned.process.kill()
+        wait_until(lambda: not alive(processes), 10)
+
+    with job(run, *options, "--max_restarts", 1, SLOW=0.05) as restarted:
+        restarted.wait_for("step 64/")
+        restarted.rank(1).kill()
+        assert restarted.wait() == 0, restarted.text
+    assert "rank 1 was killed by SIGKILL" in restarted.text and "restarting" in restarted.text
+    assert_same_run(run, tmp_path / "unbroken")
+
+
+def test_a_job_stopped_by_sigterm_resumes_on_one_rank(tmp_path, one_rank):
+    with job(tmp_path / "run", "--max_restarts", 3, SLOW=0.05) as stopped:
+        stopped.wait_for("step 12/")
+        for process in [stopped.process, *stopped.descendants()]:  # as Slurm does
+            process.terminate()
+        assert stopped.wait() == 143, stopped.text
+    assert 12 <= saved_step(tmp_path / "run/last.ckpt") < 100
+    regression.main(words("--resume", "--output", tmp_path / "run"))
+    assert_close_runs(tmp_path / "run", one_rank, atol=1e-5)
+
+
+def test_an_overflow_skips_on_all_ranks_and_a_crash_ends_the_job(tmp_path):
+    options = ["--amp_level", "O2", "--init_loss_scale", 8, "--num_workers", 0]
+    with job(tmp_path / "run", *options, OVERFLOW=25, CRASH=33, SLOW=0.05) as crashed:
+        crashed.wait_for("step 12/")
+        processes = crashed.descendants()
+        assert crashed.wait(timeout=60) == 1
+    assert "rank 1 failed" in crashed.text and "RuntimeError: the card caught fire" in crashed.text
+    assert not alive(processes)
+    state = load_checkpoint(tmp_path / "run/last.ckpt").arrays  # rank 0's, though rank 1 overflowed
+    assert (state["optimizer/count"], state["loss_scale/value"]) == (29, 4)
+
+
+def test_a_bad_file_on_one_rank_is_named_and_the_steps_before_it_are_kept(tmp_path):
+    with job(tmp_path / "run", "--max_restarts", 3, BAD_FILE=4 + 8 * 14 + 1) as failed:
+        assert failed.wait() == 2, failed.text
+    assert "rank 1 failed" in failed.text and "points/0017.csv is cut short" in failed.text
+    assert saved_step(tmp_path / "run/last.ckpt") == 14 and "restarting" not in failed.text
+
+
+def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    msrun = ["msrun", "--worker_num=2", "--local_worker_num=2", f"--master_port={port}", "--join=True"]
+    environ = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with Background(
+        tmp_path / "log", *msrun, REGRESSION, *RECIPE, "--run_distribute", env=environ, cwd=tmp_path
+    ) as joined:
+        assert joined.wait() == 0, joined.text
+    (folder,) = (tmp_path / "runs").iterdir()  # neither rank 1 nor the scheduler has made one
+    assert_close_runs(folder, one_rank, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (json.dumps(rank_table({"127.0.0.1": [0, 1]})), ["--device_num", 8], "8 ranks were asked for, but"),
+        (json.dumps(rank_table({"127.0.0.1": [0, 1]})).replace('id": "1"}', 'id": "0"}'), [], "rank_id 0 is repeated"),
+        ('{"version": "1.0",\n}', [], "not valid JSON"),
+    ],
+    ids=["count", "repeat", "json"],
+)
+def test_a_bad_table_ends_the_launcher_before_it_starts_anything(tmp_path, table, options, message):
+    (tmp_path / "table.json").write_text(table)
+    with job(tmp_path / "run", "--rank_table", tmp_path / "table.json", *options) as refused:
+        assert refused.wait() == 2
+    assert message in refused.text and len(refused.text.splitlines()) == 1
+    assert not (tmp_path / "run").exists()
+
+
+def test_ranks_that_would_train_apart_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "8")
+    with Background(tmp_path / "log", sys.executable, REGRESSION) as refused:
+        assert refused.wait() == 2
+    assert "one of 8 in a job; add --run_distribute" in refused.text
+
+
+def test_fused_buffers_return_each_tensor_in_its_shape():
+    shapes = [(2, 3), (), (9,), (1, 1), (2, 2)]
+    fused = FusedSum(shapes, buffer_values=8)
+    fused.all_reduce = ms.ops.Neg()
+    arrays = [np.random.default_rng(0).random(shape).astype(np.float32) for shape in shapes]
+    for array, total in zip(arrays, fused([ms.Tensor(array) for array in arrays]), strict=True):
+        np.testing.assert_array_equal(total.asnumpy(), -array, strict=True)
+    assert [len(members) for members in fused.layout] == [2, 1, 2]
+
+
+@pytest.fixture
+def hosts():
+    """Two network namespaces, joined by a cable and to nothing else, as {address: command prefix}."""
+    names = [f"mszoo-{os.getpid()}-{host}" for host in (0, 1)]
+
+    def ip(line):
+        subprocess.run(["ip", *line.split()], check=True, capture_output=True, text=True)
+
+    if not shutil.which("ip"):
+        pytest.skip("making network namespaces needs the `ip` command")
+    with contextlib.ExitStack() as stack:
+        try:
+            for name in names:
+                ip(f"netns add {name}")
+                stack.callback(ip, f"netns delete {name}")
+            ip(f"link add cable netns {names[0]} type veth peer name cable netns {names[1]}")
+        except subprocess.CalledProcessError as error:
+            pytest.skip(f"cannot make network namespaces: {error.stderr.strip()}")
+        for host, name in enumerate(names, 1):
+            for line in (f"addr add 192.0.2.{host}/24 dev cable", "link set cable up", "link set lo up"):
+                ip(f"-n {name} {line}")
+        yield {f"192.0.2.{host}": ["ip", "netns", "exec", name] for host, name in enumerate(names, 1)}
+
+
+def test_two_hosts_train_together_and_restart_together(tmp_path, hosts, one_rank):
+    """The table alone tells each host who it is. They share no folder, so host 1 resumes over the wire."""
+    (tmp_path / "table.json").write_text(json.dumps(rank_table(dict.fromkeys(hosts, (0,)))))
+    options = ["--rank_table", tmp_path / "table.json", "--max_restarts", 1]
+    first, second = (job(tmp_path / f"host{n}", *options, prefix=p, SLOW=0.05) for n, p in enumerate(hosts.values()))
+    with first, second:
+        first.wait_for("step 32/")
+        second.rank(1).kill()
+        died = time.monotonic()
+        first.wait_for("restarting")
+        assert time.monotonic() - died < 60
+        assert (first.wait(), second.wait()) == (0, 0), first.text + second.text
+    assert "rank 1 was killed" in second.text and "lost contact with rank 1" in first.text
+    assert_close_runs(tmp_path / "host0", one_rank, atol=1e-5)
+    assert [path.name for path in (tmp_path / "host1").iterdir()] == ["ranks"]

@@ -1,0 +1,133 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import tyro
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import words
+from mszoo.common.errors import UserError
+from mszoo.common.flags import parse
+from mszoo.common.options import TrainOptions
+from mszoo.common.train_flags import parse_training
+
+PRESETS = {"demo": {"lr": 0.5, "num_steps": 3}, "long": {"lr": 0.25, "seed": 5, "clip": 2.0, "num_steps": 1000}}
+
+
+def options(*argv):
+    return parse_training(TrainOptions, PRESETS, words(*argv))
+
+
+def from_yaml(tmp_path, content, *argv):
+    (tmp_path / "a.yaml").write_bytes(content)
+    return options("--config", tmp_path / "a.yaml", *argv)
+
+
+def test_later_layers_win(tmp_path):
+    got = from_yaml(tmp_path, b"preset: long\nseed: 6\nclip: 3", "--clip", 4)
+    assert (got.momentum, got.lr, got.seed, got.clip) == (0.9, 0.25, 6, 4)
+
+
+def test_the_demo_preset_is_taken_only_without_data():
+    assert (options().lr, options("--data_dir", "x").lr, options("--preset", "long").lr) == (0.5, 1e-3, 0.25)
+
+
+def test_epochs_replace_a_presets_steps():
+    got = options("--preset", "long", "--epochs", 2)
+    assert (got.epochs, got.num_steps) == (2, None)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--run_distribute", True),
+        ("--run-distribute 1", True),
+        ("--run_distribute=True", True),
+        ("--run_distribute 0", False),
+        ("--run-distribute=false", False),
+    ],
+)
+def test_a_switch_takes_a_value_or_none(line, expected):
+    assert options(*line.split(), "--seed", 3).run_distribute is expected
+
+
+def test_values_as_people_type_them():
+    got = options("--device-target", "cpu", "--betas", "(0.5,0.75)", "--amp_level=o2", "--output=-a b=中.d")
+    assert (got.device_target, got.betas, got.amp_level, got.output) == ("CPU", (0.5, 0.75), "O2", Path("-a b=中.d"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--batchsize 3", "did you mean --batch_size"),
+        ("--num_step 3", "did you mean --num_steps"),
+        ("--preset short", "choose from demo, long"),
+        ("--epochs 1 --num_steps 2", "not both"),
+        ("--resume", "needs --output"),
+        ("--resume maybe", "is a switch"),
+        ("--batch_size 0", "--batch_size is 0"),
+        ("--lr nan", "--lr is nan"),
+        ("--ema 1", "--ema is 1"),
+        ("--profile 5", "START:STOP"),
+        ("--momentum 0.5", "no effect with --optimizer adam"),
+        ("--data_dir=", "is empty"),
+        ("stray", "follows no option"),
+    ],
+)
+def test_mistakes_are_named(line, message):
+    with pytest.raises(UserError, match=message):
+        options(*line.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_as_people_save_it(tmp_path, encoding):
+    text = "# mine\r\n\r\nlr: 1e-4\r\nprofile: 10:15\r\nhistograms: Yes\r\ndata-dir: 数据 007\r\nbetas: [0.1, 0.2]\r\n"
+    got = from_yaml(tmp_path, text.encode(encoding))
+    assert (got.lr, got.profile, got.histograms) == (1e-4, "10:15", True)
+    assert (got.data_dir, got.betas) == (Path("数据 007"), (0.1, 0.2))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"lr: 1\nlr: 2", "line 2: lr is set a second time"),
+        (b"lr: 1\nsed: 2", "a.yaml: unknown option --sed; did you mean --seed"),
+        (b"lr: [1\n", "not valid YAML"),
+        (b"lr:\n  peak: 1", "no nesting"),
+        (b"lr: " + b"[" * 5000, "not valid YAML"),
+        (b"- lr", "option: value"),
+        (b"#" * 10**5, "over 64 KB"),
+    ],
+    ids=range(7),
+)
+def test_bad_yaml_is_named(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        from_yaml(tmp_path, content)
+
+
+def test_yaml_runs_no_code(tmp_path):
+    with pytest.raises(SystemExit):
+        from_yaml(tmp_path, f"lr: !!python/object/apply:os.mkdir ['{tmp_path}/ran']".encode())
+    assert not (tmp_path / "ran").exists()
+
+
+@given(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1), st.floats(0, 10), st.booleans())
+def test_any_options_survive_a_config_file(tmp_path_factory, name, lr, switch):
+    original = TrainOptions(data_dir=Path("/data", name), lr=lr, histograms=switch, epochs=2)
+    content = yaml.safe_dump(original.as_dict(), allow_unicode=True).encode()
+    assert from_yaml(tmp_path_factory.mktemp("yaml"), content).as_dict() | {"config": None} == original.as_dict()
+
+
+@dataclass(frozen=True)
+class Predict:
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    size: tuple[int, int] | None = None
+    name: str = ""
+    fast: bool = False
+
+
+def test_input_files_may_stand_anywhere():
+    got = parse(Predict, ["a", "--name", "n", "b", "--fast", "c", "--size", "1", "2", "d", "--", "--e"])
+    assert got == Predict(tuple(map(Path, ["a", "b", "c", "d", "--e"])), (1, 2), "n", True)

@@ -1,0 +1,147 @@
+"""The loop, driven by a linear regression in this process."""
+
+import struct
+
+import mindspore as ms
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+import regression
+from helpers import assert_close_runs, assert_same_run, read_metrics, saved_step, words
+from mszoo.common.checkpoint import load_checkpoint
+from mszoo.common.data import Batches
+from mszoo.common.errors import Diverged, UserError
+from mszoo.common.weight_files import read_weights
+from regression import INTERCEPT, SLOPES, Config, Points
+
+
+def train(output, **options):
+    return regression.train(Config(output=output, **{"num_workers": 0} | options))
+
+
+def weights(path):
+    arrays = load_checkpoint(path).arrays
+    return np.append(arrays["0.weight"], arrays["0.bias"])
+
+
+def test_fits_a_line_and_fills_the_run_folder(tmp_path, messages):
+    train(tmp_path, num_steps=250, num_workers=1, keep_checkpoint_max=2, histograms=True, profile="3:5")
+    np.testing.assert_allclose(weights(tmp_path / "last.ckpt"), [*SLOPES, INTERCEPT], atol=1e-3)
+
+    assert {path.name for path in tmp_path.iterdir()} - {".lock"} == {
+        *("config.yaml", "train.log", "metrics.jsonl", "curves.png", "samples", "tensorboard", "profile"),
+        *("last.ckpt", "best.ckpt", "step_00000240.ckpt", "step_00000250.ckpt"),
+    }
+    lines = read_metrics(tmp_path)
+    assert {"step", "loss", "mae", "lr", "step_time", "data_time"} <= lines[0].keys()
+    assert [line["step"] for line in lines if "loss" in line] == [*range(4, 250, 4), 250]
+    scores = {line["step"]: line["mse"] for line in lines if "mse" in line}
+    assert list(scores) == [*range(20, 250, 20), 250]
+    assert saved_step(tmp_path / "best.ckpt") == min(scores, key=scores.get)
+    assert messages.text.count("compiled, and took the first step, in") >= 1
+    assert "MatMul" in next(tmp_path.glob("profile/**/cpu_op_type_info_0.csv")).read_text()
+
+    content, kinds, losses = next((tmp_path / "tensorboard").iterdir()).read_bytes(), {}, []
+    while content:  # a TFRecord: length, CRC, data, CRC
+        (length,) = struct.unpack_from("<Q", content)
+        for value in Event.FromString(content[12 : 12 + length]).summary.value:
+            kinds[value.tag] = value.WhichOneof("value")
+            losses += [value.simple_value] * (value.tag == "train/loss")
+        content = content[16 + length :]
+    assert (kinds["validation/mse"], kinds["samples/line"], kinds["weights/0.bias"]) == (
+        "simple_value",
+        "image",
+        "histo",
+    )
+    np.testing.assert_allclose(losses, [line["loss"] for line in lines if "loss" in line], rtol=1e-6)
+
+
+def test_clipping_accumulation_and_the_moving_average_against_numpy(tmp_path):
+    train(tmp_path / "start", num_steps=0)
+    options = {"optimizer": "sgd", "momentum": 0.0, "constant_lr": True, "clip": 5.0, "ema": 0.5, "print_freq": 1}
+    train(tmp_path / "run", num_steps=12, batch_size=4, accumulate=3, init_loss_scale=1024.0, **options)
+
+    w = weights(tmp_path / "start/last.ckpt").astype(float)
+    average, clipped, batches = w.copy(), [], Batches(Points(None), seed=1, batch_size=12)
+    lines = [line for line in read_metrics(tmp_path / "run") if "loss" in line]
+    for step, line in enumerate(lines, 1):
+        x, y = batches[step - 1]
+        x = np.c_[x, np.ones(len(x))]
+        error = x @ w - y[:, 0]
+        gradient = 2 * error @ x / len(x)
+        norm = np.linalg.norm(gradient)
+        assert (line["loss"], line["grad_norm"]) == pytest.approx((np.mean(error**2), norm), rel=1e-4)
+        clipped.append(norm > 5)
+        w -= 0.1 * gradient * min(1, 5 / norm)
+        average += (1 - min(0.5, (1 + step) / (10 + step))) * (w - average)
+    assert any(clipped) and not all(clipped)
+    np.testing.assert_allclose(weights(tmp_path / "run/last.ckpt"), w, atol=1e-5)
+
+    evaluated = read_weights(tmp_path / "run/last.ckpt").arrays
+    np.testing.assert_allclose(np.append(evaluated["0.weight"], evaluated["0.bias"]), average, atol=1e-5)
+    x = np.random.default_rng(1).normal(size=(regression.HELD_OUT, 3))
+    mse = np.mean((x @ (average[:3] - SLOPES) + average[3] - INTERCEPT) ** 2)
+    assert read_metrics(tmp_path / "run")[-1]["mse"] == pytest.approx(mse, rel=1e-3)
+
+
+def test_pynative_takes_the_steps_of_graph_mode(tmp_path):
+    for mode in ("graph", "pynative"):
+        train(tmp_path / mode, mode=mode, num_steps=24, accumulate=2, ema=0.9, clip=1.0, optimizer="adamw")
+    assert_close_runs(tmp_path / "graph", tmp_path / "pynative", atol=1e-5)
+
+
+def test_workers_and_validation_change_nothing(tmp_path):
+    train(tmp_path / "a", batch_norm=True, ema=0.9, num_workers=0)
+    train(tmp_path / "b", batch_norm=True, ema=0.9, num_workers=2)
+    assert_same_run(tmp_path / "a", tmp_path / "b")
+    train(tmp_path / "c", batch_norm=True, ema=0.9, val_freq=1000)
+    a, c = (load_checkpoint(tmp_path / name / "last.ckpt").arrays for name in "ac")
+    assert a["1.moving_mean"] != 0 and all(np.array_equal(a[name], c[name]) for name in a)
+
+
+def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, messages):
+    monkeypatch.setenv("FAULT_OVERFLOW", "25")  # in the third batch, after four samples for the fingerprint
+    train(tmp_path, amp_level="O2", init_loss_scale=8.0, num_steps=4, save_freq=1)
+    states = [load_checkpoint(tmp_path / f"step_{step:08d}.ckpt").arrays for step in (2, 3, 4)]
+    assert [state["loss_scale/value"] for state in states] == [8, 4, 4]
+    assert [state["optimizer/count"] for state in states] == [2, 2, 3]
+    assert np.array_equal(states[0]["0.weight"], states[1]["0.weight"])
+    assert "step 3 overflowed" in messages.text
+
+
+def test_a_non_finite_loss_stops_the_run_and_leaves_the_good_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT_NAN", str(4 + 8 * 14 + 1))
+    with pytest.raises(Diverged, match="loss is nan at step 15"):
+        train(tmp_path)
+    assert saved_step(tmp_path / "last.ckpt") == 10
+    assert np.isfinite(weights(tmp_path / "last.ckpt")).all()
+
+
+def test_a_workers_error_arrives_whole_and_the_steps_before_it_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT_BAD_FILE", str(4 + 8 * 14 + 1))
+    with pytest.raises(UserError, match=r"^points/0017.csv is cut short$"):
+        train(tmp_path, num_workers=1)
+    assert saved_step(tmp_path / "last.ckpt") == 14
+
+
+def test_bad_data_is_found_before_compilation_and_does_not_use_up_the_folder(tmp_path, monkeypatch, messages):
+    monkeypatch.setenv("FAULT_BAD_FILE", "6")
+    with pytest.raises(UserError, match="cut short"):
+        train(tmp_path, num_workers=1)
+    assert "compiling" not in messages.text
+    monkeypatch.delenv("FAULT_BAD_FILE")
+    train(tmp_path, num_steps=1)
+
+
+def test_config_yaml_replays_the_run(tmp_path):
+    regression.main(words("--output", tmp_path / "a", "--epochs", 3, "--lr", "5e-2", "--betas", 0.5, 0.9, "--seed", 7))
+    regression.main(words("--config", tmp_path / "a/config.yaml", "--output", tmp_path / "b"))
+    assert_same_run(tmp_path / "a", tmp_path / "b")
+    assert saved_step(tmp_path / "b/last.ckpt") == 19  # 3 epochs of 50 samples, in batches of 8
+
+
+def test_mindspore_reads_our_checkpoints(tmp_path):
+    trained = train(tmp_path, num_steps=2)
+    loaded = ms.load_checkpoint(str(tmp_path / "last.ckpt"), crc_check=True)
+    np.testing.assert_array_equal(loaded["0.weight"].asnumpy(), trained[0].weight.asnumpy())

@@ -1,0 +1,158 @@
+"""Rank tables, and the place that each rank is given."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import rank_table, run_script
+from mszoo.common.distributed.rank_table import Server, read_rank_table
+from mszoo.common.distributed.ranks import in_job
+from mszoo.common.distributed.topology import plan_topology
+from mszoo.common.errors import UserError
+from mszoo.common.options import TrainOptions
+
+
+def write(folder, table):
+    (folder / "table.json").write_text(table if isinstance(table, str) else json.dumps(table))
+    return folder / "table.json"
+
+
+def plan(device="CPU", visible=None, **options):
+    return plan_topology(TrainOptions(run_distribute=True, **options), device, visible)
+
+
+def test_the_sample_tables(shared):
+    tables = shared / "rank_tables"
+    assert read_rank_table(tables / "8p.json") == [Server("127.0.0.1", tuple(range(8)))]
+    assert read_rank_table(tables / "2p_devices_4_5.json") == [Server("127.0.0.1", (4, 5))]
+    assert read_rank_table(tables / "2_hosts_merged.json") == [Server("127.0.0.1", (0,)), Server("127.0.0.2", (0,))]
+
+
+@given(st.integers(1, 4), st.sets(st.integers(0, 15), min_size=1), st.sampled_from([str, int]), st.randoms())
+def test_any_order_and_spelling_gives_the_same_servers(tmp_path_factory, hosts, cards, spell, random):
+    servers = {f"127.0.0.{host + 1}": sorted(cards) for host in range(hosts)}
+    table = rank_table(servers, spell)
+    random.shuffle(table["server_list"])
+    for server in table["server_list"]:
+        random.shuffle(server["device"])
+    path = tmp_path_factory.mktemp("table") / "表 1.json"
+    path.write_text(json.dumps(table, indent=1), random.choice(["utf-8", "utf-8-sig", "utf-16"]), newline="\r\n")
+    assert read_rank_table(path) == [Server(address, tuple(cards)) for address, cards in servers.items()]
+
+
+def test_version_1_2_names_its_servers(tmp_path):
+    table = rank_table({"node-a": [0], "node-b": [0]}) | {"version": "1.2", "status": "complete"}
+    table["super_pod_list"] = [{"super_pod_id": "0", "server_list": [{"server_id": "node-a"}]}]
+    with pytest.raises(UserError, match="give --master_addr"):
+        plan(rank_table=write(tmp_path, table), node_rank=1)
+    table["server_list"][0]["host_ip"] = "127.0.0.5"
+    topology = plan(rank_table=write(tmp_path, table))
+    assert (topology.master_addr, topology.node_rank, topology.size) == ("127.0.0.5", 0, 2)
+
+
+def card(table, server, index):
+    return table["server_list"][server]["device"][index]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: card(t, 1, 0).update(rank_id="1"), "rank_id 1 is repeated"),
+        (lambda t: card(t, 1, 1).update(rank_id="7"), "rank_id 3 is missing"),
+        (lambda t: card(t, 0, 1).update(device_id="0"), "device_id 0 is repeated"),
+        (lambda t: card(t, 0, 1).update(rank_id="-1"), "not a whole number"),
+        (lambda t: card(t, 0, 1).pop("rank_id"), "has no rank_id"),
+        (lambda t: (card(t, 0, 1).update(rank_id=2), card(t, 1, 0).update(rank_id=1)), "must be consecutive"),
+        (lambda t: t["server_list"][1]["device"].pop(), "different numbers of devices"),
+        (lambda t: t["server_list"][1].update(server_id="127.0.0.1"), "server_id 127.0.0.1 is repeated"),
+        (lambda t: t.update(server_count="3"), "server_count is 3, but server_list has 2"),
+        (lambda t: t.update(server_list=[]), "at least one entry"),
+        (lambda t: t.update(version="0.1"), "version 0.1 is not supported"),
+        (lambda t: t.update(status="initializing"), "not 'completed'"),
+    ],
+)
+def test_a_bad_table_says_what_is_wrong(tmp_path, spoil, message):
+    table = rank_table({"127.0.0.1": [0, 1], "127.0.0.2": [0, 1]})
+    spoil(table)
+    with pytest.raises(UserError, match=f"table.json: .*{message}"):
+        read_rank_table(write(tmp_path, table))
+
+
+KEYS = st.sampled_from(["version", "server_list", "server_id", "device", "rank_id", "server_count", "status"])
+JSON = st.recursive(
+    st.sampled_from([None, "1.0", 1, ""]), lambda x: st.lists(x) | st.dictionaries(KEYS, x), max_leaves=9
+)
+
+
+@given(JSON, st.booleans())
+def test_no_other_json_gets_past_or_crashes(tmp_path_factory, value, inside):
+    table = {"version": "1.0", "server_list": value} if inside else value
+    with pytest.raises(UserError):
+        read_rank_table(write(tmp_path_factory.mktemp("table"), json.dumps(table)))
+
+
+def test_defaults():
+    assert (plan().size, plan("GPU", 4).size, plan("Ascend", 8, device_num=2).size) == (2, 4, 2)
+    topology = plan(device_num=6, num_nodes=3, node_rank=2, master_addr="first-host")
+    assert (topology.local_ranks, topology.master_port) == (range(4, 6), 18118)
+
+
+def test_one_server_runs_on_loopback_whatever_it_is_called(tmp_path):
+    topology = plan(rank_table=write(tmp_path, rank_table({"some-other-host": [4, 5]})))
+    assert "--master_addr=127.0.0.1" in topology.msrun_arguments()
+    assert topology.environment({"RANK_TABLE_FILE": "x"}) == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_nodes": 2}, "Give --node_rank"),
+        ({"num_nodes": 2, "node_rank": 1}, "give --master_addr"),
+        ({"num_nodes": 2, "device_num": 3}, "cannot be shared out"),
+        ({"node_rank": 1}, "has 1 hosts"),
+        ({"master_addr": "first-host"}, "loopback alone"),
+        ({"device": "GPU", "visible": 2, "device_num": 4}, "has 2 visible GPU"),
+    ],
+)
+def test_an_impossible_job_is_refused(options, message):
+    with pytest.raises(UserError, match=message):
+        plan(**options)
+
+
+def test_which_environments_are_a_job():
+    assert in_job({"MS_ROLE": "MS_WORKER"}) and in_job({"OMPI_COMM_WORLD_SIZE": "2"})
+    assert in_job({"RANK_TABLE_FILE": "t.json", "RANK_ID": "0"})
+    assert not in_job({"RANK_TABLE_FILE": "t.json"}) and not in_job({"RANK_ID": "0"})
+
+
+def test_the_environment_of_each_ascend_rank(tmp_path):
+    """Through the real msrun, as the second of two hosts, with a rank that only prints its environment."""
+    table = write(tmp_path, rank_table({"127.0.0.1": [0, 1], "127.0.0.2": [4, 5]}))
+    run_script("-c", PRINT_ENVIRONMENTS, table, tmp_path)
+    for rank, visible_card in ((2, 0), (3, 1)):
+        environ = json.loads((tmp_path / f"rank_{rank}.log").read_text())
+        assert environ["RANK_TABLE_FILE"] == str(table)
+        assert (environ["RANK_SIZE"], environ["RANK_ID"]) == ("4", str(rank))
+        assert (environ["ASCEND_RT_VISIBLE_DEVICES"], environ["DEVICE_ID"]) == ("4,5", str(visible_card))
+        assert (environ["MS_ROLE"], environ["MS_WORKER_NUM"], environ["MS_SCHED_HOST"]) == (
+            "MS_WORKER",
+            "4",
+            "127.0.0.1",
+        )
+
+
+PRINT_ENVIRONMENTS = """
+import os, sys
+from pathlib import Path
+from mszoo.common.distributed.job import Job
+from mszoo.common.distributed.topology import plan_topology
+from mszoo.common.options import TrainOptions
+
+table, folder = map(Path, sys.argv[1:])
+job = Job(plan_topology(TrainOptions(rank_table=table, node_rank=1), "Ascend", 8), folder, folder)
+job.start([sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"])
+for pid in job.pids.values():
+    os.waitpid(pid, 0)
+"""

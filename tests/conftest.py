@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from helpers import SHARED
+from mszoo.common.device import use_device
+from mszoo.common.log import log
+from mszoo.common.options import DeviceOptions
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Keeps caches, default run folders and MindSpore's droppings out of the user's folders."""
+    os.environ["MSZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.chdir(tmp_path_factory.mktemp("cwd"))
+    use_device(DeviceOptions(device_target="CPU"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "reference").is_dir():
+        pytest.skip(f"needs the reference numbers and data; set MSZOO_SHARED (looked in {SHARED})")
+    return SHARED
+
+
+@pytest.fixture
+def messages(caplog):
+    """What the zoo logs, in `.text`."""
+    log.addHandler(caplog.handler)
+    with caplog.at_level("INFO", log.name):
+        yield caplog
+    log.removeHandler(caplog.handler)

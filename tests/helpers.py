@@ -1,0 +1,155 @@
+"""What tests of several folders share."""
+
+import contextlib
+import json
+import os
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import psutil
+
+from mszoo.common.checkpoint import load_checkpoint
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("MSZOO_SHARED", ROOT.parent / "shared")).resolve()
+REGRESSION = ROOT / "tests" / "regression.py"
+TIMES = ("step_time", "data_time", "samples_per_s")
+
+
+def reference_case(name):
+    """(description, weights, arrays) of a case that was recorded from the authors' code."""
+    folder = SHARED / "reference"
+    weights, arrays = runpy.run_path(str(folder / "seeded_weights.py"))["load_case"](folder / name)
+    return json.loads((folder / f"{name}.json").read_text()), weights, arrays
+
+
+def assert_within(actual, expected, tolerance):
+    np.testing.assert_allclose(actual, expected, rtol=tolerance["rtol"], atol=tolerance["atol"])
+
+
+def nchw(images):
+    return ms.Tensor(np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32))
+
+
+def differentiate(loss, params, batch, compiled=False, **options):
+    """The loss's outputs, and its gradients as arrays."""
+    value_and_grad = ms.value_and_grad(loss, None, params, **options)
+
+    def call(*tensors):
+        return value_and_grad(*tensors)
+
+    outputs, grads = (ms.jit(call) if compiled else call)(*map(ms.Tensor, batch))
+    return outputs, [grad.asnumpy().astype(float) for grad in grads]
+
+
+def words(*arguments):
+    return [str(argument) for argument in arguments]
+
+
+def run_script(*arguments, status=0, **options):
+    result = subprocess.run(words(sys.executable, *arguments), capture_output=True, text=True, timeout=600, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+class Background:
+    """A command that is killed, if it still runs, when the `with` block ends."""
+
+    def __init__(self, log, *command, **options):
+        self.log = log
+        with log.open("wb") as file:
+            self.process = subprocess.Popen(
+                words(*command), stdout=file, stderr=file, start_new_session=True, **options
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def text(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_for(self, text, count=1):
+        def appeared():
+            ended = self.process.poll() is not None
+            assert self.text.count(text) >= count or not ended, self.text
+            return self.text.count(text) >= count
+
+        wait_until(appeared, 300)
+
+    def wait(self, timeout=300):
+        return self.process.wait(timeout)
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def rank(self, number):
+        """The launcher's child that runs this rank."""
+        for child in psutil.Process(self.process.pid).children():
+            environ = child.environ()
+            if (environ.get("MS_ROLE"), environ.get("RANK_ID")) == ("MS_WORKER", str(number)):
+                return child
+        raise AssertionError(f"rank {number} is not running")
+
+
+def wait_until(condition, timeout):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def alive(processes):
+    living = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                living.append(process)
+    return living
+
+
+def read_metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def saved_step(path):
+    return load_checkpoint(path).header["progress"]["step"]
+
+
+def assert_same_run(one, other):
+    """Every saved tensor is bit-equal, and so is every logged figure but the times."""
+    for name in ("last.ckpt", "best.ckpt"):
+        first, second = (load_checkpoint(folder / name).arrays for folder in (one, other))
+        assert first and first.keys() == second.keys()
+        assert [key for key in first if first[key].tobytes() != second[key].tobytes()] == []
+    first, second = ([{k: line[k] for k in line.keys() - TIMES} for line in read_metrics(f)] for f in (one, other))
+    assert first and first == second
+
+
+def assert_close_runs(one, other, atol):
+    first, second = (load_checkpoint(folder / "last.ckpt").arrays for folder in (one, other))
+    assert first and first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], rtol=1e-4, atol=atol, err_msg=name)
+    for a, b in zip(read_metrics(one), read_metrics(other), strict=True):
+        for key in a.keys() - TIMES:
+            assert a[key] == b[key] or np.isclose(a[key], b[key], rtol=1e-4, atol=atol), (a, b)
+
+
+def rank_table(servers, spell=str):
+    """A table as hccl_tools writes it, from {address: device ids}."""
+    ranks = iter(range(10**6))
+    server_list = [
+        {"server_id": address, "device": [{"device_id": spell(card), "rank_id": spell(next(ranks))} for card in cards]}
+        for address, cards in servers.items()
+    ]
+    return {"version": "1.0", "server_count": spell(len(servers)), "server_list": server_list, "status": "completed"}

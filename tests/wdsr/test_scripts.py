@@ -1,0 +1,175 @@
+"""The four scripts and the launcher, as users run them."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+from helpers import ROOT, Background, assert_same_run, nchw, rank_table, read_metrics, run_script, saved_step, words
+from mszoo.common.demo import photo
+from mszoo.common.images import read_rgb, write_png
+from mszoo.common.train_flags import parse_training
+from mszoo.wdsr import export, predict, train
+from mszoo.wdsr.src.config import PRESETS, Config
+from mszoo.wdsr.src.legacy import translate_train_flags
+from mszoo.wdsr.src.lr import build_schedule
+from mszoo.wdsr.src.network import WDSR, Architecture
+from mszoo.wdsr.src.upscale import Upscaler
+from mszoo.wdsr.src.weights import load_network
+
+TINY = words("--n_resblocks", 1, "--n_feats", 8, "--patch_size", 12)
+
+
+def test_training_improves_and_eval_prints_the_logged_score(trained):
+    scores = [line for line in read_metrics(trained) if "psnr" in line]
+    assert scores[0]["psnr"] + 0.5 < scores[-1]["psnr"] and scores[-1]["psnr"] > 29
+    result = run_script(
+        Path(sys.executable).with_name("mszoo"), "wdsr", "eval", "--ckpt_path", trained / "last.ckpt", "--json"
+    )
+    assert json.loads(result.stdout) | {"step": 200} == pytest.approx(scores[-1])
+    assert read_rgb(trained / "samples/step_00000200_0801.png").shape == (192, 3 * 192 + 8, 3)
+
+
+def test_a_killed_run_of_a_renamed_copy_resumes_bit_equal(trained, tmp_path):
+    copy = shutil.copytree(ROOT / "wdsr", tmp_path / "my model")
+    options = [*TINY, "--num_steps", 200, "--output", tmp_path / "run", "--resume"]
+    with Background(tmp_path / "log", sys.executable, copy / "train.py", *options, "--save_freq", 30) as killed:
+        killed.wait_for("step 100/")
+    assert "my model-" in killed.text and saved_step(tmp_path / "run/last.ckpt") < 200
+    train.main(words(*options))
+    assert_same_run(tmp_path / "run", trained)
+
+
+def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_path, capsys):
+    for number in range(8):
+        write_png(tmp_path / f"照片 a/{number}.png", photo("coffee.png")[number * 40 :][:40])
+    options = [*TINY, "--data_dir", tmp_path / "照片 a", "--batch_size", 2, "--scale", 3, "--num_steps", 40]
+    train.main(words(*options, "--amp_level", "O2", "--print_freq", 10, "--lr", 0.01, "--output", tmp_path / "a"))
+    losses = [line["loss"] for line in read_metrics(tmp_path / "a")]
+    assert losses[-1] < losses[0] / 2 and not (tmp_path / "a/best.ckpt").exists()
+
+    bad = tmp_path / "照片 a/5.png"
+    bad.write_bytes(bad.read_bytes()[:2000])
+    with pytest.raises(SystemExit) as stop:
+        train.main(words(*options, "--output", tmp_path / "b"))
+    assert stop.value.code == 2 and f"error: {bad} cannot be read" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["train.py", "--n_feat", 3], "did you mean --n_feats?"), (["eval.py"], "give either --ckpt_path")],
+)
+def test_a_mistake_gets_one_line_and_status_2(arguments, message):
+    result = run_script(ROOT / "wdsr" / arguments[0], *arguments[1:], status=2)
+    assert message in result.stderr and len(result.stderr.splitlines()) == 1 and not result.stdout
+
+
+def test_the_replaced_scripts_command_line():
+    line = (
+        "--dir_data /d --data_train DIV2K --data_test DIV2K --data_range 1-800/801-810 --ext sep --scale 2+3+4 "
+        "--task_id 1 --patch_size 48 --rgb_range 255 --n_colors 3 --no_augment --model WDSR --n_resblocks 16 "
+        "--n_feats 64 --res_scale 1 --test_every 100 --epochs 1000 --batch_size 16 --lr 1e-4 --init_loss_scale 65536 "
+        "--loss_scale 1024 --decay 200 --betas (0.9,0.99) --epsilon 1e-8 --weight_decay 0 --gclip 2 "
+        "--ckpt_save_path ./ckpt/ --ckpt_save_interval 10 --ckpt_save_max 3 --ckpt_path= --save_dir out --save_result "
+        "--pre_trained= --device_target Ascend --run_distribute 0 --device_num 1 --device_id 0 --rank_id 0 "
+        "--r_mean .4488 --g_mean .4371 --b_mean .4040"
+    )
+    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    assert (config.data_dir, config.output, config.save_dir) == (Path("/d"), Path("ckpt"), Path("out"))
+    assert (config.scale, config.clip, config.save_freq, config.keep_checkpoint_max) == (3, 2, 1000, 3)
+    assert (config.init_loss_scale, config.betas, config.pre_trained) == (65536, (0.9, 0.99), None)
+    schedule = build_schedule(config, 100_000)
+    for epoch in (0, 198, 199, 398, 399, 999):
+        assert schedule(100 * epoch) == schedule(100 * epoch + 99) == 1e-4 / 2 ** ((epoch + 1) // 200)
+
+
+def test_the_published_schedule():
+    schedule = build_schedule(Config(**PRESETS["baseline"]), 1_500_000)
+    assert [schedule(step) for step in (999_999, 1_000_000, 1_250_000)] == pytest.approx([1e-3, 2e-4, 4e-5])
+
+
+@pytest.mark.parametrize(("block", "scale"), [("a", 2), ("b", 3), ("a", 3), ("b", 4)])
+def test_tiles_equal_the_whole_at_any_size_without_compiling(block, scale, monkeypatch):
+    ms.set_seed(0)
+    network = WDSR(Architecture(scale, block, 2, 8, 2))
+    monkeypatch.setattr(ms.nn.Cell, "compile", None)
+    for height, width in ((1, 1), (5, 37), (16, 17), (35, 33)):
+        image = photo("coffee.png")[100 : 100 + height, 200 : 200 + width]
+        whole = network(nchw(image[None])).asnumpy()[0].transpose(1, 2, 0).clip(0, 255)
+        np.testing.assert_allclose(Upscaler(network, tile=16)(image), whole, atol=0.501)
+
+
+def test_saturated_pictures_do_not_wrap(trained):
+    stripes = np.tile(np.uint8([0] * 6 + [255] * 6), (24, 2))[..., None].repeat(3, axis=2)
+    network = load_network(trained / "last.ckpt")
+    raw, result = network(nchw(stripes[None])).asnumpy()[0].transpose(1, 2, 0), Upscaler(network)(stripes)
+    assert set(result[raw > 255]) == {255} and set(result[raw < 0]) == {0}
+
+
+def test_predict_keeps_alpha_and_respects_exif(trained, tmp_path):
+    rgb, source = photo("coffee.png")[100:130, 200:240], tmp_path / "in"
+    alpha = np.zeros((30, 40, 1), np.uint8)
+    alpha[:, 20:] = 255
+    write_png(source / "plain.png", rgb)
+    write_png(source / "sub/alpha.v2.png", np.concatenate([rgb, alpha], axis=2))
+    write_png(source / "grey.png", rgb[..., 0])
+    write_png(source / "palette.png", Image.fromarray(rgb).quantize())
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(rgb)).save(tmp_path / "turned.PNG", exif=exif)
+    predict.main(
+        words("--ckpt_path", trained / "last.ckpt", source, tmp_path / "turned.PNG", "--output", tmp_path / "out")
+    )
+
+    results = {path.stem: np.asarray(Image.open(path)) for path in (tmp_path / "out").rglob("*.png")}
+    assert results["grey"].shape == results["palette"].shape == results["plain"].shape == (60, 80, 3)
+    np.testing.assert_array_equal(results["turned"], results["plain"])
+    np.testing.assert_array_equal(results["alpha.v2"][..., :3], results["plain"])
+    assert set(results["alpha.v2"][:, :36, 3].flat) == {0} and set(results["alpha.v2"][:, 44:, 3].flat) == {255}
+
+
+@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
+def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
+    options = ["--file_name", tmp_path / "sr.v1", "--file_format", file_format, "--image_size", 20, 30]
+    export.main(words("--ckpt_file", trained / "last.ckpt", *options))
+    image, path = nchw(photo("coffee.png")[None, :20, :30]), str(tmp_path / f"sr.v1.{file_format.lower()}")
+    if file_format == "ONNX":
+        output = onnxruntime.InferenceSession(path).run(None, {"image": image.asnumpy()})[0]
+    else:
+        output = ms.nn.GraphCell(ms.load(path))(image).asnumpy()
+    np.testing.assert_allclose(output, load_network(trained / "last.ckpt")(image).asnumpy(), atol=1e-2)
+
+
+def test_convolutions_never_run_on_the_reference_kernel():
+    program = (
+        "import mindspore as ms; from mszoo.common.layers import Conv2d;"
+        "Conv2d(16, 16, 3)(ms.ops.ones((1, 16, 8, 8))).asnumpy()"
+    )
+    environ = {k: v for k, v in os.environ.items() if k != "ONEDNN_MAX_CPU_ISA"} | {"ONEDNN_VERBOSE": "1"}
+    kernels = [line for line in run_script("-c", program, env=environ).stdout.splitlines() if ",convolution," in line]
+    assert kernels and not any("ref:" in line for line in kernels)
+
+
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_the_two_lines_train_the_demo(tmp_path, ranks):
+    """As the README writes them. They are stopped at the first line of progress, to keep the suite short."""
+    (tmp_path / "rank_table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
+    lines = {
+        2: [sys.executable, ROOT / "wdsr/train.py", "--run_distribute"],
+        8: ["bash", ROOT / "wdsr/scripts/run_distribute_train.sh", 8, "rank_table.json"],
+    }
+    with Background(tmp_path / "log", *lines[ranks], cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}) as job:
+        job.wait_for("compiled, and took the first step")
+        job.process.terminate()
+        assert job.wait() == 143, job.text
+    (run,) = (tmp_path / "runs").iterdir()
+    assert f"global batch 24 ({24 // ranks} per pass x {ranks} ranks" in job.text
+    for rank in range(ranks):
+        assert f"saved at step {saved_step(run / 'last.ckpt')};" in (run / f"ranks/rank_{rank}.log").read_text()
