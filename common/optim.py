@@ -10,11 +10,11 @@ import math
 from collections.abc import Iterable
 
 import mindspore as ms
+import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from .options import TrainOptions
-
-Tensors = tuple[Tensor, ...]
+from .tensors import Tensors, add, each, scale, store
 
 
 class Optimizer(nn.Cell):
@@ -32,22 +32,23 @@ class Optimizer(nn.Cell):
         self.slots[name] = self.params.clone(name, "zeros")
         return self.slots[name]
 
-    def with_l2(self, grad: Tensor, param: Parameter) -> Tensor:
-        return grad + self.weight_decay * param if self.weight_decay else grad
+    def with_l2(self, grads: Tensors) -> Tensors:
+        return add(grads, scale(self.params, self.weight_decay)) if self.weight_decay else grads
 
 
 class SGD(Optimizer):
     def __init__(self, params: Iterable[Parameter], momentum: float = 0.9, weight_decay: float = 0.0) -> None:
         super().__init__(params, weight_decay)
-        self.momentum = momentum
+        self.momentum = Tensor(momentum, ms.float32)
         self.velocities = self.add_slot("velocity")
+        self.kernel = ops.ApplyMomentum()
 
     def construct(self, grads: Tensors, lr: Tensor) -> Tensor:
-        for i, param in enumerate(self.params):
-            velocity = self.momentum * self.velocities[i] + self.with_l2(grads[i], param)
-            ops.assign(self.velocities[i], velocity)
-            ops.assign(param, param - lr * velocity)
+        each(ops.partial(self.update, lr), self.params, self.velocities, self.with_l2(grads))
         return ops.assign(self.count, self.count + 1)
+
+    def update(self, lr: Tensor, param: Parameter, velocity: Parameter, grad: Tensor) -> Tensor:
+        return self.kernel(param, velocity, lr, grad, self.momentum)
 
 
 class Adam(Optimizer):
@@ -63,28 +64,30 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(params, weight_decay)
         self.epsilon, self.decoupled = epsilon, decoupled
-        self.beta1, self.beta2 = betas
-        self.rest1, self.rest2 = (1 - beta for beta in betas)
+        self.beta1, self.beta2, self.zero = (Tensor(value, ms.float32) for value in (*betas, 0))
         # 1 - beta**n loses four digits in float32; -expm1(n log beta) loses none.
-        self.log_beta1, self.log_beta2 = (math.log(max(beta, 1e-30)) for beta in betas)
+        self.log_beta1, self.log_beta2 = (math.log(max(np.float32(beta), 1e-30)) for beta in betas)
         self.means = self.add_slot("mean")
         self.squares = self.add_slot("square")
+        self.kernel = ops.Adam()
 
     def construct(self, grads: Tensors, lr: Tensor) -> Tensor:
+        if not self.decoupled:
+            grads = self.with_l2(grads)
+        elif self.weight_decay:
+            store(self.params, scale(self.params, 1 - lr * self.weight_decay))
+        # The kernel would leave epsilon out of the bias correction, so both arrive corrected.
         count = self.count + 1
         root_correction = ops.sqrt(-ops.expm1(count * self.log_beta2))
         step_size = lr * root_correction / -ops.expm1(count * self.log_beta1)
-        epsilon = self.epsilon * root_correction
-        shrink = 1 - lr * self.weight_decay
-        for i, param in enumerate(self.params):
-            grad = grads[i] if self.decoupled else self.with_l2(grads[i], param)
-            mean = self.beta1 * self.means[i] + self.rest1 * grad
-            square = self.beta2 * self.squares[i] + self.rest2 * grad * grad
-            ops.assign(self.means[i], mean)
-            ops.assign(self.squares[i], square)
-            change = step_size * mean / (ops.sqrt(square) + epsilon)
-            ops.assign(param, param * shrink - change if self.decoupled else param - change)
+        update = ops.partial(self.update, step_size, self.epsilon * root_correction)
+        each(update, self.params, self.means, self.squares, grads)
         return ops.assign(self.count, count)
+
+    def update(
+        self, step_size: Tensor, epsilon: Tensor, param: Parameter, mean: Parameter, square: Parameter, grad: Tensor
+    ) -> Tensors:
+        return self.kernel(param, mean, square, self.zero, self.zero, step_size, self.beta1, self.beta2, epsilon, grad)
 
 
 class RMSprop(Optimizer):
@@ -102,14 +105,13 @@ class RMSprop(Optimizer):
         self.velocities = self.add_slot("velocity")
 
     def construct(self, grads: Tensors, lr: Tensor) -> Tensor:
-        for i, param in enumerate(self.params):
-            grad = self.with_l2(grads[i], param)
-            square = self.alpha * self.squares[i] + self.rest * grad * grad
-            velocity = self.momentum * self.velocities[i] + grad / (ops.sqrt(square) + self.epsilon)
-            ops.assign(self.squares[i], square)
-            ops.assign(self.velocities[i], velocity)
-            ops.assign(param, param - lr * velocity)
+        each(ops.partial(self.update, lr), self.params, self.squares, self.velocities, self.with_l2(grads))
         return ops.assign(self.count, self.count + 1)
+
+    def update(self, lr: Tensor, param: Parameter, square: Parameter, velocity: Parameter, grad: Tensor) -> Tensors:
+        new_square = self.alpha * square + self.rest * grad * grad
+        new_velocity = self.momentum * velocity + grad / (ops.sqrt(new_square) + self.epsilon)
+        return store((square, velocity, param), (new_square, new_velocity, param - lr * new_velocity))
 
 
 def build_optimizer(params: Iterable[Parameter], options: TrainOptions) -> Optimizer:

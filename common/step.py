@@ -4,8 +4,9 @@ import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, amp, nn, ops
 
 from .distributed.reduce import FusedSum
-from .optim import Optimizer, Tensors
+from .optim import Optimizer
 from .options import TrainOptions
+from .tensors import Tensors, add, each, global_norm, scale, store
 
 DEFAULT_LOSS_SCALE = 2.0**16
 LOSS_SCALE_WINDOW = 1000  # steps without an overflow before the scale doubles
@@ -37,6 +38,7 @@ class TrainStep(nn.Cell):
         notes = Parameter(ops.zeros(num_extras + 3, ms.float32), "notes", requires_grad=False)
         if self.accumulates:
             self.sums = ParameterTuple((*self.params, notes)).clone("sum", "zeros")
+            self.zeros_like = ops.ZerosLike()
         if self.distributed:
             self.sum_over_ranks = FusedSum([tensor.shape for tensor in (*self.params, notes)])
         if self.ema:
@@ -57,13 +59,11 @@ class TrainStep(nn.Cell):
         if not self.accumulates:
             return self.finish(tensors, lr)
 
-        totals = [tensor + self.sums[i] for i, tensor in enumerate(tensors)]
+        totals = add(tensors, self.sums)
         if last_pass:
-            for total in self.sums:
-                ops.assign(total, ops.zeros_like(total))
+            store(self.sums, each(self.zeros_like, totals))
             return self.finish(totals, lr)
-        for i, total in enumerate(totals):
-            ops.assign(self.sums[i], total)
+        store(self.sums, totals)
         return totals[-1]
 
     def scaled_loss(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,15 +71,14 @@ class TrainStep(nn.Cell):
         values = [value.astype(ms.float32) for value in (result if isinstance(result, tuple) else (result,))]
         return values[0] * self.scaler.scale_value, ops.stack([value.reshape(()) for value in values])
 
-    def finish(self, tensors: Tensors | list[Tensor], lr: Tensor) -> Tensor:
+    def finish(self, tensors: Tensors, lr: Tensor) -> Tensor:
         if self.distributed:
             tensors = self.sum_over_ranks(tensors)
         notes = tensors[-1] / self.shares
         grads = tensors[:-1]
         if self.scales or self.shares > 1:
-            unscale = 1 / (self.scaler.scale_value * self.shares)
-            grads = [grad * unscale for grad in grads]
-        norm = ops.sqrt(ops.addn([ops.square(grad).sum() for grad in grads]))
+            grads = scale(grads, 1 / (self.scaler.scale_value * self.shares))
+        norm = global_norm(grads)
         norm = ops.select(notes[-1] > 0, ops.full_like(norm, float("inf")), norm)
         finite = ops.isfinite(norm)
         if finite:
@@ -88,15 +87,13 @@ class TrainStep(nn.Cell):
             self.scaler.adjust(finite)
         return ops.cat((notes[:-1], norm.reshape(1)))
 
-    def update(self, grads: Tensors | list[Tensor], norm: Tensor, lr: Tensor) -> Tensor:
+    def update(self, grads: Tensors, norm: Tensor, lr: Tensor) -> Tensor:
         if self.clip:
-            shrink = ops.minimum(self.clip / (norm + 1e-6), 1.0)
-            grads = [grad * shrink for grad in grads]
+            grads = scale(grads, ops.minimum(self.clip / (norm + 1e-6), 1.0))
         self.optimizer(grads, lr)
         if self.ema:
             # A short memory at first, or the random start would linger in the average.
             count = self.optimizer.count
             decay = ops.minimum((1 + count) / (10 + count), self.ema)
-            for i, average in enumerate(self.averages):
-                ops.assign(average, average + (1 - decay) * (self.params[i] - average))
+            store(self.averages, add(scale(self.averages, decay), scale(self.params, 1 - decay)))
         return norm

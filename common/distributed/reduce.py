@@ -1,9 +1,12 @@
 """Summing gradients over ranks, inside the compiled step."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
-from mindspore import Tensor, nn, ops
+from mindspore import nn, ops
+
+from ..tensors import Tensors, each
 
 BUFFER_VALUES = 8 * 2**20  # 32 MB: a few buffers for a ResNet-50, one for a small network
 
@@ -13,24 +16,23 @@ class FusedSum(nn.Cell):
 
     def __init__(self, shapes: Sequence[tuple[int, ...]], buffer_values: int = BUFFER_VALUES) -> None:
         super().__init__(auto_prefix=False)
-        self.all_reduce = ops.AllReduce()
-        buffers: list[list[tuple[int, int, int, tuple[int, ...]]]] = [[]]
-        used = 0
-        for index, shape in enumerate(shapes):
-            size = math.prod(shape)
+        self.all_reduce, self.reshape, self.slice = ops.AllReduce(), ops.Reshape(), ops.Slice()
+        self.shapes, self.flat_shapes = tuple(shapes), tuple((math.prod(shape),) for shape in shapes)
+        firsts, offsets, used = [0], [], 0
+        for index, (size,) in enumerate(self.flat_shapes):
             if used and used + size > buffer_values:
-                buffers.append([])
+                firsts.append(index)
                 used = 0
-            buffers[-1].append((index, used, size, shape))
+            offsets.append((used,))
             used += size
-        self.layout = tuple(map(tuple, buffers))
+        self.offsets = tuple(offsets)
+        self.buffers = tuple(itertools.pairwise([*firsts, len(shapes)]))  # as ranges of tensors
 
-    def construct(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        sums = []
-        total = tensors[0]
-        for members in self.layout:
-            packed = ops.cat([tensors[member[0]].reshape(-1) for member in members])
-            total = self.all_reduce(ops.depend(packed, total))  # in the same order on every rank
-            for _, start, size, shape in members:
-                sums.append(ops.slice(total, (start,), (size,)).reshape(shape))
-        return sums
+    def construct(self, tensors: Tensors) -> Tensors:
+        flat = each(self.reshape, tensors, self.flat_shapes)
+        sums = flat[:0]
+        total = flat[0]
+        for first, end in self.buffers:
+            total = self.all_reduce(ops.depend(ops.cat(flat[first:end]), total))  # in the same order on every rank
+            sums += each(ops.partial(self.slice, total), self.offsets[first:end], self.flat_shapes[first:end])
+        return each(self.reshape, sums, self.shapes)

@@ -165,9 +165,9 @@ def test_fused_buffers_return_each_tensor_in_its_shape():
     fused = FusedSum(shapes, buffer_values=8)
     fused.all_reduce = ms.ops.Neg()
     arrays = [np.random.default_rng(0).random(shape).astype(np.float32) for shape in shapes]
-    for array, total in zip(arrays, fused([ms.Tensor(array) for array in arrays]), strict=True):
+    for array, total in zip(arrays, fused(tuple(map(ms.Tensor, arrays))), strict=True):
         np.testing.assert_array_equal(total.asnumpy(), -array, strict=True)
-    assert [len(members) for members in fused.layout] == [2, 1, 2]
+    assert fused.buffers == ((0, 2), (2, 3), (3, 5))
 
 
 @pytest.fixture
