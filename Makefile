@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python wdsr/train.py --output runs/demo --resume
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # mypy needs the tree under the name that it is imported by.
 lint: install

@@ -31,7 +31,7 @@ class Stopped(ZooError):
 
 def first_line(error: BaseException) -> str:
     """A library's complaint, cut down to fit inside one of our messages."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:400]
 
 
 def listing(names: list[str], most: int = 5) -> str:

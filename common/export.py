@@ -16,7 +16,7 @@ TOLERANCE = 1e-4  # of the output's largest value
 
 
 def export_network(network: nn.Cell, example: Mapping[str, np.ndarray], options: ExportOptions) -> Path:
-    """Write `network` for inputs of the names and shapes in `example`."""
+    """Write `network` for inputs shaped as `example`, whose keys are the arguments of its `construct`."""
     if not options.file_name.name:
         raise UserError(f"--file_name {options.file_name} is a folder; give the file's name")
     suffix = "." + options.file_format.lower()
@@ -49,9 +49,20 @@ def _mindir(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> 
 
 
 def _onnx(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
+    import onnx
     import onnxruntime
 
     inputs = [Tensor(array) for array in example.values()]
-    ms.onnx.export(network, *inputs, file_name=str(path), input_names=list(example), output_names=["output"])
+    ms.onnx.export(network, *inputs, file_name=str(path))
+    model = onnx.load(path)
+    for node in model.graph.node:
+        for pads in [field.ints for field in node.attribute if node.op_type == "Conv" and field.name == "pads"]:
+            if pads[0] == pads[1] and pads[2] == pads[3]:  # MindSpore's order; ONNX has top, left, bottom, right
+                pads[1], pads[2] = pads[2], pads[1]
+    (output,) = model.graph.output  # named here: MindSpore's output_names breaks some graphs
+    model.graph.node.append(onnx.helper.make_node("Identity", [output.name], ["output"]))
+    output.name = "output"
+    path.unlink()  # it is read-only
+    onnx.save(model, path)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return session.run(None, dict(example))[0]

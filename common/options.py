@@ -168,6 +168,10 @@ class TrainOptions(DeviceOptions):
             raise UserError(f"--profile is {self.profile!r}; give START:STOP in steps, such as 10:15")
         return range(int(start) + 1, int(stop) + 1)
 
+    def replayable(self) -> dict[str, Any]:
+        """Without the options that name this run's folder, so that they can start another."""
+        return {name: value for name, value in self.as_dict().items() if name not in ("output", "resume", "config")}
+
     def as_dict(self) -> dict[str, Any]:
         """Plain values for YAML and JSON, with paths that hold from any working directory."""
         values = dataclasses.asdict(self)

@@ -23,7 +23,7 @@ _JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps
 def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a checkpoint's header that stays the same from step to step."""
     return {
-        "options": run.options.as_dict(),
+        "options": run.options.replayable(),
         "network": dict(network_settings),
         "global_batch_size": run.global_batch_size,
         "data": {"samples": len(batches.dataset), "fingerprint": batches.fingerprint()},

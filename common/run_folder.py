@@ -92,10 +92,10 @@ class RunFolder:
         return self._read_config() if or_config and self.config.exists() else {}
 
     def write_config(self, options: TrainOptions) -> None:
-        """Without the options that name this folder, so that --config replays the run into a new one."""
-        values = {k: v for k, v in options.as_dict().items() if k not in ("output", "resume", "config")}
         with atomic(self.config) as draft:
-            draft.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), encoding="utf-8")
+            draft.write_text(
+                yaml.safe_dump(options.replayable(), sort_keys=False, allow_unicode=True), encoding="utf-8"
+            )
 
     def _read_config(self) -> dict[str, Any]:
         try:

@@ -93,8 +93,6 @@ def train(config):
             time.sleep(fault("SLOW"))
             if event.progress.step == fault("CRASH") > 0 and run.ranks.rank == 1:
                 raise RuntimeError("the card caught fire")
-            if event.progress.step == 5 and run.ranks.rank == 0:
-                time.sleep(fault("LAG"))
 
         validation = Validation(score, "mse", False, lambda: {"line": np.zeros((8, 8, 3), np.uint8)})
         optimizer = build_optimizer(network.trainable_params(), config)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import regression
-from helpers import REGRESSION, Background, alive, assert_same_run, read_metrics, saved_step, wait_until, words
+from helpers import REGRESSION, ROOT, Background, alive, assert_same_run, read_metrics, saved_step, wait_until, words
 from mszoo.common.checkpoint import DamagedFile, load_checkpoint, save_checkpoint
 from mszoo.common.errors import UserError, ZooError
 
@@ -99,6 +99,18 @@ def test_a_checkpoint_alone_is_enough_to_resume(unbroken, tmp_path):
     regression.main(words("--resume", "--output", tmp_path))
     ours, theirs = (load_checkpoint(folder / "last.ckpt").arrays for folder in (tmp_path, unbroken))
     assert all(np.array_equal(ours[name], theirs[name]) for name in theirs)
+
+
+def test_a_run_stored_in_format_1_still_resumes_and_replays(unbroken, tmp_path):
+    """These files stand for what users have stored. Never write them anew."""
+    stored = shutil.copytree(ROOT / "tests/common/format_1", tmp_path / "stored")
+    regression.main(words("--config", stored / "config.yaml", "--output", tmp_path / "replay"))
+    assert_same_run(tmp_path / "replay", unbroken)
+    regression.main(words("--resume", "--output", stored))
+    assert read_metrics(stored)[0]["step"] == 84
+    ours, theirs = (load_checkpoint(folder / "last.ckpt").arrays for folder in (stored, unbroken))
+    for name in ("0.weight", "1.gamma", "ema/1.beta", "optimizer/count", "loss_scale/good_steps"):
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)
 
 
 def test_it_does_not_start_afresh_over_damaged_checkpoints(copy, capsys):

@@ -159,7 +159,7 @@ def test_convolutions_never_run_on_the_reference_kernel():
 
 @pytest.mark.parametrize("ranks", [2, 8])
 def test_the_two_lines_train_the_demo(tmp_path, ranks):
-    """As the README writes them. They are stopped at the first line of progress, to keep the suite short."""
+    """As the README writes them. They are stopped after their first step, to keep the suite short."""
     (tmp_path / "rank_table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
     lines = {
         2: [sys.executable, ROOT / "wdsr/train.py", "--run_distribute"],

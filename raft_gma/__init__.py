@@ -1,0 +1,1 @@
+"""Optical flow: RAFT, and RAFT with global motion aggregation (GMA)."""

@@ -1,0 +1,37 @@
+"""Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+from mszoo.common.demo import demo_folder
+from mszoo.common.device import use_device
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, print_scores, program
+
+from .src.config import EvalConfig
+from .src.demo import write_demo_data
+from .src.estimate import Estimator
+from .src.evaluate import evaluate, validation_sets, write_submission
+from .src.legacy import translate_eval_flags
+from .src.weights import load_network
+
+
+def score(config: EvalConfig) -> dict[str, object]:
+    use_device(config)
+    estimator = Estimator(load_network(config.ckpt_path, config), config.iters, config.max_memory)
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    if config.submission:
+        return write_submission(estimator, data_dir, config.validation, config.submission, config.warm_start)
+    return evaluate(estimator, validation_sets(data_dir, config.validation), warm_start=config.warm_start)
+
+
+@program
+def main(argv: Argv) -> None:
+    config = parse(EvalConfig, argv, translate_eval_flags)
+    print_scores(score(config), config.json)
+
+
+if __name__ == "__main__":
+    main()

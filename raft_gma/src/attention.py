@@ -1,0 +1,70 @@
+"""Global motion aggregation (Jiang et al., "Learning to Estimate Hidden Motions", 2021)."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+from mindspore.common.initializer import Normal, initializer
+
+from mszoo.common.layers import Conv2d
+
+CHANNELS = 128  # of the context, of the motion features and of each head
+MAX_POSITIONS = 160  # cells on a side that the position tables cover
+
+
+class Attention(nn.Cell):
+    """Which cells of frame 1 belong together. `kind` is content, position or both."""
+
+    def __init__(self, kind: str, heads: int) -> None:
+        super().__init__()
+        self.heads, self.by_content, self.by_position = heads, kind != "position", kind != "content"
+        self.to_qk = Conv2d(CHANNELS, 2 * heads * CHANNELS, 1, bias=False)
+        self.product = ops.BatchMatMul(transpose_a=True)
+        if self.by_position:
+            shape = (2 * MAX_POSITIONS - 1, CHANNELS)
+            self.rel_height = Parameter(initializer(Normal(1.0), shape).init_data())
+            self.rel_width = Parameter(initializer(Normal(1.0), shape).init_data())
+
+    def construct(self, context: Tensor) -> Tensor:
+        """(batch * heads, cells, cells), with rows that sum to 1."""
+        batch, _, height, width = context.shape
+        queries, keys = ops.split(self.to_qk(context), self.heads * CHANNELS, axis=1)
+        queries = queries.reshape(batch * self.heads, CHANNELS, -1) * CHANNELS**-0.5
+        if not self.by_content:
+            return ops.softmax(self.position_logits(queries, height, width), axis=-1)
+        logits = self.product(queries, keys.reshape(queries.shape))
+        if self.by_position:
+            logits = logits + self.position_logits(queries, height, width)
+        return ops.softmax(logits, axis=-1)
+
+    def position_logits(self, queries: Tensor, height: int, width: int) -> Tensor:
+        """The key's row and its column each add a term, so two small products make the whole matrix."""
+        queries = queries.reshape(-1, CHANNELS, height, width)
+        by_row = self.axis_logits(queries.transpose(2, 1, 0, 3), self.rel_height).transpose(1, 0, 2, 3)
+        by_column = self.axis_logits(queries.transpose(3, 1, 0, 2), self.rel_width).transpose(1, 2, 0, 3)
+        return (by_row.expand_dims(4) + by_column.expand_dims(3)).reshape(-1, height * width, height * width)
+
+    def axis_logits(self, queries: Tensor, table: Tensor) -> Tensor:
+        """From (place, channel, n, across) to (place, n, across, the key's place)."""
+        size, _, count, across = queries.shape
+        places = Tensor(list(range(size)), ms.int32)
+        embeddings = ops.gather(table, places - places.reshape(-1, 1) + (MAX_POSITIONS - 1), 0)
+        logits = self.product(queries.reshape(size, CHANNELS, -1), embeddings.transpose(0, 2, 1))
+        return logits.reshape(size, count, across, size)
+
+
+class Aggregator(nn.Cell):
+    """Lends each cell the motion of the cells that it attends to."""
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.gamma = Parameter(np.zeros(1, np.float32))
+        self.to_v = Conv2d(CHANNELS, heads * CHANNELS, 1, bias=False)
+        self.project = Conv2d(heads * CHANNELS, CHANNELS, 1, bias=False) if heads > 1 else nn.Identity()
+        self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
+
+    def construct(self, attention: Tensor, motion: Tensor) -> Tensor:
+        batch, _, height, width = motion.shape
+        values = self.to_v(motion).reshape(batch * self.heads, CHANNELS, -1)
+        gathered = self.product_with_transposed(values, attention).reshape(batch, -1, height, width)
+        return motion + self.gamma * self.project(gathered)

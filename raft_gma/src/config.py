@@ -1,0 +1,196 @@
+"""Every option of the four scripts, and the presets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from mszoo.common.errors import UserError
+from mszoo.common.options import DeviceOptions, ExportOptions, TrainOptions
+
+from .attention import MAX_POSITIONS
+from .network import MIN_SIDE, STRIDE, Architecture
+
+SetName = Literal["chairs", "things", "sintel", "kitti", "kitti2012", "hd1k", "middlebury"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionOptions:
+    position_only: bool = False
+    """GMA attends by relative position instead of content. The authors' files do not say which was trained."""
+    position_and_content: bool = False
+    """GMA attends by both."""
+
+    def attention(self) -> str:
+        if self.position_only and self.position_and_content:
+            raise UserError("give --position_only or --position_and_content, not both")
+        return "position" if self.position_only else "both" if self.position_and_content else "content"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(AttentionOptions, TrainOptions):
+    """Train GMA or RAFT for optical flow."""
+
+    num_steps: int | None = 100_000
+    """The length of the run in optimizer steps. 0 only validates."""
+    batch_size: int | None = 6
+    """Pairs per device in one forward pass."""
+    lr: float = 1.25e-4
+    """The peak of the one-cycle schedule. It is never scaled by the number of ranks."""
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "adamw"
+    """Each computes what its namesake in torch.optim does."""
+    weight_decay: float = 5e-5
+    """On every parameter: decoupled in adamw, an L2 term in the others."""
+    clip: float = 1.0
+    """The largest global norm of the gradients. 0 does not clip."""
+    seed: int = 1234
+    """Decides the first weights, the order of the data and its augmentation."""
+    val_freq: int = 10_000
+    """Steps between validations."""
+
+    model_name: Literal["gma", "raft", "raft_small"] = "gma"
+    """The network."""
+    num_heads: int = 1
+    """GMA's attention heads."""
+    upsample: Literal["convex", "bilinear"] | None = None
+    """How flow is brought to full size. Default: bilinear for raft_small, else convex."""
+    iters: int = 12
+    """Refinements of the flow in training."""
+    dropout: float = 0.0
+    """The share of the encoders' output channels that is dropped."""
+    freeze_bn: bool = False
+    """Keep the batch statistics that the network starts with, as RAFT does after the chairs stage."""
+    gamma: float = 0.8
+    """Each iteration's loss counts this much of the next one's."""
+
+    stage: Literal["chairs", "things", "sintel", "kitti"] | None = None
+    """Which data sets below --data_dir to mix, and the preset of that name. Default: the one set there."""
+    train_ds: Literal["C+T+K+S+H", "C+T+K/S"] = "C+T+K+S+H"
+    """The sintel stage's mixture: Sintel and Things, with KITTI and HD1K or without them."""
+    image_size: tuple[int, int] = (384, 512)
+    """The height and width of a training crop."""
+    augment: Literal["full", "flip", "crop"] = "full"
+    """full is the authors' colour, eraser, scale and flips; flip only flips and crops; crop only crops."""
+    add_noise: bool = False
+    """Add Gaussian noise with a deviation of up to 5 grey levels."""
+    validation: tuple[SetName, ...] = ()
+    """The sets to validate on. Default: the stage's usual one if it is there, else those in --eval_data_dir."""
+    val_iters: int | None = None
+    """Refinements in validation. Default: as in eval.py."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_at_least(1, "num_heads", "iters", "val_iters")
+        self.require_at_least(0, "gamma")
+        if not 0 <= self.dropout < 1:
+            raise UserError(f"--dropout is {self.dropout}; it must be at least 0 and under 1")
+        _check_image_size(self.image_size)
+        if self.attention() != "content" and max(self.image_size) > STRIDE * MAX_POSITIONS:
+            raise UserError(f"attention by position stops at {STRIDE * MAX_POSITIONS} pixels; lower --image_size")
+        if self.model_name != "gma" and (self.attention() != "content" or self.num_heads != 1):
+            raise UserError("--num_heads and the --position options need --model_name gma")
+        if self.model_name == "raft_small" and self.freeze_bn:
+            raise UserError("--freeze_bn: raft_small has no batch norm")
+        if self.train_ds != Config.train_ds and self.stage != "sintel":
+            raise UserError("--train_ds needs --stage sintel")
+
+    def architecture(self) -> Architecture:
+        upsample = self.upsample or ("bilinear" if self.model_name == "raft_small" else "convex")
+        return Architecture(self.model_name, upsample, self.attention(), self.num_heads, self.iters)
+
+
+def _check_image_size(size: tuple[int, int]) -> None:
+    if any(side < MIN_SIDE or side % STRIDE for side in size):
+        raise UserError(f"--image_size is {size}; both must be multiples of {STRIDE}, and {MIN_SIDE} or more")
+
+
+def _stage(stage: str, crop: tuple[int, int], steps: int, batch: int, lr: float, **more: object) -> dict[str, object]:
+    decay, gamma = (1e-4, 0.8) if stage in ("chairs", "things") else (1e-5, 0.85)
+    recipe = {"image_size": crop, "num_steps": steps, "global_batch_size": batch, "lr": lr}
+    return {"stage": stage, "weight_decay": decay, "gamma": gamma, **recipe, **more}
+
+
+_SHORT = {"global_batch_size": 4, "weight_decay": 1e-4, "print_freq": 50}
+_DEMO = {**_SHORT, "image_size": (64, 64), "augment": "flip", "iters": 3}
+PRESETS: dict[str, dict[str, object]] = {
+    "demo": {**_DEMO, "model_name": "raft_small", "global_batch_size": 8, "lr": 1e-3, "num_steps": 300}
+    | {"val_freq": 150, "save_freq": 50},
+    "demo_gma": {**_DEMO, "lr": 4e-4, "num_steps": 600, "val_freq": 300, "save_freq": 100},
+    "cpu": {**_SHORT, "model_name": "raft_small", "image_size": (128, 160), "augment": "crop", "iters": 4}
+    | {"lr": 8e-4, "num_steps": 1000, "val_freq": 500, "save_freq": 250},
+    # GMA's recipe, which its authors ran with --mixed_precision. Each stage takes the last as --pre_trained.
+    "chairs": _stage("chairs", (368, 496), 120_000, 8, 2.5e-4),
+    "things": _stage("things", (400, 720), 120_000, 6, 1.25e-4),
+    "sintel": _stage("sintel", (368, 768), 120_000, 6, 1.25e-4),
+    "kitti": _stage("kitti", (288, 960), 50_000, 6, 1.25e-4),
+    # RAFT's.
+    "raft_chairs": _stage("chairs", (368, 496), 100_000, 10, 4e-4, model_name="raft"),
+    "raft_things": _stage("things", (400, 720), 100_000, 6, 1.25e-4, model_name="raft", freeze_bn=True),
+    "raft_sintel": _stage("sintel", (368, 768), 100_000, 6, 1.25e-4, model_name="raft", freeze_bn=True),
+    "raft_kitti": _stage("kitti", (288, 960), 50_000, 6, 1e-4, model_name="raft", freeze_bn=True),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(AttentionOptions, DeviceOptions):
+    ckpt_path: Path
+    """The weights to use."""
+    warm_start: bool = False
+    """Start each pair of a sequence from the flow of the pair before."""
+    max_memory: float | None = None
+    """Refuse frames that would need more than this many GB. Default: what is free on this host. Set it for a card."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig(InferenceOptions):
+    """Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
+
+    data_dir: Path | None = None
+    """A data set, or a folder of them. Default: the demo data."""
+    validation: tuple[SetName, ...] = ()
+    """Which of the sets there to use. Default: all."""
+    iters: int | None = None
+    """Refinements. Default: the authors' number for the network and set; fewer if it was trained with under 12."""
+    submission: Path | None = None
+    """Instead of scoring, write the flow of the test split into this folder, as the benchmark wants it."""
+    json: bool = False
+    """Print the scores as one JSON object."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "iters")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(InferenceOptions):
+    """Estimate the flow between two frames, or through a folder of frames or a video."""
+
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    """Frames in their order, folders of frames, and videos."""
+    output: Path = Path("predictions")
+    """The folder for the results. Each takes the name of its first frame."""
+    iters: int | None = None
+    """Refinements. Default: as many as in training."""
+    max_side: int | None = None
+    """Scale larger frames down to this many pixels on their longer side. The flow is scaled back up."""
+    max_flow: float | None = None
+    """The motion, in pixels, that gets full colour. Default: each picture's largest, and at least 1."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "iters")
+        self.require_at_least(MIN_SIDE, "max_side")
+        self.require_at_least(1e-3, "max_flow")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(AttentionOptions, ExportOptions):
+    """Export the network: two float32 RGB frames in 0..255, (1, 3, height, width), to their flow."""
+
+    image_size: tuple[int, int] = (128, 160)
+    """The frames' height and width."""
+    iters: int | None = None
+    """Refinements. Default: as many as in training."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "iters")
+        _check_image_size(self.image_size)

@@ -1,0 +1,155 @@
+"""Scoring validation sets, for eval.py and for the training loop alike, and writing submissions."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.errors import UserError
+from mszoo.common.images import read_rgb, side_by_side
+from mszoo.common.log import log
+
+from .colours import flow_picture, largest_motion
+from .config import Config
+from .estimate import Estimator
+from .flow_files import write_flow
+from .layouts import Split, chairs_split_file, find_sets, list_pairs
+from .metrics import Tally, summarise, tally
+from .pairs import Pair
+
+SAMPLES = 2
+_USUAL_VALIDATION = {"things": "sintel", "sintel": "sintel", "kitti": "kitti"}  # by stage; else chairs
+_HAVE_SUBMISSIONS = ("sintel", "kitti", "kitti2012")
+
+
+@dataclasses.dataclass(frozen=True)
+class ValidationSet:
+    name: str
+    pairs: list[Pair]
+
+
+def validation_sets(folder: Path, names: Sequence[str], split: Split = "validation") -> list[ValidationSet]:
+    """The sets called `names`, or all that `folder` holds."""
+    found, sets = find_sets(folder, split), []
+    for name in names or [name for name in found if split != "test" or name in _HAVE_SUBMISSIONS]:
+        if name not in found:
+            raise UserError(f"--validation names {name}, but {folder} holds {', '.join(found)}")
+        if not (pairs := list_pairs(name, found[name], split)):
+            raise UserError(f"{found[name]} holds no {split} pairs")
+        if name == "chairs" and chairs_split_file(found[name]) is None:
+            log.warning("%s has no split file, so all its pairs are scored, trained on or not", found[name])
+        sets.append(ValidationSet(name, pairs))
+    return sets
+
+
+def sets_for_training(data_dir: Path, config: Config) -> list[ValidationSet]:
+    folder = config.eval_data_dir or data_dir
+    found, name = find_sets(folder), _USUAL_VALIDATION.get(config.stage or "", "chairs")
+    if config.eval_data_dir or config.validation:
+        return validation_sets(folder, config.validation or ([name] if config.stage and name in found else []))
+    if name not in found or (name == "chairs" and chairs_split_file(found[name]) is None):
+        return []
+    pairs = list_pairs(name, found[name], "validation")
+    return [ValidationSet(name, pairs)] if pairs else []
+
+
+def check_sizes(estimator: Estimator, sets: list[ValidationSet]) -> None:
+    """Before hours go into the sets that come first."""
+    for data in sets:
+        estimator.check_size(data.pairs[0].size(), data.pairs[0].first, advice="leave it out of --validation")
+
+
+def evaluate(
+    estimator: Estimator, sets: list[ValidationSet], ranks: Ranks | None = None, warm_start: bool = False
+) -> dict[str, object]:
+    """The plain keys are the first set's; the others' end in the set's name."""
+    check_sizes(estimator, sets)
+    ranks = ranks or Ranks()
+    scores: dict[str, object] = {}
+    for data in sets:
+        runs = _split_into_runs(data.pairs, warm_start)
+        with _progress_bar(data, ranks.size) as bar:
+            shares = ranks.map(functools.partial(_tally_run, estimator, data.name, bar), runs)
+        tallies = [sums for share in shares for sums in share]
+        if not any(sums["pixels"] for sums in tallies):
+            raise UserError(f"{data.pairs[0].flow} and the rest of {data.name} have no pixel of known flow")
+        sparse = data.name in ("kitti", "kitti2012", "hd1k")
+        figures: dict[str, object] = {**summarise(tallies, sparse)}
+        for part in sorted({pair.part for pair in data.pairs} - {""}):
+            of_part = [sums for pair, sums in zip(data.pairs, tallies, strict=True) if pair.part == part]
+            figures[f"epe_{part}"] = summarise(of_part, sparse)["epe"]
+        figures["protocol"] = _protocol(estimator, data, runs)
+        figures["pairs"] = len(data.pairs)
+        suffix = f"_{data.name}" if scores else ""
+        scores |= {key + suffix: value for key, value in figures.items()}
+    return scores
+
+
+def write_submission(
+    estimator: Estimator, data_dir: Path, names: Sequence[str], folder: Path, warm_start: bool
+) -> dict[str, object]:
+    sets = validation_sets(data_dir, names, "test") if set(names) <= set(_HAVE_SUBMISSIONS) else []
+    if len(sets) != 1:
+        raise UserError(f"a submission is for one of {', '.join(_HAVE_SUBMISSIONS)}; see --data_dir and --validation")
+    check_sizes(estimator, sets)
+    (data,) = sets
+    estimator = dataclasses.replace(estimator, iters=estimator.iterations(data.name, submission=True))
+    runs = _split_into_runs(data.pairs, warm_start)
+    with _progress_bar(data) as bar:
+        for pair, flow in (result for run in runs for result in _flows(estimator, data.name, bar, run)):
+            stem = pair.first.stem.lower()
+            in_scene = Path(pair.part, pair.first.parent.name, stem.replace("_", "") + ".flo")
+            write_flow(folder / (in_scene if data.name == "sintel" else f"{stem}.png"), flow)
+    return {"submission": str(folder), "protocol": _protocol(estimator, data, runs), "pairs": len(data.pairs)}
+
+
+def sample_pictures(estimator: Estimator, data: ValidationSet) -> dict[str, np.ndarray]:
+    """Frame 1, the estimate and the truth, in the same colours."""
+    pictures = {}
+    for number, pair in enumerate(data.pairs[:SAMPLES]):
+        first, second, truth = pair.read()
+        flows = estimator(first, second, data.name)[0], truth
+        pictures[f"{data.name}_{number}"] = side_by_side(
+            [first, *(flow_picture(f, 1.2 * largest_motion(truth)) for f in flows)]
+        )
+    return pictures
+
+
+def _split_into_runs(pairs: list[Pair], warm_start: bool) -> list[list[Pair]]:
+    """Within a run, each pair starts from the one before. A new scene starts cold."""
+    runs: list[list[Pair]] = []
+    for pair in pairs:
+        if not (warm_start and runs and runs[-1][-1].second == pair.first):
+            runs.append([])
+        runs[-1].append(pair)
+    if warm_start and len(runs) == len(pairs):
+        log.warning("--warm_start changes nothing in %s: no pair there follows another", pairs[0].first.parent)
+    return runs
+
+
+def _protocol(estimator: Estimator, data: ValidationSet, runs: list[list[Pair]]) -> str:
+    warm_start = ", warm start" if len(runs) < len(data.pairs) else ""
+    return f"{data.name} ({estimator.iterations(data.name)} iterations{warm_start})"
+
+
+def _progress_bar(data: ValidationSet, num_ranks: int = 1) -> tqdm:
+    return tqdm(desc=data.name, total=len(data.pairs) // num_ranks, unit="pair", disable=None, leave=False)
+
+
+def _flows(estimator: Estimator, name: str, bar: tqdm, run: list[Pair]) -> Iterator[tuple[Pair, np.ndarray]]:
+    next_start = None
+    for pair in run:
+        flow, next_start = estimator(*pair.read_frames(), name, next_start() if next_start else None)
+        yield pair, flow
+        bar.update()
+
+
+def _tally_run(estimator: Estimator, name: str, bar: tqdm, run: list[Pair]) -> list[Tally]:
+    return [
+        tally(flow, pair.read_truth(flow), read_rgb(pair.occlusions)[..., 0] > 127 if pair.occlusions else None)
+        for pair, flow in _flows(estimator, name, bar, run)
+    ]

@@ -1,0 +1,91 @@
+"""Reading and writing .flo, .pfm and KITTI's 16-bit .png.
+
+Flow is float32 (height, width, 2): pixels to the right, then down. Where it is not known, both are NaN.
+"""
+
+import re
+import struct
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mszoo.common.errors import UserError
+from mszoo.common.files import atomic
+from mszoo.common.images import MAX_PIXELS, image_size
+
+_FLO_HEADER, _FLO_MAGIC = struct.Struct("<4sii"), b"PIEH"
+_FLO_UNKNOWN = 1e9  # values beyond it stand for unknown flow
+_PFM_HEADER = re.compile(rb"PF\s+(\d+)\s+(\d+)\s+(-?)[\d.]+(?:[eE][-+]?\d+)?[ \r]*\n")
+_PNG_ZERO, _PNG_STEPS = 2**15, 64
+
+
+def read_flow(path: Path) -> np.ndarray:
+    reader = {".flo": _read_flo, ".pfm": _read_pfm, ".png": _read_png}.get(path.suffix.lower())
+    if reader is None:
+        raise UserError(f"{path}: flow must be in a file that ends in .flo, .pfm or .png")
+    try:
+        flow = reader(path)
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}") from None
+    known = np.abs(flow) <= _FLO_UNKNOWN
+    if not known.all():
+        flow[~known.all(axis=2)] = np.nan
+    return flow
+
+
+def write_flow(path: Path, flow: np.ndarray) -> None:
+    """In the format of the path's suffix. A PNG holds steps of 1/64 pixel, and clamps at 512."""
+    height, width = flow.shape[:2]
+    known = np.isfinite(flow).all(axis=2, keepdims=True)
+    if path.suffix == ".flo":
+        pixels = np.where(known, flow, 10 * _FLO_UNKNOWN)
+        content = _FLO_HEADER.pack(_FLO_MAGIC, width, height) + pixels.astype("<f4").tobytes()
+    elif path.suffix == ".pfm":
+        pixels = np.dstack([flow, np.zeros((height, width))])[::-1]
+        content = f"PF\n{width} {height}\n-1.0\n".encode() + pixels.astype("<f4").tobytes()
+    else:
+        steps = np.clip(np.rint(np.where(known, flow * _PNG_STEPS + _PNG_ZERO, 0)), 0, 2**16 - 1)
+        content = cv2.imencode(".png", np.dstack([known, steps[..., ::-1]]).astype(np.uint16))[1].tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        draft.write_bytes(content)
+
+
+def _read_flo(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        magic, width, height = _FLO_HEADER.unpack(file.read(_FLO_HEADER.size).ljust(_FLO_HEADER.size, b"\0"))
+    if magic != _FLO_MAGIC:
+        raise UserError(f"{path} is not a .flo file; replace it")
+    return _read_floats(path, _FLO_HEADER.size, (height, width, 2), "<f4")
+
+
+def _read_pfm(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        header = _PFM_HEADER.match(file.read(256))
+    if header is None:
+        raise UserError(f"{path} is not a three-channel .pfm file; replace it")
+    shape, byte_order = (int(header[2]), int(header[1]), 3), "<" if header[3] else ">"
+    return _read_floats(path, header.end(), shape, byte_order + "f4")[::-1, :, :2].copy()  # bottom row first
+
+
+def _read_floats(path: Path, offset: int, shape: tuple[int, int, int], dtype: str) -> np.ndarray:
+    height, width, channels = shape
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise UserError(f"{path} claims {width}x{height} pixels; the limit is {MAX_PIXELS // 10**6} megapixels")
+    expected, size = offset + 4 * height * width * channels, path.stat().st_size
+    if size != expected:
+        raise UserError(f"{path} has {size} bytes, but {width}x{height} pixels need {expected}; replace it")
+    return np.fromfile(path, dtype, offset=offset).reshape(shape).astype(np.float32, copy=False)
+
+
+def _read_png(path: Path) -> np.ndarray:
+    image_size(path)  # refuses what is no picture, or too large a one
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)  # Pillow would drop 8 of the bits
+    if pixels is None:
+        raise UserError(f"{path} is cut short or damaged; replace it")
+    if pixels.dtype != np.uint16 or pixels.shape[2:] != (3,):
+        raise UserError(f"{path} is not flow: that has three channels of 16 bits")
+    flow = (pixels[..., :0:-1].astype(np.float32) - _PNG_ZERO) / _PNG_STEPS  # OpenCV gives known, v, u
+    flow[pixels[..., 0] == 0] = np.nan
+    return flow

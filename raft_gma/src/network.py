@@ -1,0 +1,105 @@
+"""RAFT (Teed and Deng, "Recurrent All-Pairs Field Transforms for Optical Flow", 2020), with or without GMA."""
+
+from dataclasses import dataclass
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+from mszoo.common.layers import Conv2d
+
+from .attention import Attention
+from .encoder import Encoder
+from .sampling import LEVELS, BilinearUpsampling, ConvexUpsampling, Correlation, LookUp
+from .update import UpdateBlock
+
+STRIDE = 8
+MIN_SIDE = STRIDE * 2 ** (LEVELS - 1)  # leaves one cell on the smallest level
+MAX_CHANNELS = 256  # of an encoder's output
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build the network again. config.py explains the fields."""
+
+    model_name: str = "gma"
+    upsample: str = "convex"
+    attention: str = "content"  # or position, or both
+    num_heads: int = 1
+    iters: int = 12
+
+
+class RAFT(nn.Cell):
+    """Frames are RGB in 0..255, (batch, 3, height, width), with sides that are multiples of STRIDE.
+
+    Flow is (batch, 2, height, width): pixels to the right, then down, from frame 1 to frame 2.
+    """
+
+    def __init__(self, architecture: Architecture, freeze_bn: bool = False) -> None:
+        super().__init__()
+        self.architecture, self.iters = architecture, architecture.iters
+        small = architecture.model_name == "raft_small"
+        heads = architecture.num_heads if architecture.model_name == "gma" else 0
+        features, self.hidden, context, radius = (128, 96, 64, 3) if small else (256, 128, 128, 4)
+
+        self.fnet = Encoder(features, "instance", small)
+        self.cnet = Encoder(self.hidden + context, "none" if small else "frozen" if freeze_bn else "batch", small)
+        self.att = Attention(architecture.attention, heads) if heads else None
+        self.correlate, self.look_up = Correlation().to_float(ms.float32), LookUp(radius).to_float(ms.float32)
+        self.update_block = UpdateBlock(self.hidden, context, radius, small, heads)
+        self.convex = architecture.upsample == "convex"
+        self.enlarge = (ConvexUpsampling if self.convex else BilinearUpsampling)(STRIDE).to_float(ms.float32)
+        if self.convex:
+            self.mask = nn.SequentialCell(Conv2d(self.hidden, 256, 3), nn.ReLU(), Conv2d(256, 9 * STRIDE**2, 1))
+
+    def construct(self, image1: Tensor, image2: Tensor, keep: Tensor | None = None) -> list[Tensor]:
+        """The full-size flow after each iteration, for training."""
+        return [self.upsample(flow, state) for flow, state in self.refine(image1, image2, self.iters, None, keep)]
+
+    def estimate(
+        self, image1: Tensor, image2: Tensor, iters: int, start: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The last flow, at full size and at an eighth of it."""
+        flow, state = self.refine(image1, image2, iters, start, None)[-1]
+        return self.upsample(flow, state), flow
+
+    def refine(
+        self, image1: Tensor, image2: Tensor, iters: int, start: Tensor | None, keep: Tensor | None
+    ) -> list[tuple[Tensor, Tensor]]:
+        """The small flow and the hidden state after each iteration.
+
+        `keep` is (batch, 3, MAX_CHANNELS): dropout's factors for both frames' features and for the context.
+        """
+        batch, _, height, width = image1.shape
+        image1, image2 = 2 * (image1 / 255) - 1, 2 * (image2 / 255) - 1
+        features1, features2 = ops.split(self.fnet(ops.cat((image1, image2))), batch)
+        context = self.cnet(image1)
+        if keep is not None:
+            features1, features2, context = [
+                x * keep[:, i, : x.shape[1], None, None] for i, x in enumerate((features1, features2, context))
+            ]
+        pyramid = self.correlate(features1, features2)
+        state, context = ops.tanh(context[:, : self.hidden]), ops.relu(context[:, self.hidden :])
+        attention = None if self.att is None else self.att(context)
+
+        flow = ops.zeros((batch, 2, height // STRIDE, width // STRIDE), ms.float32) if start is None else start
+        steps = []
+        for _ in range(iters):
+            flow = ops.stop_gradient(flow)  # gradients reach earlier iterations through the state alone
+            state, change = self.update_block(state, context, self.look_up(pyramid, flow), flow, attention)
+            flow = flow + change
+            steps.append((flow, state))
+        return steps
+
+    def upsample(self, flow: Tensor, state: Tensor) -> Tensor:
+        return self.enlarge(flow, 0.25 * self.mask(state)) if self.convex else self.enlarge(flow)
+
+
+class FinalFlow(nn.Cell):
+    """What is exported: two frames in, one flow out."""
+
+    def __init__(self, network: RAFT, iters: int) -> None:
+        super().__init__()
+        self.network, self.iters = network, iters
+
+    def construct(self, image1: Tensor, image2: Tensor) -> Tensor:
+        return self.network.estimate(image1, image2, self.iters)[0]

@@ -1,0 +1,103 @@
+"""Correlation, its look-up, and upsampling. All run in float32, in mixed precision too.
+
+Bilinear sampling is written as matrix products. That has no division by size - 1, which makes the authors'
+code return NaN for frames under 128 pixels, and unlike grid_sample it can be exported to ONNX.
+"""
+
+import math
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+LEVELS = 4
+
+
+def _count(size: int) -> Tensor:
+    return Tensor(list(range(size)), ms.float32)
+
+
+def _linear_weights(positions: Tensor, size: int) -> Tensor:
+    """(..., size): what each of `size` cells in a row gives to a sample at each position. Zero outside."""
+    return ops.relu(1 - ops.abs(positions.expand_dims(-1) - _count(size)))
+
+
+class Correlation(nn.Cell):
+    """How alike each cell of frame 1 is to each cell of frame 2, with frame 2 at four sizes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.halve = ops.AvgPool(2, 2)
+        self.product = ops.BatchMatMul(transpose_a=True)
+
+    def construct(self, features1: Tensor, features2: Tensor) -> list[Tensor]:
+        """Each level is (batch * cells, height, width)."""
+        batch, channels = features1.shape[:2]
+        queries = features1.reshape(batch, channels, -1) / math.sqrt(channels)
+        pyramid = []
+        for level in range(LEVELS):
+            if level:  # the same as pooling the volume, and far less work
+                features2 = self.halve(features2)
+            volume = self.product(queries, features2.reshape(batch, channels, -1))
+            pyramid.append(volume.reshape(-1, features2.shape[2], features2.shape[3]))
+        return pyramid
+
+
+class LookUp(nn.Cell):
+    """The correlation in a window around the place that the flow points to, at each level."""
+
+    def __init__(self, radius: int) -> None:
+        super().__init__()
+        self.offsets = _count(2 * radius + 1) - radius
+        self.product = ops.BatchMatMul()
+        self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
+
+    def construct(self, pyramid: list[Tensor], flow: Tensor) -> Tensor:
+        """Channels count by level, then x offset, then y offset: the order that published weights expect."""
+        batch, _, height, width = flow.shape
+        u, v = ops.split(flow, 1, axis=1)
+        x = (u + _count(width)).reshape(-1, 1)
+        y = (v + _count(height).reshape(-1, 1)).reshape(-1, 1)
+        windows = []
+        for level, volume in enumerate(pyramid):
+            rows = self.product(_linear_weights(y / 2**level + self.offsets, volume.shape[1]), volume)
+            window = self.product_with_transposed(_linear_weights(x / 2**level + self.offsets, volume.shape[2]), rows)
+            windows.append(window.reshape(batch, height * width, -1))
+        return ops.cat(windows, axis=2).transpose(0, 2, 1).reshape(batch, -1, height, width)
+
+
+class ConvexUpsampling(nn.Cell):
+    """Each full-size pixel is a learnt mixture of the 3 x 3 cells around its own."""
+
+    def __init__(self, factor: int) -> None:
+        super().__init__()
+        self.factor = factor
+        self.pad = ops.Pad(((0, 0), (0, 0), (1, 1), (1, 1)))
+        self.product = ops.BatchMatMul()
+
+    def construct(self, flow: Tensor, mask: Tensor) -> Tensor:
+        batch, _, height, width = flow.shape
+        padded = self.pad(flow * self.factor)
+        around = [ops.slice(padded, (0, 0, k // 3, k % 3), flow.shape) for k in range(9)]
+        neighbours = ops.cat(around, axis=1).reshape(batch, 9, 2, -1).transpose(0, 3, 1, 2)
+        weights = ops.softmax(mask.reshape(batch, 9, -1, height * width).transpose(0, 3, 2, 1), axis=-1)
+        mixed = self.product(weights, neighbours).reshape(batch, height, width, self.factor, self.factor, 2)
+        return mixed.transpose(0, 5, 1, 3, 2, 4).reshape(batch, 2, height * self.factor, width * self.factor)
+
+
+class BilinearUpsampling(nn.Cell):
+    """With the corners aligned."""
+
+    def __init__(self, factor: int) -> None:
+        super().__init__()
+        self.factor = factor
+        self.product_with_transposed = ops.MatMul(transpose_b=True)
+
+    def construct(self, flow: Tensor) -> Tensor:
+        flow = flow * self.factor
+        for _ in range(2):  # along the rows, then along the columns
+            batch, _, other, size = flow.shape
+            large = size * self.factor
+            weights = _linear_weights(_count(large) * (size - 1) / (large - 1), size)
+            flow = self.product_with_transposed(flow.reshape(-1, size), weights)
+            flow = flow.reshape(batch, 2, other, large).transpose(0, 1, 3, 2)
+        return flow

@@ -1,0 +1,98 @@
+"""Loading weights: ours, RAFT's and GMA's authors', and torchvision's. The file gives the architecture."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.common.weight_files import read_weights, rename_batch_norms
+from mszoo.common.weights import Arrays, load_into
+
+from .attention import CHANNELS
+from .config import AttentionOptions
+from .network import RAFT, Architecture
+
+_POSITION_TABLES = ("att.rel_height", "att.rel_width")
+_FROM_TORCHVISION = (  # to the authors' names
+    (r"^feature_encoder\.", "fnet."),
+    (r"^context_encoder\.", "cnet."),
+    (r"^(.net)\.conv\.", r"\1.conv2."),
+    (r"\.convnormrelu\.", ".convnormrelu1."),
+    (r"\.convnormrelu(\d)\.0\.", r".conv\1."),
+    (r"\.convnormrelu(\d)\.1\.", r".norm\1."),
+    (r"\.motion_encoder\.conv(?:(c)orr|(f)low|)(\d?)\.0\.", r".encoder.conv\1\2\3."),
+    (r"\.recurrent_block\.convgru(\d)\.conv(.)\.", r".gru.conv\2\1."),
+    (r"^mask_predictor\.convrelu\.0\.", "update_block.mask.0."),
+    (r"^mask_predictor\.conv\.", "update_block.mask.2."),
+)
+_FROM_AUTHORS = (
+    (r"\.gru\.conv(.)1?\.", r".gru.0.conv\1."),
+    (r"\.gru\.conv(.)2\.", r".gru.1.conv\1."),
+    (r"\.flow_head\.conv1\.", ".flow_head.0."),
+    (r"\.flow_head\.conv2\.", ".flow_head.2."),
+    (r"^update_block\.mask\.", "mask."),
+    (r"^att\.pos_emb\.(\w+)\.weight", r"att.\1"),
+)
+
+
+def load_network(path: Path, options: AttentionOptions | None = None) -> RAFT:
+    """The network that `path` holds, ready for inference."""
+    arrays, architecture, is_ours = _read(path)
+    attention = (options or AttentionOptions()).attention()
+    if attention not in ("content", architecture.attention) and (is_ours or architecture.model_name != "gma"):
+        raise UserError(f"{path} holds another network than the --position option says; leave it out")
+    if not is_ours and architecture.model_name == "gma":
+        architecture = dataclasses.replace(architecture, attention=attention)
+    network = RAFT(architecture)
+    load_into(network, arrays if is_ours else _fit_attention(arrays, architecture, path), path)
+    return network.set_train(False)
+
+
+def load_pre_trained(network: RAFT, source: str) -> None:
+    arrays, _, is_ours = _read(Path(source))
+    load_into(network, arrays if is_ours else _fit_attention(arrays, network.architecture, source), source)
+    log.info("starting from the weights in %s", source)
+
+
+def options_of_weights(source: str) -> dict[str, Any]:
+    """The training options that build the network of a --pre_trained file."""
+    architecture = _read(Path(source))[1]
+    options = {name: getattr(architecture, name) for name in ("model_name", "upsample", "num_heads")}
+    kind = architecture.attention
+    return options | {"position_only": kind == "position", "position_and_content": kind == "both"}
+
+
+def our_name(name: str) -> str:
+    for pattern, replacement in _FROM_TORCHVISION + _FROM_AUTHORS:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def import_weights(arrays: Arrays, source: object) -> tuple[Arrays, Architecture]:
+    # The authors store each shortcut's norm twice, and a table of indices that never changes.
+    repeats = re.compile(r"cnet\.layer[23]\.0\.norm3\.|att\.pos_emb\.rel_ind")
+    arrays = rename_batch_norms({our_name(name): a for name, a in arrays.items() if not repeats.match(name)})
+    if "fnet.conv1.weight" not in arrays:
+        raise UserError(f"{source} does not hold a RAFT or GMA network: it has no tensor fnet.conv1.weight")
+    upsample = "convex" if "mask.0.weight" in arrays else "bilinear"
+    if "att.to_qk.weight" in arrays:
+        heads = max(len(arrays["att.to_qk.weight"]) // (2 * CHANNELS), 1)
+        return arrays, Architecture("gma", upsample, num_heads=heads)
+    return arrays, Architecture("raft_small" if "fnet.layer1.0.conv3.weight" in arrays else "raft", upsample)
+
+
+def _fit_attention(arrays: Arrays, architecture: Architecture, source: object) -> Arrays:
+    """The authors save position tables even where attention goes by content alone."""
+    if architecture.model_name == "gma":
+        log.info("%s does not record its attention; by the --position options it is %s", source, architecture.attention)
+    unused = _POSITION_TABLES if architecture.attention == "content" else ()
+    return {name: array for name, array in arrays.items() if name not in unused}
+
+
+def _read(path: Path) -> tuple[Arrays, Architecture, bool]:
+    checkpoint = read_weights(path)
+    if not checkpoint.header:
+        return *import_weights(checkpoint.arrays, path), False
+    return checkpoint.arrays, checkpoint.architecture(Architecture, path), True

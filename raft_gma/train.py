@@ -1,0 +1,75 @@
+"""Train GMA or RAFT. With no options it trains on demo data; --help lists the options."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import dataclasses
+
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.demo import demo_folder
+from mszoo.common.distributed.launch import launch
+from mszoo.common.loop import fit
+from mszoo.common.optim import build_optimizer
+from mszoo.common.program import Argv, program
+from mszoo.common.run import start_run
+from mszoo.common.train_flags import parse_training
+
+from .src.config import PRESETS, Config
+from .src.dataset import Pool, training_sources
+from .src.demo import write_demo_data
+from .src.estimate import Estimator
+from .src.evaluate import check_sizes, evaluate, sample_pictures, sets_for_training
+from .src.legacy import translate_train_flags
+from .src.loss import SequenceLoss
+from .src.lr import build_schedule
+from .src.network import RAFT
+from .src.weights import load_pre_trained, options_of_weights
+
+
+def train(config: Config) -> None:
+    with start_run(config, __file__) as run:
+        data_dir = config.data_dir or demo_folder(write_demo_data)
+        dataset = Pool(training_sources(data_dir, config), config)
+        held_out = sets_for_training(data_dir, config)
+
+        architecture = config.architecture()
+        network = RAFT(architecture, config.freeze_bn)
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, config.pre_trained)
+
+        loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0)
+        num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
+        schedule = build_schedule(config, num_steps)
+        optimizer = build_optimizer(network.trainable_params(), config)
+
+        estimator = Estimator(network, config.val_iters)
+        check_sizes(estimator, held_out)
+        validation = Validation(
+            score=lambda: evaluate(estimator, held_out, run.ranks),
+            key="epe",
+            higher_is_better=False,
+            pictures=lambda: sample_pictures(estimator, held_out[0]),
+        )
+        fit(
+            run,
+            network,
+            loss,
+            dataset,
+            optimizer,
+            schedule,
+            num_steps,
+            validation=validation if held_out else None,
+            network_settings=dataclasses.asdict(architecture),
+            extras=["train_epe"],
+        )
+
+
+@program
+def main(argv: Argv) -> None:
+    launch(train, parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights))
+
+
+if __name__ == "__main__":
+    main()
