@@ -18,7 +18,7 @@ from .attention import MAX_POSITIONS
 from .network import MIN_SIDE, RAFT, STRIDE
 
 _PUBLISHED_ITERS = 12  # in training
-_BYTES_PER_PIXEL = 2000  # the encoders' activations
+_BYTES_PER_PIXEL = 2500  # the encoders' activations
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 

@@ -125,7 +125,16 @@ def test_predict_keeps_alpha_and_respects_exif(trained, tmp_path):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(rgb)).save(tmp_path / "turned.PNG", exif=exif)
     predict.main(
-        words("--ckpt_path", trained / "last.ckpt", source, tmp_path / "turned.PNG", "--output", tmp_path / "out")
+        words(
+            "--ckpt_path",
+            trained / "last.ckpt",
+            source,
+            tmp_path / "turned.PNG",
+            "--tile",
+            19,
+            "--output",
+            tmp_path / "out",
+        )
     )
 
     results = {path.stem: np.asarray(Image.open(path)) for path in (tmp_path / "out").rglob("*.png")}

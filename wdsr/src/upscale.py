@@ -24,26 +24,23 @@ class Upscaler:
 
     def __call__(self, low: np.ndarray) -> np.ndarray:
         """uint8 RGB, (height, width, 3), in and out."""
-        return np.asarray(self._upscale(low))
+        return np.asarray(self.picture(Image.fromarray(low)))
 
     def picture(self, image: Image.Image) -> Image.Image:
         """RGB or RGBA. The network knows only colour, so alpha is interpolated."""
-        result = self._upscale(np.asarray(image)[..., :3])
-        if image.mode == "RGBA":
-            result.putalpha(image.getchannel("A").resize(result.size, Image.Resampling.BICUBIC))
+        scale, reach, (width, height) = self.network.scale, self.network.architecture.reach, image.size
+        result = Image.new(image.mode, (width * scale, height * scale))  # an array would be copied to be saved
+        for top, left in itertools.product(range(0, height, self.tile), range(0, width, self.tile)):
+            right, bottom = min(left + self.tile, width), min(top + self.tile, height)
+            x, y = max(left - reach, 0), max(top - reach, 0)
+            window = image.crop((x, y, min(right + reach, width), min(bottom + reach, height)))
+            high = Image.fromarray(self._forward(np.asarray(window)[..., :3]))
+            if image.mode == "RGBA":
+                high.putalpha(window.getchannel("A").resize(high.size, Image.Resampling.BICUBIC))
+            inner = ((left - x) * scale, (top - y) * scale, (right - x) * scale, (bottom - y) * scale)
+            result.paste(high.crop(inner), (left * scale, top * scale))
         if profile := image.info.get("icc_profile"):
             result.info["icc_profile"] = profile
-        return result
-
-    def _upscale(self, low: np.ndarray) -> Image.Image:
-        scale, reach, tile = self.network.scale, self.network.architecture.reach, self.tile
-        height, width = low.shape[:2]
-        result = Image.new("RGB", (width * scale, height * scale))  # an array would be copied to be saved
-        for top, left in itertools.product(range(0, height, tile), range(0, width, tile)):
-            above, before = min(top, reach), min(left, reach)
-            window = low[top - above : top + tile + reach, left - before : left + tile + reach]
-            high = self._forward(window)[above * scale :, before * scale :][: tile * scale, : tile * scale]
-            result.paste(Image.fromarray(high), (left * scale, top * scale))
         return result
 
     def _forward(self, window: np.ndarray) -> np.ndarray:
