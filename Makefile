@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python wdsr/train.py --output runs/demo --resume
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 # mypy needs the tree under the name that it is imported by.
 lint: install

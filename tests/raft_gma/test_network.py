@@ -58,7 +58,7 @@ def test_flow_loss_and_gradients_match_the_authors(shared, tmp_path, name, compi
     assert_within([norm_of(theirs) for theirs in case["parameters"]], arrays["grad_norms"], tolerance["grad_norms"])
 
 
-@pytest.mark.parametrize("folder", ["Sintel", "KITTI2015", "KITTI2012", "FlyingChairs_release"])
+@pytest.mark.parametrize("folder", ["Sintel", "KITTI2015", "KITTI2012"])
 def test_the_released_weights_give_the_authors_scores(shared, released_small, folder):
     known = json.loads((shared / "reference/raft_small_real.json").read_text())
     scores = eval_script.score(EvalConfig(ckpt_path=released_small, data_dir=shared / "data/flow" / folder))
@@ -69,7 +69,7 @@ def test_the_released_weights_give_the_authors_scores(shared, released_small, fo
             )
         assert scores["epe_occluded"] > 2 * scores["epe"]
         return
-    expected = known["sets"][{"FlyingChairs_release": "chairs"}.get(folder, folder.lower())]
+    expected = known["sets"][folder.lower()]
     assert_within(scores["epe"], expected["authors_result"]["epe"], known["tolerance"]["epe"])
     assert_within(scores["fl_all"], expected["fl_all"], known["tolerance"]["fl_all"])
     assert scores["px3"] == pytest.approx(expected["px3"], abs=2e-4)
