@@ -32,7 +32,7 @@ class Checkpoint:
         """The weights to evaluate: the moving average where there is one, and no training state."""
         return {name: self.arrays.get(f"ema/{name}", array) for name, array in self.arrays.items() if "/" not in name}
 
-    def architecture(self, cls: type[T], path: Path) -> T:
+    def architecture(self, cls: type[T], path: object) -> T:
         """The network settings, as the model's own dataclass."""
         settings = self.header.get("network")
         try:

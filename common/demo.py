@@ -2,9 +2,10 @@
 
 import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import cv2
 import filelock
 import numpy as np
 import skimage
@@ -23,6 +24,16 @@ HELD_OUT_PHOTOS = ("chelsea.png", "coffee.png")
 
 def photo(name: str) -> np.ndarray:
     return read_rgb(Path(skimage.data_dir, name))
+
+
+def background(photos: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """A random part of one of `photos`, of this height and width, with its colours swapped about."""
+    picture = photos[rng.integers(len(photos))]
+    zoom = rng.uniform(0.4, 1) * min(np.divide(picture.shape[:2], size))
+    height, width = (int(side * zoom) for side in size)
+    top, left = rng.integers(0, np.subtract(picture.shape[:2], (height, width)) + 1)
+    part = picture[top : top + height, left : left + width, rng.permutation(3)]
+    return cv2.resize(part, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 def demo_folder(write: Callable[[Path], None]) -> Path:

@@ -7,12 +7,20 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
+from .demo import background, photo
 from .errors import UserError, ZooError, first_line
 from .files import atomic
 from .log import log, quiet
 from .options import ExportOptions
 
 TOLERANCE = 1e-4  # of the output's largest value
+
+
+def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
+    """Parts of a photograph to check an exported file with: float32 RGB in 0..255, (batch, 3, height, width)."""
+    rng, photos = np.random.default_rng(0), [photo("astronaut.png")]
+    pictures = np.stack([background(photos, size, rng) for _ in range(batch_size)])
+    return pictures.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
 def export_network(network: nn.Cell, example: Mapping[str, np.ndarray], options: ExportOptions) -> Path:

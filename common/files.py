@@ -1,6 +1,7 @@
 """Writing files so that a crash never leaves half of one."""
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
@@ -19,6 +20,12 @@ def atomic(path: Path) -> Iterator[Path]:
         _sync(draft)
         draft.replace(path)
     _sync(path.parent)
+
+
+def write_json(path: Path, content: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content) + "\n")
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -96,9 +96,23 @@ def rename(flags: Flags, **new_names: str) -> None:
 def drop_if(flags: Flags, name: str, value: str, reason: str) -> None:
     """Accept an old flag with the one value that is true here, and refuse any other."""
     given = flags.pop(name, [value])
-    same = switch(name, given) if value == "true" else " ".join(given).lower() == value.lower()
+    same = (
+        switch(name, given) == (value == "true")
+        if value in ("true", "false")
+        else " ".join(given).lower() == value.lower()
+    )
     if not same:
         raise UserError(f"--{name} can only be {value}: {reason}")
+
+
+def refuse_modelarts(flags: Flags) -> None:
+    drop_if(flags, "enable_modelarts", "false", "copy the data to the machine, and name it in --data_dir")
+    drop_if(flags, "enable_profiling", "false", "use --profile START:STOP")
+
+
+def numbers(words: list[str]) -> list[str]:
+    """The items of a list, however it was typed: `3 4`, `3,4` or `[3, 4]`."""
+    return re.findall(r"[^\s,()\[\]]+", " ".join(words))
 
 
 def to_words(value: object) -> list[str]:
@@ -135,8 +149,8 @@ def _normalise(hint: Any, values: list[str]) -> list[str]:
     if typing.get_origin(hint) is typing.Literal:  # --device_target cpu
         spellings = {str(choice).lower(): str(choice) for choice in typing.get_args(hint)}
         return [spellings.get(value.lower(), value) for value in values]
-    if typing.get_origin(hint) is tuple and typing.get_args(hint)[0] in (int, float):  # "(0.9, 0.999)"
-        return re.findall(r"[^\s,()\[\]]+", " ".join(values))
+    if typing.get_origin(hint) is tuple and typing.get_args(hint)[0] in (int, float):
+        return numbers(values)
     return values
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,11 @@ def is_hidden(name: str) -> bool:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every picture in and below `folder`, in an order that is the same on every machine."""
+    return find_files(folder, SUFFIXES)
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """In and below `folder`, in an order that is the same on every machine."""
     found, visited = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
         if "train.log" in files and ".lock" in files:  # a run folder: its curves and samples are not data
@@ -35,13 +39,13 @@ def find_images(folder: Path) -> list[Path]:
         below = (name for name in sorted(folders) if not is_hidden(name))
         folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]
         paths = (Path(parent, name) for name in sorted(files) if not is_hidden(name))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
+        found += [path for path in paths if path.suffix.lower() in suffixes]
     return found
 
 
-def plan_outputs(inputs: Sequence[Path], output: Path, suffix: str) -> dict[Path, Path]:
-    """Where the result for each input picture goes. It keeps its stem, and its place below an input folder."""
-    sources: dict[Path, Path] = {}
+def find_inputs(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
+    """The pictures among predict.py's inputs, each with its name below the folder that it was found in."""
+    names: dict[Path, Path] = {}
     for given in inputs:
         if not given.exists():
             raise UserError(f"{given} does not exist")
@@ -50,13 +54,19 @@ def plan_outputs(inputs: Sequence[Path], output: Path, suffix: str) -> dict[Path
             pictures = [picture for picture in pictures if output.resolve() not in picture.resolve().parents]
         if not pictures:
             raise UserError(f"{given} holds no pictures ({' '.join(sorted(SUFFIXES))})")
-        for picture in pictures:
-            name = picture.relative_to(given) if given.is_dir() else Path(picture.name)
-            target = output / name.with_suffix(suffix)
-            if not sources.setdefault(target, picture).samefile(picture):
-                raise UserError(f"{sources[target]} and {picture} would both become {target}; rename one")
-    if not sources:
+        names |= {picture: picture.relative_to(given) if given.is_dir() else Path(picture.name) for picture in pictures}
+    if not names:
         raise UserError("name at least one picture or folder")
+    return names
+
+
+def plan_outputs(inputs: Sequence[Path], output: Path, suffix: str) -> dict[Path, Path]:
+    """Where the result for each input picture goes. It keeps its stem, and its place below an input folder."""
+    sources: dict[Path, Path] = {}
+    for picture, name in find_inputs(inputs, output).items():
+        target = output / name.with_suffix(suffix)
+        if not sources.setdefault(target, picture).samefile(picture):
+            raise UserError(f"{sources[target]} and {picture} would both become {target}; rename one")
     originals = {picture.resolve() for picture in sources.values()}
     for target in sources:
         if target.resolve() in originals:
@@ -73,10 +83,10 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size if turned else image.size[::-1]
 
 
-def read_picture(path: Path) -> Image.Image:
-    """The upright picture in 8-bit RGB, or RGBA if it has transparency."""
+def read_picture(path: Path, upright: bool = True) -> Image.Image:
+    """The picture in 8-bit RGB, or RGBA if it has transparency. `upright` turns it as its EXIF tag says."""
     with _open(path) as file:
-        image = ImageOps.exif_transpose(file)
+        image = ImageOps.exif_transpose(file) if upright else file
         if image.mode.startswith("I;16") or (image.mode == "I" and file.format == "PPM"):
             image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))  # convert() would clip
         elif image.mode in ("I", "F"):

@@ -3,8 +3,9 @@
 import math
 
 import mindspore as ms
+import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
-from mindspore.common.initializer import Uniform, initializer
+from mindspore.common.initializer import Initializer, Uniform, Zero, initializer
 
 from .device import avoid_reference_convolutions
 
@@ -14,18 +15,29 @@ Pair = int | tuple[int, int]
 class Conv2d(nn.Cell):
     """A convolution with a bias, and equal zero padding on both sides, for odd kernels.
 
-    `nn.Conv2d` has no bias by default, and pads lopsidedly at stride 2.
+    `nn.Conv2d` has no bias by default, and pads lopsidedly at stride 2. `pad_after` does that too.
+    With an `init` for the weights, the bias starts at zero.
     """
 
-    def __init__(self, inputs: int, outputs: int, kernel: Pair, stride: int = 1, bias: bool = True) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: Pair,
+        stride: int = 1,
+        bias: bool = True,
+        init: Initializer | None = None,
+        pad_after: bool = False,
+    ) -> None:
         super().__init__()
         avoid_reference_convolutions()  # also for those who build a network without our scripts
         height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
         padding = (height // 2, height // 2, width // 2, width // 2)
-        self.convolve = ops.Conv2D(outputs, (height, width), pad_mode="pad", pad=padding, stride=stride)
+        mode = {"pad_mode": "same"} if pad_after and stride > 1 else {"pad_mode": "pad", "pad": padding}
+        self.convolve = ops.Conv2D(outputs, (height, width), stride=stride, **mode)
         bound = 1 / math.sqrt(inputs * height * width)
-        self.weight = Parameter(_uniform((outputs, inputs, height, width), bound))
-        self.bias = Parameter(_uniform((outputs,), bound)) if bias else None
+        self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
+        self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
 
     def kernel(self) -> Tensor:
         """The filters as they are applied. A subclass may compute them."""
@@ -36,5 +48,46 @@ class Conv2d(nn.Cell):
         return x if self.bias is None else ops.bias_add(x, self.bias)
 
 
-def _uniform(shape: tuple[int, ...], bound: float) -> Tensor:
-    return initializer(Uniform(bound), shape, ms.float32).init_data()
+class Deconv2d(nn.Cell):
+    """The transposed convolution that doubles a map's size: 4x4, at stride 2, with a padding of 1."""
+
+    def __init__(self, inputs: int, outputs: int, init: Initializer, bias: bool = False) -> None:
+        super().__init__()
+        avoid_reference_convolutions()
+        self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
+        self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
+        self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
+
+    def construct(self, x: Tensor) -> Tensor:
+        batch, _, height, width = x.shape
+        x = self.spread(x, self.weight, (batch, self.weight.shape[1], 2 * height, 2 * width))
+        return x if self.bias is None else ops.bias_add(x, self.bias)
+
+
+class Resize(nn.Cell):
+    """Bilinear resizing as two matrix products, which unlike `ops.interpolate` can be exported to ONNX."""
+
+    def __init__(self, align_corners: bool = False) -> None:
+        super().__init__()
+        self.align_corners = align_corners
+        self.to_float(ms.float32)
+
+    def construct(self, x: Tensor, size: tuple[int, int]) -> Tensor:
+        batch, channels, height, width = x.shape
+        if (height, width) == size:
+            return x
+        x = ops.matmul(x.reshape(-1, width), _interpolation(width, size[1], self.align_corners, True))
+        x = ops.matmul(_interpolation(height, size[0], self.align_corners, False), x.reshape(-1, height, size[1]))
+        return x.reshape(batch, channels, size[0], size[1])
+
+
+@ops.constexpr
+def _interpolation(old: int, new: int, align_corners: bool, transposed: bool) -> Tensor:
+    """(new, old): what each old cell gives to each new one."""
+    places = np.linspace(0, old - 1, new) if align_corners else (np.arange(new) + 0.5) * old / new - 0.5
+    weights = np.maximum(1 - np.abs(places.clip(0, old - 1)[:, None] - np.arange(old)), 0)
+    return Tensor(np.ascontiguousarray(weights.T if transposed else weights, np.float32))
+
+
+def _draw(init: Initializer, shape: tuple[int, ...]) -> Tensor:
+    return initializer(init, shape, ms.float32).init_data()

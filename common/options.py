@@ -4,7 +4,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from .errors import UserError
 
@@ -33,6 +33,13 @@ PLACEMENT = frozenset(
 REPORTING = frozenset({"print_freq", "val_freq", "save_freq", "keep_checkpoint_max", "histograms"})
 # Two ways to say one thing. The later one wins, so a flag can replace a preset's other way.
 ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
+
+T = TypeVar("T")
+
+
+def part_of(options: object, cls: type[T]) -> T:
+    """The dataclass `cls`, filled from the options of the same names."""
+    return cls(**{field.name: getattr(options, field.name) for field in dataclasses.fields(cls)})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,10 +186,15 @@ class TrainOptions(DeviceOptions):
             if isinstance(value, Path):
                 values[name] = str(value.absolute())
             elif isinstance(value, tuple):
-                values[name] = list(value)
-        if self.pre_trained and Path(self.pre_trained).exists():
-            values["pre_trained"] = str(Path(self.pre_trained).absolute())
+                values[name] = [_typed_path(item) if isinstance(item, Path) else item for item in value]
+        if self.pre_trained:
+            values["pre_trained"] = _typed_path(Path(self.pre_trained))
         return values
+
+
+def _typed_path(path: Path) -> str:
+    """What is not a file from here may be a name that a model looks up: in its data, or on a hub."""
+    return str(path.absolute() if path.exists() else path)
 
 
 @dataclass(frozen=True, kw_only=True)

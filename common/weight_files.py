@@ -1,6 +1,7 @@
 """Reading weights that were saved by us, by MindSpore or by PyTorch. No file can run code."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,30 @@ def read_weights(path: Path) -> Checkpoint:
     except Exception as error:  # each library has errors of its own
         raise DamagedFile(f"{path} cannot be read as plain tensors ({first_line(error)})") from None
     return Checkpoint({name.removeprefix("module."): array for name, array in arrays.items()}, {})
+
+
+def locate(source: str) -> Path:
+    """The file that --pre_trained names. A Hugging Face name is downloaded once, into that library's cache."""
+    path = Path(source)
+    if path.exists() or path.suffix.lower() in (".ckpt", *_READERS) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
+        return path
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # its own errors, and those of whichever HTTP client it uses
+        raise UserError(
+            f"--pre_trained {source} is no file, and Hugging Face did not give its model.safetensors "
+            f"({first_line(error)}); download it by other means, and name the file"
+        ) from None
+
+
+def rename_all(arrays: Arrays, rules: Sequence[tuple[str, str]]) -> Arrays:
+    """Put every name through each (pattern, replacement) in turn."""
+    names = list(arrays)
+    for pattern, replacement in rules:
+        names = [re.sub(pattern, replacement, name) for name in names]
+    return dict(zip(names, arrays.values(), strict=True))
 
 
 def rename_batch_norms(arrays: Arrays) -> Arrays:

@@ -84,6 +84,15 @@ class Ranks:
         shares = self.gather([function(items[i]) for i in range(self.rank, len(items), self.size)])
         return [shares[i % self.size][i // self.size] for i in range(len(items))]
 
+    def concatenate(self, rows: np.ndarray) -> np.ndarray:
+        """Every rank's float32 `rows`, in order of rank. For more numbers than JSON should carry."""
+        if self.size == 1:
+            return rows
+        counts = self.gather(len(rows))
+        padded = np.pad(rows, ((0, max(counts) - len(rows)), (0, 0)))
+        parts = self._all_gather(padded.ravel()).reshape(self.size, *padded.shape)
+        return np.concatenate([part[:count] for part, count in zip(parts, counts, strict=True)])
+
     def copy_from_first(self, params: Mapping[str, Parameter]) -> None:
         """Give `params` the values that they have on rank 0."""
         if self.size == 1 or not params:

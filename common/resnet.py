@@ -1,0 +1,145 @@
+"""ResNet (He et al., 2016) without its classifier. Tensors are named as in torchvision and timm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import HeNormal
+
+from .layers import Conv2d
+
+Name = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
+Stem = Literal["7x7", "3x3", "deep"]
+MakeNorm = Callable[[int, float], nn.Cell]  # from channels and epsilon
+
+BLOCKS: dict[Name, tuple[int, ...]] = {
+    "resnet18": (2, 2, 2, 2),
+    "resnet34": (3, 4, 6, 3),
+    "resnet50": (3, 4, 6, 3),
+    "resnet101": (3, 4, 23, 3),
+    "resnet152": (3, 8, 36, 3),
+}
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResNetOptions:
+    """The backbone's options, in every model that has one. A --pre_trained file sets those that it shows."""
+
+    backbone: Name = "resnet50"
+    """The ResNet."""
+    width: int = 64
+    """Channels in the ResNet's first stage."""
+    stem: Stem = "7x7"
+    """The ResNet's first layer: one convolution of that size, or three of 3x3 (deep)."""
+    strided_conv: Literal[1, 2] | None = None
+    """Which convolution of a block halves the size. Default: the first 3x3. Caffe's weights need 1."""
+    pad_after: Literal["nothing", "pool", "all"] = "nothing"
+    """Which layers of stride 2 pad only right and below, as MindSpore's do by default."""
+    bn_epsilon: float = 1e-5
+    """Added to the variance in the ResNet's batch norms."""
+
+    @property
+    def has_bottlenecks(self) -> bool:
+        return self.backbone not in ("resnet18", "resnet34")
+
+
+def batch_norm(channels: int, epsilon: float = 1e-5) -> nn.Cell:
+    return nn.BatchNorm2d(channels, epsilon, momentum=0.9)  # the share that is kept: PyTorch's 0.1
+
+
+def he_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = False, after: bool = False) -> Conv2d:
+    """A convolution that starts as ResNet's do."""
+    return Conv2d(inputs, outputs, kernel, stride, bias, HeNormal(mode="fan_out", nonlinearity="relu"), pad_after=after)
+
+
+class Normalise(nn.Cell):
+    """From pictures in 0..255, of any number type, to what a backbone was trained on."""
+
+    def __init__(
+        self, mean: tuple[float, ...] = IMAGENET_MEAN, std: tuple[float, ...] = IMAGENET_STD, to_bgr: bool = False
+    ) -> None:
+        super().__init__()
+        self.to_bgr = to_bgr
+        self.gain = Tensor([[[[1 / (255 * s)]] for s in std]], ms.float32)
+        self.offset = Tensor([[[[-m / s]] for m, s in zip(mean, std, strict=True)]], ms.float32)
+
+    def construct(self, images: Tensor) -> Tensor:
+        images = images.astype(ms.float32)
+        if self.to_bgr:
+            images = ops.cat((images[:, 2:], images[:, 1:2], images[:, :1]), axis=1)
+        return images * self.gain + self.offset
+
+
+class Block(nn.Cell):
+    """Two 3x3 convolutions or a bottleneck of three, and a shortcut round them."""
+
+    def __init__(self, inputs: int, width: int, stride: int, options: ResNetOptions, norm: MakeNorm) -> None:
+        super().__init__()
+        self.bottleneck = options.has_bottlenecks
+        self.outputs = 4 * width if self.bottleneck else width
+        strided = options.strided_conv or (2 if self.bottleneck else 1)
+        after, epsilon = options.pad_after == "all", options.bn_epsilon
+        self.conv1 = he_conv(inputs, width, 1 if self.bottleneck else 3, stride if strided == 1 else 1, after=after)
+        self.bn1 = norm(width, epsilon)
+        self.conv2 = he_conv(width, width, 3, stride if strided == 2 else 1, after=after)
+        self.bn2 = norm(width, epsilon)
+        if self.bottleneck:
+            self.conv3, self.bn3 = he_conv(width, self.outputs, 1), norm(self.outputs, epsilon)
+        self.downsample = None
+        if stride > 1 or inputs != self.outputs:
+            self.downsample = nn.SequentialCell(he_conv(inputs, self.outputs, 1, stride), norm(self.outputs, epsilon))
+
+    def construct(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(ops.relu(self.bn1(self.conv1(x)))))
+        if self.bottleneck:
+            y = self.bn3(self.conv3(ops.relu(y)))
+        return ops.relu(y + (x if self.downsample is None else self.downsample(x)))
+
+
+def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOptions, norm: MakeNorm) -> nn.Cell:
+    first = Block(inputs, width, stride, options, norm)
+    return nn.SequentialCell(first, *(Block(first.outputs, width, 1, options, norm) for _ in range(blocks - 1)))
+
+
+def _zero_border(x: Tensor) -> Tensor:
+    """Enough to pad a max pool after a ReLU. MaxPool2d's own padding has no ONNX export, and Pad is 7 times slower."""
+    batch, channels, height, width = x.shape
+    column, row = ops.zeros((batch, channels, height, 1), x.dtype), ops.zeros((batch, channels, 1, width + 2), x.dtype)
+    return ops.cat((row, ops.cat((column, x, column), axis=3), row), axis=2)
+
+
+class ResNet(nn.Cell):
+    """Returns four feature maps, at strides 4 to 32. With `small_pictures` the stem keeps the size: 1 to 8."""
+
+    def __init__(self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = batch_norm) -> None:
+        super().__init__()
+        self.options, self.deep, self.pools = options, options.stem == "deep", not small_pictures
+        width, epsilon = options.width, options.bn_epsilon
+        kernel, stride = 7 if options.stem == "7x7" else 3, 1 if small_pictures else 2
+        self.conv1, self.bn1 = he_conv(3, width, kernel, stride, after=options.pad_after == "all"), norm(width, epsilon)
+        if self.deep:
+            self.conv2, self.bn2 = he_conv(width, width, 3), norm(width, epsilon)
+            self.conv3, self.bn3 = he_conv(width, 2 * width, 3), norm(2 * width, epsilon)
+        self.pads_both = options.pad_after == "nothing"
+        self.pool = ops.MaxPool(3, 2, "valid" if self.pads_both else "same")
+
+        self.channels = tuple(width * 2**level * (4 if options.has_bottlenecks else 1) for level in range(4))
+        inputs, blocks = (2 * width if self.deep else width, *self.channels), BLOCKS[options.backbone]
+        self.layer1, self.layer2, self.layer3, self.layer4 = (
+            stage(inputs[level], width * 2**level, blocks[level], 2 if level else 1, options, norm)
+            for level in range(4)
+        )
+
+    def construct(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        x = ops.relu(self.bn1(self.conv1(x)))
+        if self.deep:
+            x = ops.relu(self.bn3(self.conv3(ops.relu(self.bn2(self.conv2(x))))))
+        if self.pools:
+            x = self.pool(_zero_border(x) if self.pads_both else x)
+        c2 = self.layer1(x)
+        c3 = self.layer2(c2)
+        c4 = self.layer3(c3)
+        return c2, c3, c4, self.layer4(c4)

@@ -1,0 +1,1 @@
+"""What text detectors share: label files, data set layouts and scoring."""

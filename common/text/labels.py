@@ -1,0 +1,193 @@
+"""The formats of text labels. docs/psenet.md shows a line of each."""
+
+import contextlib
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+import numpy as np
+import scipy.io
+
+from ..errors import UserError, first_line
+
+LabelFormat = Literal["auto", "quads", "polygons", "ctw1500_offsets"]
+LabelFile = Path | zipfile.Path
+SUFFIXES = (".txt", ".xml", ".mat")
+MAX_FILE_BYTES = 16 * 2**20
+MAX_LIST_BYTES = 2**30  # one file for a whole data set
+MAX_COORDINATE = 100_000
+
+_NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
+_RECORD_START = re.compile(r"\s*x:")
+_RECORD = re.compile(r"x:\s*\[\[([^\]]*)\]\],\s*y:\s*\[\[([^\]]*)\]\],\s*ornt:[^\]]*\],\s*transcriptions:\s*\[(.*)\]")
+_MLT_DONT_CARE = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),###")
+
+
+@dataclass(frozen=True)
+class Word:
+    points: np.ndarray  # float (n, 2), x and y
+    text: str = ""
+    ignored: bool = False  # "don't care": neither finding nor missing it counts
+
+
+def read_lines(file: LabelFile, limit: int = MAX_FILE_BYTES) -> list[tuple[int, str]]:
+    """The lines that are not blank, each with its number."""
+    try:
+        text = _read_bytes(file, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{file}, line {line}: not UTF-8; save the file in that encoding") from None
+    return [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
+
+
+def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tuple[list[list[Word]], str]:
+    """The words in each of a set's files, and the format that they were taken to have."""
+    lines = [read_lines(file) if file.suffix.lower() == ".txt" else [] for file in files]
+    kind = _guess_format([line for each in lines for _, line in each]) if label_format == "auto" else label_format
+    words, kinds = [], set()
+    for file, own in zip(files, lines, strict=True):
+        if file.suffix.lower() == ".xml":
+            found, name = _read_ctw_xml(file), "CTW1500 XML"
+        elif file.suffix.lower() == ".mat":
+            found, name = _read_total_text_mat(file), "Total-Text .mat"
+        elif own and _RECORD_START.match(own[0][1]):
+            found, name = _read_total_text(file, own), "Total-Text records"
+        else:
+            found, name = [_read_line(file, number, line, kind) for number, line in own], kind
+        words.append(found)
+        kinds |= {name} if found else set()
+    return words, " and ".join(sorted(kinds))
+
+
+def read_outlines(file: LabelFile) -> list[np.ndarray]:
+    """A file of results: x,y,... on each line, and perhaps a confidence, which the protocol does not use."""
+    outlines = []
+    for number, line in read_lines(file):
+        with _blame(f"{file}, line {number}"):
+            values = [float(field) for field in line.rstrip(",").split(",")]
+            if len(values) % 2 and not 0 <= values[-1] <= 1:
+                raise ValueError(f"{len(values)} numbers are neither points, nor points and a confidence in 0..1")
+            outlines.append(_points(values[: len(values) // 2 * 2], least=3))
+    return outlines
+
+
+def is_paddle_list(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return re.match(rb"\s*[^\t\n]+\t\s*\[", stream.read(4096)) is not None
+
+
+def read_paddle_list(file: Path) -> list[tuple[str, list[Word], int]]:
+    """PaddleOCR's and MindOCR's one file for a set: each picture's path, its words, and the line's number."""
+    entries = []
+    for number, line in read_lines(file, MAX_LIST_BYTES):
+        with _blame(f"{file}, line {number}"):
+            name, tab, listed = line.partition("\t")
+            if not tab:
+                raise ValueError("expected a picture's path, a tab, and a JSON list")
+            words = [_word(each["points"], str(each["transcription"]), ("###", "*")) for each in json.loads(listed)]
+            entries.append((name.strip().replace("\\", "/"), words, number))
+    return entries
+
+
+def _guess_format(lines: Sequence[str]) -> str:
+    """One line cannot tell: in `1,000,000`, a word looks like one more corner."""
+    rows = [line.rstrip(",").split(",") for line in lines]
+    if rows and all(len(fields) == _count_numbers(fields) == 32 for fields in rows):
+        return "ctw1500_offsets"
+    return (
+        "polygons"
+        if any(_count_numbers(fields) > 12 or _count_numbers(fields[:-1]) == 12 for fields in rows)
+        else "quads"
+    )
+
+
+def _count_numbers(fields: Sequence[str]) -> int:
+    return next((index for index, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
+
+
+def _read_line(file: LabelFile, number: int, line: str, kind: str) -> Word:
+    fields = line.split(",")
+    count = _count_numbers(fields)
+    with _blame(f"{file}, line {number}"):
+        if kind == "quads":
+            if count < 8:
+                raise ValueError(f"expected eight numbers and the text, with commas between, but found {line[:60]!r}")
+            text = ",".join(fields[8:])
+            return _word(fields[:8], "###" if _MLT_DONT_CARE.fullmatch(text) else text, ("###",))
+        if kind == "ctw1500_offsets":
+            if count != 32:
+                raise ValueError(f"expected a box and 14 offsets, 32 numbers in all, but found {count}")
+            return Word(_points(fields[4:32]) + _points(fields[:2]))
+        if count < 6 or (count % 2 and count < len(fields)):
+            raise ValueError(f"expected three or more x,y pairs and the text, but found {count} numbers")
+        count -= count % 2  # the text is a number
+        return _word(fields[:count], ",".join(fields[count:]).removeprefix("####"), ("###", "#"))
+
+
+def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[Word]:
+    records: list[tuple[int, list[str]]] = []
+    for number, line in lines:  # one record may wrap over several
+        if _RECORD_START.match(line):
+            records.append((number, []))
+        records[-1][1].append(line)
+    words = []
+    for number, parts in records:
+        with _blame(f"{file}, line {number}"):
+            if not (record := _RECORD.fullmatch(" ".join(parts))):
+                raise ValueError("expected x: [[...]], y: [[...]], ornt: [...], transcriptions: [...]")
+            points = list(zip(record[1].split(), record[2].split(), strict=True))
+            words.append(_word(points, re.sub(r"""^u?(['"])(.*)\1$""", r"\2", record[3].strip()), ("#",)))
+    return words
+
+
+def _read_total_text_mat(file: LabelFile) -> list[Word]:
+    content = io.BytesIO(_read_bytes(file))
+    with _blame(str(file), scipy.io.matlab.MatReadError, OSError, NotImplementedError):
+        rows = scipy.io.loadmat(content, variable_names=["polygt"])["polygt"]
+        return [_word(np.column_stack([row[1].ravel(), row[3].ravel()]), "".join(row[4]), ("#",)) for row in rows]
+
+
+def _read_ctw_xml(file: LabelFile) -> list[Word]:
+    with _blame(str(file), ElementTree.ParseError):
+        root = ElementTree.fromstring(_read_bytes(file))
+        if root.tag != "image" and root.find(".//image") is None:
+            raise ValueError("it has no <image>, so it is not a CTW1500 file")
+        boxes = [(box.findtext("segs", "").split(","), box.findtext("label", "")) for box in root.iter("box")]
+        return [_word(points, text, ("###",)) for points, text in boxes]
+
+
+def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Word:
+    points, text = _points(coordinates), text.strip()
+    return Word(points, text, text.strip("\"'") in dont_care or len(points) < 3)
+
+
+def _points(coordinates: object, least: int = 1) -> np.ndarray:
+    points = np.array(coordinates, float).reshape(-1, 2)
+    if len(points) < least or not (np.abs(points) <= MAX_COORDINATE).all():
+        raise ValueError(f"an outline needs {least} or more points, each within {MAX_COORDINATE} pixels")
+    return points
+
+
+def _read_bytes(file: LabelFile, limit: int = MAX_FILE_BYTES) -> bytes:
+    with _blame(str(file), zipfile.BadZipFile, RuntimeError, zlib.error), file.open("rb") as stream:
+        content = stream.read(limit + 1)
+    if len(content) > limit:
+        raise UserError(f"{file} is over the limit of {limit // 2**20} MB for such a file; is it the right one?")
+    return content
+
+
+@contextlib.contextmanager
+def _blame(place: str, *more: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"{place}: {error} is missing") from None
+    except (ValueError, TypeError, IndexError, RecursionError, *more) as error:
+        raise UserError(f"{place}: {first_line(error)}") from None

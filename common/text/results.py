@@ -1,0 +1,38 @@
+"""Detections as the ICDAR servers take them: one res_NAME.txt for each picture, in a zip."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import UserError, listing
+from ..files import atomic
+from ..log import log
+from .labels import Word, read_outlines
+from .layouts import by_key, list_files
+from .scoring import count_matches, summarise
+
+
+def write_results(path: Path, pictures: Sequence[Path], outlines: Sequence[Sequence[np.ndarray]]) -> None:
+    by_key(pictures)  # refuses two pictures that would share a file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for picture, found in zip(pictures, outlines, strict=True):
+            lines = (",".join(map(str, points.ravel())) + "\r\n" for points in found)
+            archive.writestr(f"res_{picture.stem}.txt", "".join(lines))
+    log.info("wrote the detections to %s", path)
+
+
+def score_results(source: Path, truth: Mapping[str, Sequence[Word]]) -> dict[str, object]:
+    """A picture without a file has no detections. A file without a picture means that the two do not belong together."""
+    files = by_key(list_files(source))
+    if not files:
+        raise UserError(f"{source} holds no results, such as res_img_1.txt")
+    if unknown := [file.name for key, file in files.items() if key not in truth]:
+        raise UserError(f"{source} has results for pictures that have no labels: {listing(unknown)}; check --data_dir")
+    if len(files) < len(truth):
+        log.warning(
+            "%d pictures have no file in %s, and count as having no detections", len(truth) - len(files), source
+        )
+    return summarise([count_matches(truth[key], read_outlines(files[key]) if key in files else []) for key in truth])

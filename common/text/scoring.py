@@ -1,0 +1,50 @@
+"""The ICDAR 2015 protocol for text detection."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from .labels import Word
+
+
+class Counts(NamedTuple):
+    matches: int
+    words: int
+    detections: int
+
+
+def count_matches(truth: Sequence[Word], outlines: Sequence[np.ndarray]) -> Counts:
+    """One picture. Pairs form in file order at an IoU over 0.5: no best match is sought, and no score is used."""
+    words = _shapes(word.points for word in truth if not word.ignored)
+    ignored, found = _shapes(word.points for word in truth if word.ignored), _shapes(outlines)
+    found = found[~(_overlaps(ignored, found) > 0.5 * shapely.area(found)).any(axis=0)]
+    overlaps = _overlaps(words, found)
+    close = overlaps > 0.5 * (shapely.area(words)[:, None] + shapely.area(found) - overlaps)
+    unused = np.ones(len(found), bool)
+    for row in close:
+        unused[np.flatnonzero(row & unused)[:1]] = False
+    return Counts(int((~unused).sum()), len(words), len(found))
+
+
+def summarise(pictures: Sequence[Counts]) -> dict[str, Any]:
+    total = Counts(*map(sum, zip(*pictures, strict=True)))
+    return {
+        "precision": total.matches / max(total.detections, 1),
+        "recall": total.matches / max(total.words, 1),
+        "hmean": 2 * total.matches / max(total.words + total.detections, 1),
+        **total._asdict(),
+        "pictures": len(pictures),
+        "protocol": "ICDAR 2015 IoU",
+    }
+
+
+def _shapes(outlines: Iterable[np.ndarray]) -> np.ndarray:
+    """An outline may cross itself, or have too few points to enclose anything."""
+    polygons = [shapely.Polygon(points if len(points) > 2 else None) for points in outlines]
+    return shapely.make_valid(np.array(polygons, object))
+
+
+def _overlaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return shapely.area(shapely.intersection(rows[:, None], columns[None]))
