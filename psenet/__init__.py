@@ -1,0 +1,1 @@
+"""PSENet: text detection by progressive scale expansion."""

@@ -1,0 +1,208 @@
+"""Every option of the four scripts, and the presets."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from mszoo.common.errors import UserError
+from mszoo.common.options import DeviceOptions, ExportOptions, TrainOptions, part_of
+from mszoo.common.text.labels import LabelFormat
+
+from .decode import MAX_INPUT_SIDE, Decoding
+from .network import Architecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Decoding, Architecture, TrainOptions):
+    """Train PSENet to find text in pictures."""
+
+    epochs: int | None = 600
+    """The length of the run in epochs, instead of --num_steps."""
+    batch_size: int | None = 4
+    """Crops per device in one forward pass."""
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "sgd"
+    """Each computes what its namesake in torch.optim does."""
+    momentum: float = 0.99
+    """Momentum of sgd and rmsprop."""
+    weight_decay: float = 5e-4
+    """On every parameter: decoupled in adamw, an L2 term in the others."""
+    pre_trained: str | None = None
+    """Weights of a whole PSENet or of a ResNet: a file, or a Hugging Face name such as timm/resnet50.a1_in1k."""
+    val_freq: int = 5000
+    """Steps between validations."""
+
+    lr_schedule: Literal["thirds", "cosine"] = "thirds"
+    """thirds divides the rate by 10 after each third of the run."""
+    warmup_steps: int = 0
+    """Steps in which the rate rises to --lr."""
+    warmup_ratio: float = 1 / 3
+    """The share of --lr that the warm-up starts from."""
+
+    labels: Path | None = None
+    """The training labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
+    eval_labels: Path | None = None
+    """The same for validation."""
+    label_format: LabelFormat = "auto"
+    """What a line of a label file holds. auto goes by all lines of the set."""
+    crop_size: int = 640
+    """The side of a training crop."""
+    scaling: Literal["paper", "test_size"] = "paper"
+    """paper scales by 0.5, 1, 2 or 3; test_size scales to between 0.7 and 1.3 of --test_size."""
+    crop_around: Literal["text", "word"] = "text"
+    """text steers 5 crops in 8 towards the text; word centres 3 in 4 near a scored word, which suits small crops."""
+    min_scale: float = 0.4
+    """The size of the smallest kernel, as a share of its word's."""
+    kernel_mask: Literal["predicted", "true"] = "predicted"
+    """Inside which text the kernels' loss counts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon")
+        self.require_at_least(1, "width", "neck_width")
+        self.require_at_least(2, "kernel_num")
+        self.require_at_least(32, "crop_size")
+        if not 0 < self.min_scale <= 1:
+            raise UserError(f"--min_scale is {self.min_scale}; it must be over 0, and 1 at most")
+        _check_decoding(self)
+
+    def unread(self) -> dict[str, str]:
+        return super().unread() | ({} if self.warmup_steps else {"warmup_ratio": "--warmup_steps 0"})
+
+    def architecture(self) -> Architecture:
+        return part_of(self, Architecture)
+
+    def decoding(self) -> Decoding:
+        return part_of(self, Decoding)
+
+
+def _check_decoding(options: "Config | InferenceOptions") -> None:
+    options.require_at_least(0, "min_seed_area", "min_area")
+    options.require_at_least(-100, "threshold")
+    if options.test_size is not None and not 32 <= options.test_size <= MAX_INPUT_SIDE:
+        raise UserError(f"--test_size is {options.test_size}; it must lie between 32 and {MAX_INPUT_SIDE}")
+    if options.min_score is not None and not 0 <= options.min_score <= 1:
+        raise UserError(f"--min_score is {options.min_score}; it must lie between 0 and 1")
+
+
+PAPER_DECODING = {
+    "fit": "long",
+    "test_size": 2240,
+    "threshold": 1,
+    "min_seed_area": 5,
+    "min_area": 800,
+    "min_score": 0.93,
+}
+ZOO_DECODING = PAPER_DECODING | {"fit": "square", "test_size": 1920, "min_area": 600}
+
+_SHORT = {"backbone": "resnet18", "optimizer": "adamw", "weight_decay": 1e-4, "lr_schedule": "cosine"}
+_SHORT |= {"scaling": "test_size", "crop_around": "word", "kernel_mask": "true", "warmup_ratio": 0.02}  # type: ignore[dict-item]
+_IMAGENET = {"pre_trained": "timm/resnet50.a1_in1k"}
+_LATER = {**_IMAGENET, "global_batch_size": 16, "scaling": "test_size", "kernel_mask": "true", "neck_bias": False}
+_CURVED = {**_LATER, "crop_size": 640, "min_scale": 0.7, "outline": "polygon"}
+PRESETS: dict[str, dict[str, object]] = {
+    "demo": {**_SHORT, "width": 16, "neck_width": 24, "kernel_num": 3, "crop_size": 96, "test_size": 192}
+    | {"global_batch_size": 8, "lr": 4e-3, "warmup_steps": 20, "num_steps": 500, "min_area": 100}
+    | {"print_freq": 50, "val_freq": 250, "save_freq": 100},
+    "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "crop_size": 192, "test_size": 720}
+    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 540}
+    | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 180},
+    # The paper's recipe, and the MindSpore model zoo's.
+    "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
+    "ic15_zoo": {**_IMAGENET, "lr": 2e-3, "lr_schedule": "cosine", "warmup_steps": 620, "epochs": 1800, **ZOO_DECODING},
+    # Those of the authors' later code.
+    "ic15_736": {**_LATER, "crop_size": 736},
+    "ctw1500": _CURVED,
+    "total_text": {**_CURVED, "min_score": 0.87},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(DeviceOptions):
+    """Each of these replaces the checkpoint's own value."""
+
+    test_size: int | None = None
+    """Pictures are scaled to this many pixels, on the side that --fit names. Default: the checkpoint's."""
+    fit: Literal["short", "long", "square"] | None = None
+    """short then rounds both sides up to a multiple of 32; square pads right and below."""
+    threshold: float | None = None
+    """A pixel is in a map if its logit is above this."""
+    min_seed_area: float | None = None
+    """The smallest kernel that is grown, in pixels of the scaled picture."""
+    min_area: float | None = None
+    """The smallest word, in pixels of the scaled picture. Lower it to keep single characters."""
+    min_score: float | None = None
+    """The lowest mean probability of a word."""
+    outline: Literal["quad", "polygon"] | None = None
+    """quad is the smallest rotated rectangle; polygon follows curved text."""
+    decode_stride: Literal[1, 4] | None = None
+    """4 grows the kernels at a quarter of the size, which is faster and a little coarser."""
+
+    def __post_init__(self) -> None:
+        _check_decoding(self)
+
+    def changes(self) -> dict[str, object]:
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Decoding)}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig(InferenceOptions):
+    """Score text detection by the ICDAR 2015 protocol."""
+
+    ckpt_path: Path | None = None
+    """The weights to score."""
+    predictions: Path | None = None
+    """Instead of weights, a zip or folder of results to score: one file for each picture."""
+    data_dir: Path | None = None
+    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the demo data."""
+    labels: Path | None = None
+    """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
+    label_format: LabelFormat = "auto"
+    """What a line of a label file holds. auto goes by all lines of the set."""
+    tune_on: int = 0
+    """First choose --threshold, --min_area and --min_score on this many pictures of the training split."""
+    submission: Path | None = None
+    """Also write the detections to this zip, as the benchmark's server wants them."""
+    json: bool = False
+    """Print the scores as one JSON object."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_at_least(0, "tune_on")
+        if (self.ckpt_path is None) == (self.predictions is None):
+            raise UserError("give either --ckpt_path or --predictions")
+        needs_weights = [*self.changes(), *(name for name in ("tune_on", "submission") if getattr(self, name))]
+        if self.predictions and needs_weights:
+            raise UserError(f"--{needs_weights[0]} has no effect with --predictions")
+        if self.tune_on and (fixed := sorted(self.changes().keys() & {"threshold", "min_area", "min_score"})):
+            raise UserError(f"--tune_on chooses --{fixed[0]}; give one of them")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(InferenceOptions):
+    """Find the text in pictures. Each gives a picture with the outlines drawn, and a JSON file."""
+
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    """Pictures, and folders of them."""
+    ckpt_path: Path
+    """The weights to use."""
+    output: Path = Path("predictions")
+    """The folder for the results."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(ExportOptions):
+    """Export the network: float32 RGB pictures in 0..255, (batch, 3, height, width), to logits of the same size."""
+
+    image_size: tuple[int, int] = (736, 1280)
+    """The pictures' height and width."""
+    batch_size: int = 1
+    """Pictures in one call."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "batch_size")
+        if not all(32 <= side <= MAX_INPUT_SIDE for side in self.image_size):
+            raise UserError(f"--image_size is {self.image_size}; both must lie between 32 and {MAX_INPUT_SIDE}")

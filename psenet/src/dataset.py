@@ -1,0 +1,70 @@
+"""Training crops. Outlines are moved with the picture and drawn afterwards, so that no label is ever blurred."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from mszoo.common.augment import jitter_colours
+from mszoo.common.data import Sample
+from mszoo.common.images import read_rgb
+from mszoo.common.text.labels import Word
+from mszoo.common.text.layouts import Page
+
+from .config import Config
+from .targets import draw_targets
+
+MAX_ANGLE = 10  # degrees
+
+
+@dataclasses.dataclass(frozen=True)
+class Crops:
+    pages: Sequence[Page]
+    config: Config
+
+    def __len__(self) -> int:
+        return len(self.pages)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        """A uint8 picture (3, side, side), its maps, and the mask of the pixels that count."""
+        page, side = self.pages[index], self.config.crop_size
+        image = read_rgb(page.picture)
+        matrix, canvas = self._distortion(np.array(image.shape[1::-1]), rng)
+        matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
+
+        crop = jitter_colours(cv2.warpAffine(image, matrix, (side, side)), rng, 32 / 255, 0, 0.5, 0)
+        covered = cv2.warpAffine(np.ones(image.shape[:2], np.uint8), matrix, (side, side), flags=cv2.INTER_NEAREST)
+        maps, mask = draw_targets(
+            _moved(page.words, matrix), (side, side), self.config.kernel_num, self.config.min_scale
+        )
+        return crop.transpose(2, 0, 1), maps, mask & covered
+
+    def _distortion(self, size: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Scaling, a flip and a turn as one matrix, and the width and height of the scaled picture."""
+        if self.config.scaling == "paper":
+            zoom = min(1280 / size.max(), 1) * rng.choice([0.5, 1, 2, 3])
+            if zoom * size.min() <= self.config.crop_size:
+                zoom = (self.config.crop_size + 10) / size.min()
+            scale = np.array([zoom, zoom])
+        else:
+            fitted = self.config.test_size / (size.min() if self.config.fit == "short" else size.max())
+            scale = fitted * rng.uniform(0.7, 1.3) * rng.uniform(0.9, 1.1) ** np.array([0.5, -0.5])
+        turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(-MAX_ANGLE, MAX_ANGLE), 1)[:, :2]
+        linear = turn * scale * (rng.choice([-1, 1]), 1)
+        return np.column_stack([linear, size * scale / 2 - linear @ (size - 1) / 2]), size * scale
+
+    def _corner(self, words: Sequence[Word], canvas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        side, scored = self.config.crop_size, [word for word in words if not word.ignored]
+        last = np.maximum(canvas - side, 0)
+        if self.config.crop_around == "word" and scored and rng.random() < 3 / 4:
+            centre = scored[rng.integers(len(scored))].points.mean(axis=0) + rng.uniform(-0.35, 0.35, 2) * side
+            return np.clip(centre - side / 2, 0, last)
+        if self.config.crop_around == "text" and words and rng.random() < 5 / 8:
+            points = np.concatenate([word.points for word in words])
+            return rng.uniform(*np.clip([points.min(axis=0) - side, points.max(axis=0) - side], 0, last))
+        return rng.uniform(0, last)
+
+
+def _moved(words: Sequence[Word], matrix: np.ndarray) -> list[Word]:
+    return [dataclasses.replace(word, points=word.points @ matrix[:, :2].T + matrix[:, 2]) for word in words]

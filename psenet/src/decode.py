@@ -1,0 +1,78 @@
+"""From the network's maps to outlines in a picture's own pixels."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+from scipy import ndimage, special
+
+from .expand import expand
+
+MAX_INPUT_SIDE = 4096  # a long strip is scaled to this, whatever its short side
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """How a picture is scaled, and which of the network's findings count. It travels in checkpoints."""
+
+    test_size: int = 736
+    """Pictures are scaled to this many pixels, on the side that --fit names."""
+    fit: Literal["short", "long", "square"] = "short"
+    """short then rounds both sides up to a multiple of 32; square pads right and below."""
+    threshold: float = 0.0
+    """A pixel is in a map if its logit is above this. 0 is a probability of 0.5, and 1 of 0.73."""
+    min_seed_area: float = 16
+    """The smallest kernel that is grown, in pixels of the scaled picture."""
+    min_area: float = 16
+    """The smallest word, in pixels of the scaled picture."""
+    min_score: float = 0.85
+    """The lowest mean probability of a word."""
+    outline: Literal["quad", "polygon"] = "quad"
+    """quad is the smallest rotated rectangle; polygon follows curved text."""
+    decode_stride: Literal[1, 4] = 1
+    """4 grows the kernels at a quarter of the size, which is faster and a little coarser."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    points: np.ndarray  # integer (n, 2), x and y, clockwise on screen
+    score: float
+    area: float  # in pixels of the scaled picture
+
+
+def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[int, int]]:
+    """The network's input, and the height and width that it covers in the picture's pixels."""
+    sides = image.shape[:2]
+    scale = min(decoding.test_size / (min if decoding.fit == "short" else max)(sides), MAX_INPUT_SIDE / max(sides))
+    if decoding.fit == "square":
+        image = np.pad(image, ((0, max(sides) - sides[0]), (0, max(sides) - sides[1]), (0, 0)))
+    multiple = 32 if decoding.fit == "short" else 1
+    height, width = (math.ceil(max(round(side * scale), 1) / multiple) * multiple for side in image.shape[:2])
+    return cv2.resize(image, (width, height)), image.shape[:2]
+
+
+def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> list[Detection]:
+    cell_area = decoding.decode_stride**2
+    labels = expand(logits > decoding.threshold, decoding.min_seed_area / cell_area)
+    to_picture = np.divide(covered, labels.shape)[::-1]
+    detections = []
+    for label, window in enumerate(ndimage.find_objects(labels), 1):
+        if window is None:  # its seed was too small
+            continue
+        inside = labels[window] == label
+        area, score = float(inside.sum() * cell_area), float(special.expit(logits[0][window][inside]).mean())
+        if area >= decoding.min_area and score >= decoding.min_score:
+            corner = (window[1].start, window[0].start)
+            points = _outline(inside, corner, decoding.outline) * to_picture
+            detections.append(Detection(points.astype(int), score, area))
+    return detections
+
+
+def _outline(inside: np.ndarray, corner: tuple[int, int], kind: str) -> np.ndarray:
+    (contour,), _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
+    if kind == "quad" or len(contour) < 3:
+        contour = cv2.boxPoints(cv2.minAreaRect(contour)).round(3)  # or 9.9999 would be cut to 9
+    points = contour.reshape(-1, 2)[:: -1 if cv2.contourArea(contour, oriented=True) < 0 else 1]
+    return np.roll(points, -points.sum(axis=1).argmin(), axis=0)  # from the top left

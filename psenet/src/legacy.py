@@ -1,0 +1,65 @@
+"""The flags of the MindSpore model zoo's PSENet, which this directory replaces."""
+
+from fractions import Fraction
+
+from mszoo.common.errors import UserError
+from mszoo.common.flags import Flags, drop_if, numbers, refuse_modelarts, rename
+from mszoo.common.resnet import BLOCKS
+
+
+def translate_train_flags(flags: Flags) -> None:
+    """The replaced script's flags and config keys work too, such as --config_path, --TRAIN_ROOT_DIR, --BASE_LR,
+    --EPOCH_NUM, --TRAIN_BATCH_SIZE and --WARMUP_STEP. docs/psenet.md lists them."""
+    _translate_shared(flags)
+    if "WARMUP_STEP" in flags:  # the version that had it also had the cosine
+        flags.setdefault("lr_schedule", ["cosine"])
+    if "WARMUP_RATIO" in flags:
+        flags["WARMUP_RATIO"] = [_decimal(" ".join(flags["WARMUP_RATIO"]))]
+    if "BACKBONE_LAYER_NUMS" in flags:
+        flags["BACKBONE_LAYER_NUMS"] = [_backbone(flags["BACKBONE_LAYER_NUMS"])]
+    rename(flags, config_path="config", TRAIN_MODEL_SAVE_PATH="output", TRAIN_ROOT_DIR="data_dir")
+    rename(flags, TRAINDATA_IMG="data_dir", TRAINDAT_GT="labels", TRAINDATA_GT="labels")
+    rename(flags, TEST_ROOT_DIR="eval_data_dir", EVALDATA_IMG="eval_data_dir", EVALDATA_GT="eval_labels")
+    rename(flags, BASE_LR="lr", WARMUP_STEP="warmup_steps", WARMUP_RATIO="warmup_ratio")
+    rename(flags, EPOCH_NUM="epochs", TRAIN_REPEAT_NUM="epochs", TRAIN_TOTAL_ITER="num_steps")
+    rename(flags, TRAIN_BATCH_SIZE="batch_size", TRAIN_LONG_SIZE="crop_size", TRAIN_MIN_SCALE="min_scale")
+    rename(flags, KERNEL_NUM="kernel_num", NECK_OUT_CHANNEL="neck_width", BACKBONE_LAYER_NUMS="backbone")
+    drop_if(flags, "TRAIN_IS_TRANSFORM", "true", "training always augments")
+    drop_if(flags, "TRAIN_DROP_REMAINDER", "true", "every batch is full, and runs on into the next epoch")
+    if flags.get("pre_trained") == [""]:
+        flags["pre_trained"] = ["None"]
+
+
+def translate_eval_flags(flags: Flags) -> None:
+    """The replaced script's --ckpt, --TEST_ROOT_DIR, --EVALDATA_IMG, --EVALDATA_GT and --INFER_LONG_SIZE work too."""
+    _translate_shared(flags)
+    rename(flags, ckpt="ckpt_path", TEST_ROOT_DIR="data_dir", EVALDATA_IMG="data_dir", EVALDATA_GT="labels")
+
+
+def translate_export_flags(flags: Flags) -> None:
+    """The replaced script's --ckpt and --INFER_LONG_SIZE work too."""
+    if "INFER_LONG_SIZE" in flags:
+        flags["INFER_LONG_SIZE"] *= 2
+    rename(flags, ckpt="ckpt_path", INFER_LONG_SIZE="image_size")
+
+
+def _translate_shared(flags: Flags) -> None:
+    refuse_modelarts(flags)
+    if "INFER_LONG_SIZE" in flags:
+        flags.setdefault("fit", ["square"])
+    rename(flags, INFER_LONG_SIZE="test_size")
+    drop_if(flags, "TEST_DROP_REMAINDER", "false", "every test picture is scored")
+
+
+def _decimal(text: str) -> str:
+    try:
+        return str(float(Fraction(text)))
+    except (ValueError, ZeroDivisionError):
+        raise UserError(f"--WARMUP_RATIO is {text!r}; give a number or a fraction, such as 1/3") from None
+
+
+def _backbone(words: list[str]) -> str:
+    for name in ("resnet50", "resnet101", "resnet152"):
+        if numbers(words) == [str(count) for count in BLOCKS[name]]:
+            return name
+    raise UserError(f"--BACKBONE_LAYER_NUMS {' '.join(words)} is not ResNet-50, 101 or 152; use --backbone")

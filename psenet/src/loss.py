@@ -1,0 +1,47 @@
+"""Dice loss on the text map, with online hard example mining, and on the kernels."""
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+TEXT_WEIGHT = 0.7  # the kernels have the rest
+NEGATIVES_PER_POSITIVE = 3
+_BELOW_ANY_LOGIT = -1e30
+
+
+def dice(probabilities: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
+    """Over the last axis. `truth` and `mask` hold only 0 and 1."""
+    kept = probabilities * mask
+    return 1 - 2 * (kept * truth).sum(axis=-1) / ((kept * kept).sum(axis=-1) + (truth * mask).sum(axis=-1) + 0.002)
+
+
+def mine_hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:
+    """Of (batch, pixels): the text, and the background that looks most like it. Everything, if either is absent."""
+    positives = (text * mask).sum(axis=1, keepdims=True)
+    negatives = ops.minimum(NEGATIVES_PER_POSITIVE * positives, (1 - text).sum(axis=1, keepdims=True))
+    hardest_first, _ = ops.sort(logits * (1 - text) + _BELOW_ANY_LOGIT * text, axis=1, descending=True)
+    threshold = ops.gather_elements(hardest_first, 1, ops.relu(negatives - 1).astype(ms.int32))
+    chosen = ops.logical_or(logits >= threshold, negatives == 0).astype(ms.float32)
+    return ops.maximum(chosen, text) * mask
+
+
+class DiceLoss(nn.Cell):
+    """Returns the loss, and its text and kernel parts.
+
+    Kernels only count inside text: the predicted text as in the paper, or the true text as in the authors' later code.
+    """
+
+    def __init__(self, network: nn.Cell, inside_true_text: bool) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.inside_true_text = network, inside_true_text
+
+    def construct(self, images: Tensor, maps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        batch, count = maps.shape[:2]
+        # In float32 also in mixed precision: the sum of a 640x640 map does not fit float16.
+        logits = self.network(images).astype(ms.float32).reshape(batch, count, -1)
+        maps, mask = maps.astype(ms.float32).reshape(batch, count, -1), mask.astype(ms.float32).reshape(batch, -1)
+        text_logits, text = ops.stop_gradient(logits[:, 0]), maps[:, 0]
+        inside = (text if self.inside_true_text else (text_logits > 0).astype(ms.float32)) * mask
+        masks = ops.stack([mine_hard_examples(text_logits, text, mask)] + [inside] * (count - 1), axis=1)
+        losses = dice(ops.sigmoid(logits), maps, masks).mean(axis=0)
+        text_loss, kernel_loss = losses[0], losses[1:].mean()
+        return TEXT_WEIGHT * text_loss + (1 - TEXT_WEIGHT) * kernel_loss, text_loss, kernel_loss

@@ -1,0 +1,60 @@
+"""PSENet (Wang et al., 2019): a ResNet, a feature pyramid, and one map for each size of kernel."""
+
+from dataclasses import dataclass
+
+from mindspore import Tensor, nn, ops
+
+from mszoo.common.layers import Resize
+from mszoo.common.resnet import Normalise, ResNet, ResNetOptions, batch_norm, he_conv
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(ResNetOptions):
+    neck_width: int = 256
+    """Channels in the feature pyramid and the head."""
+    neck_bias: bool = True
+    """Whether the pyramid's convolutions have biases. Those of the authors' later code do not."""
+    kernel_num: int = 7
+    """Maps to predict: the whole text, then ever smaller kernels."""
+    align_corners: bool = False
+    """Resize as the MindSpore model zoo did, and not by pixel centres."""
+
+
+class ConvBlock(nn.Cell):
+    def __init__(self, inputs: int, outputs: int, kernel: int, bias: bool) -> None:
+        super().__init__()
+        self.conv, self.bn = he_conv(inputs, outputs, kernel, bias=bias), batch_norm(outputs)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.relu(self.bn(self.conv(x)))
+
+
+class PSENet(nn.Cell):
+    """RGB pictures in 0..255, of any size, to logits of the same size. Map 0 is the whole text."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        width, bias = architecture.neck_width, architecture.neck_bias
+        self.normalise = Normalise()
+        self.backbone = ResNet(architecture)
+        self.reduce = nn.CellList([ConvBlock(channels, width, 1, bias) for channels in self.backbone.channels])
+        self.smooth = nn.CellList([ConvBlock(width, width, 3, bias) for _ in range(3)])
+        self.fuse = ConvBlock(4 * width, width, 3, bias=True)
+        self.classify = he_conv(width, architecture.kernel_num, 1, bias=True)
+        self.resize = Resize(architecture.align_corners)
+
+    def coarse_logits(self, images: Tensor) -> Tensor:
+        """At a quarter of the size."""
+        features = self.backbone(self.normalise(images))
+        finest = features[0].shape[2:]
+        top = self.reduce[3](features[3])
+        pyramid = [self.resize(top, finest)]
+        for level in (2, 1, 0):
+            lateral = self.reduce[level](features[level])
+            top = self.smooth[level](self.resize(top, lateral.shape[2:]) + lateral)
+            pyramid = [self.resize(top, finest), *pyramid]
+        return self.classify(self.fuse(ops.cat(pyramid, axis=1)))
+
+    def construct(self, images: Tensor) -> Tensor:
+        return self.resize(self.coarse_logits(images), images.shape[2:])

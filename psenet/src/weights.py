@@ -1,0 +1,91 @@
+"""Loading weights: ours, both of the authors' versions, the MindSpore model zoo's, and backbones."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from mszoo.common.checkpoint import Checkpoint
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.common.options import part_of
+from mszoo.common.resnet_weights import find_backbone, load_backbone, settings_of, standard_names
+from mszoo.common.weight_files import locate, read_weights, rename_all
+from mszoo.common.weights import Arrays, load_into
+
+from .config import PAPER_DECODING, ZOO_DECODING
+from .decode import Decoding
+from .network import Architecture, PSENet
+
+_LAYER = r"(?:_(bn)|_\.(conv|bn))?\."  # toplayer, toplayer_bn, toplayer_.conv or toplayer_.bn
+_AUTHORS_PYRAMID = (
+    (rf"^(?:fpn\.)?toplayer{_LAYER}", r"reduce.3.\1\2."),
+    *((rf"^(?:fpn\.)?latlayer{3 - level}{_LAYER}", rf"reduce.{level}.\1\2.") for level in range(3)),
+    *((rf"^(?:fpn\.)?smooth{3 - level}{_LAYER}", rf"smooth.{level}.\1\2.") for level in range(3)),
+    (r"\.\.", ".conv."),
+)
+_PAPER = (
+    *_AUTHORS_PYRAMID,
+    (r"^(conv1|bn1|layer\d)\.", r"backbone.\1."),
+    (r"^(conv|bn)2\.", r"fuse.\1."),
+    (r"^conv3\.", "classify."),
+)
+_LATER = (*_AUTHORS_PYRAMID, (r"^det_head\.(conv|bn)1\.", r"fuse.\1."), (r"^det_head\.conv2\.", "classify."))
+_ZOO = (
+    (r"^feature_extractor\.", "backbone."),
+    *((rf"^feature_fusion\.(reduce|smooth)_(conv|bn)_.{level + 2}\.", rf"\1.{level}.\2.") for level in range(4)),
+    (r"^(conv|bn)1\.", r"fuse.\1."),
+    (r"^conv2\.", "classify."),
+)
+# How the names of a family's pyramid start; its renaming; and what its files do not record.
+_FAMILIES: tuple[tuple[str, tuple[tuple[str, str], ...], dict[str, Any]], ...] = (
+    ("toplayer", _PAPER, PAPER_DECODING),
+    ("fpn.", _LATER, {}),
+    ("feature_fusion.", _ZOO, {**ZOO_DECODING, "align_corners": True}),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Decoding, Architecture):
+    """What a checkpoint records."""
+
+
+def load_network(path: Path) -> tuple[PSENet, Decoding]:
+    """The network that `path` holds, ready for inference, and the way to decode it."""
+    found = import_weights(read_weights(path), path)
+    if found is None:
+        raise UserError(f"{path} does not hold a whole PSENet: it has no feature pyramid")
+    arrays, settings = found
+    network = PSENet(part_of(settings, Architecture))
+    load_into(network, arrays, path)
+    return network.set_train(False), part_of(settings, Decoding)
+
+
+def load_pre_trained(network: PSENet, source: str) -> None:
+    checkpoint = read_weights(locate(source))
+    if found := import_weights(checkpoint, source):
+        load_into(network, found[0], source)
+        log.info("starting from the whole network in %s", source)
+    else:
+        load_backbone(network.backbone, checkpoint, source)
+
+
+def options_of_weights(source: str) -> dict[str, Any]:
+    """The training options that build the network of a --pre_trained file."""
+    checkpoint = read_weights(locate(source))
+    found = import_weights(checkpoint, source)
+    return dataclasses.asdict(part_of(found[1], Architecture)) if found else find_backbone(checkpoint, source)[1]
+
+
+def import_weights(checkpoint: Checkpoint, source: object) -> tuple[Arrays, Settings] | None:
+    """None if the file holds something else, which may still have a backbone."""
+    if "kernel_num" in checkpoint.header.get("network", {}):
+        return checkpoint.arrays, checkpoint.architecture(Settings, source)
+    for start, rules, unrecorded in _FAMILIES:
+        if any(name.startswith(start) for name in checkpoint.arrays):
+            arrays = rename_all(standard_names(checkpoint.arrays), rules)
+            if "classify.weight" not in arrays:
+                raise UserError(f"{source} does not fit this network. Tensors missing: the head's last convolution")
+            maps, width = arrays["classify.weight"].shape[:2]
+            shown = {"kernel_num": maps, "neck_width": width, "neck_bias": "reduce.3.conv.bias" in arrays}
+            return arrays, Settings(**settings_of(arrays, source, "backbone."), **shown, **unrecorded)
+    return None

@@ -1,0 +1,76 @@
+"""Train PSENet. With no options it trains on demo data; --help lists the options."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import dataclasses
+
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.demo import demo_folder
+from mszoo.common.distributed.launch import launch
+from mszoo.common.loop import fit
+from mszoo.common.optim import build_optimizer
+from mszoo.common.program import Argv, program
+from mszoo.common.run import start_run
+from mszoo.common.text.layouts import find_pages, has_test_split
+from mszoo.common.train_flags import parse_training
+
+from .src.config import PRESETS, Config
+from .src.dataset import Crops
+from .src.demo import write_demo_data
+from .src.detect import Detector
+from .src.evaluate import detect_all, sample_pictures, score_pages
+from .src.legacy import translate_train_flags
+from .src.loss import DiceLoss
+from .src.lr import build_schedule
+from .src.network import PSENet
+from .src.weights import load_pre_trained, options_of_weights
+
+
+def train(config: Config) -> None:
+    with start_run(config, __file__) as run:
+        data_dir = config.data_dir or demo_folder(write_demo_data)
+        dataset = Crops(find_pages(data_dir, "train", config.labels, config.label_format), config)
+        held_out = []
+        if config.eval_data_dir or config.eval_labels or has_test_split(data_dir):
+            held_out = find_pages(config.eval_data_dir or data_dir, "test", config.eval_labels, config.label_format)
+
+        architecture, decoding = config.architecture(), config.decoding()
+        network = PSENet(architecture)
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, config.pre_trained)
+
+        loss = DiceLoss(network, inside_true_text=config.kernel_mask == "true")
+        num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
+        schedule = build_schedule(config, num_steps)
+        optimizer = build_optimizer(network.trainable_params(), config)
+
+        detector = Detector(network, decoding)
+        validation = Validation(
+            score=lambda: score_pages(held_out, detect_all(detector, held_out, run.ranks)),
+            key="hmean",
+            pictures=lambda: sample_pictures(detector, held_out),
+        )
+        fit(
+            run,
+            network,
+            loss,
+            dataset,
+            optimizer,
+            schedule,
+            num_steps,
+            validation=validation if held_out else None,
+            network_settings=dataclasses.asdict(architecture) | dataclasses.asdict(decoding),
+            extras=["text_loss", "kernel_loss"],
+        )
+
+
+@program
+def main(argv: Argv) -> None:
+    launch(train, parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights))
+
+
+if __name__ == "__main__":
+    main()
