@@ -1,0 +1,55 @@
+"""Score keypoints by COCO's average precision: a checkpoint's, or results that exist already."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+from mszoo.common.demo import demo_folder
+from mszoo.common.device import use_device
+from mszoo.common.errors import UserError
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, print_scores, program
+
+from .src.coco import read_annotations, read_results
+from .src.config import EvalConfig
+from .src.demo import write_demo_data
+from .src.estimate import Estimator
+from .src.evaluate import check_joints, evaluate, find_held_out
+from .src.layouts import find_annotations
+from .src.legacy import translate_eval_flags
+from .src.metrics import coco_scores
+from .src.weights import load_network
+
+
+def score_predictions(config: EvalConfig) -> dict[str, object]:
+    assert config.predictions
+    path = find_annotations(config.data_dir, "val", config.annotations) if config.data_dir else config.annotations
+    if path is None:
+        raise UserError("--predictions needs the truth to score against; give --annotations")
+    truth = read_annotations(path)
+    results = read_results(config.predictions, truth)
+    return {**coco_scores(truth, results), "boxes": f"those behind {config.predictions.name}", "persons": len(results)}
+
+
+def score(config: EvalConfig) -> dict[str, object]:
+    if config.ckpt_path is None:
+        return score_predictions(config)
+    use_device(config)
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    held_out = find_held_out(data_dir, config.annotations, config.boxes, required=True)
+    assert held_out
+    network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
+    check_joints(weights.skeleton, held_out, named=weights.is_ours)
+    estimator = Estimator(network, weights.architecture, held_out.truth.skeleton, config.flip_test)
+    return evaluate(estimator, held_out, results_file=config.results)
+
+
+@program
+def main(argv: Argv) -> None:
+    config = parse(EvalConfig, argv, translate_eval_flags)
+    print_scores(score(config), config.json)
+
+
+if __name__ == "__main__":
+    main()

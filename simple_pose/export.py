@@ -1,0 +1,29 @@
+"""Export to MindIR or ONNX: float32 RGB crops in 0..255, (batch, 3, height, width), to their heatmaps."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+from mszoo.common.device import use_device
+from mszoo.common.export import example_pictures, export_network
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, program
+
+from .src.config import ExportConfig
+from .src.weights import load_network
+
+
+def export(config: ExportConfig) -> None:
+    use_device(config)
+    network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
+    export_network(network, {"images": example_pictures(config.batch_size, weights.architecture.image_size)}, config)
+
+
+@program
+def main(argv: Argv) -> None:
+    export(parse(ExportConfig, argv))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Two families of code put joints on heatmaps differently. Mixing their parts costs accuracy and raises no error."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ConventionName = Literal["microsoft", "megengine"]
+STRIDE = 4  # crop pixels per heatmap cell
+
+
+@dataclass(frozen=True)
+class Convention:
+    centred: bool  # cell i lies at crop pixel 4i + 1.5, and not at 4i
+    peak: float  # of a target heatmap
+    training_padding: float  # a box grows by this factor
+    test_padding: float
+    fill: tuple[int, int, int]  # the colour of a crop outside its picture
+    clips_boxes: bool  # true boxes are cut to the picture first
+    nms_threshold: float  # of two poses that are more alike than this, the weaker is dropped; 1 drops none
+
+    @property
+    def offset(self) -> float:
+        """The crop pixel of cell 0."""
+        return (STRIDE - 1) / 2 if self.centred else 0.0
+
+    @property
+    def flip_shift(self) -> int:
+        """A grid that is not centred comes back from a mirror 3/4 of a cell to the left."""
+        return 0 if self.centred else 1
+
+
+CONVENTIONS: dict[ConventionName, Convention] = {
+    "microsoft": Convention(False, 1.0, 1.25, 1.25, (0, 0, 0), True, 0.9),
+    "megengine": Convention(True, 255.0, 1.0, 1.1, (124, 116, 104), False, 1.0),
+}

@@ -1,0 +1,58 @@
+"""The geometry between a picture and a person's crop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+Size = tuple[int, int]  # height, width
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of a picture that becomes a crop."""
+
+    centre: np.ndarray  # x, y
+    extent: np.ndarray  # width and height, in the crop's proportions
+    angle: float = 0.0  # degrees
+
+    @classmethod
+    def around(cls, box: Sequence[float], size: Size, padding: float) -> "Window":
+        x, y, width, height = box
+        shape = np.array(size[::-1], float)
+        zoom = max(max(width, 1) / shape[0], max(height, 1) / shape[1])
+        return cls(np.array([x + width / 2, y + height / 2]), shape * zoom * padding)
+
+    def matrix(self, size: Size) -> np.ndarray:
+        """(2, 3), from the picture to the crop."""
+        cos, sin = np.cos(np.radians(self.angle)), np.sin(np.radians(self.angle))
+        linear = size[1] / self.extent[0] * np.array([[cos, sin], [-sin, cos]])
+        return np.column_stack([linear, np.array(size[::-1]) / 2 - linear @ self.centre])
+
+    def cut(self, image: np.ndarray, size: Size, fill: tuple[int, int, int]) -> np.ndarray:
+        return cv2.warpAffine(image, self.matrix(size), size[::-1], borderValue=fill)
+
+    def to_crop(self, points: np.ndarray, size: Size) -> np.ndarray:
+        matrix = self.matrix(size)
+        return points @ matrix[:, :2].T + matrix[:, 2]
+
+    def to_picture(self, points: np.ndarray, size: Size) -> np.ndarray:
+        matrix = self.matrix(size)
+        return (points - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
+
+
+def clip_box(box: Sequence[float], image_size: Sequence[int]) -> list[float]:
+    """As Microsoft's code does it, which also takes a pixel off each side's length."""
+    start = np.maximum(box[:2], 0)
+    end = np.minimum(np.array(image_size[1::-1]) - 1, start + np.maximum(np.array(box[2:]) - 1, 0))
+    return [*start, *np.maximum(end - start, 0)]
+
+
+def mirror(
+    box: Sequence[float], joints: np.ndarray, width: int, order: Sequence[int]
+) -> tuple[list[float], np.ndarray]:
+    """A box and its joints in the mirrored picture, where left has become right."""
+    joints = joints[list(order)]
+    joints[:, 0] = width - 1 - joints[:, 0]
+    return [width - 1 - box[0] - box[2], *box[1:]], joints

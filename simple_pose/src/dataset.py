@@ -1,0 +1,65 @@
+"""Training crops and their heatmaps."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from mszoo.common.data import Sample
+
+from .config import Config
+from .conventions import CONVENTIONS
+from .crops import Window, clip_box, mirror
+from .heatmaps import encode
+from .layouts import Person
+from .skeleton import Skeleton
+
+TURNED_SHARE = 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Crops:
+    persons: Sequence[Person]
+    skeleton: Skeleton
+    config: Config
+
+    def __len__(self) -> int:
+        return len(self.persons)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        """A uint8 crop (3, height, width), its heatmaps at each sigma, and each joint's visibility."""
+        config, convention, person = self.config, CONVENTIONS[self.config.convention], self.persons[index]
+        assert person.joints is not None
+        image, joints = person.read_image(), person.joints
+        box = clip_box(person.box, image.shape) if convention.clips_boxes else person.box
+        if config.flip and rng.random() < 0.5:
+            image, (box, joints) = cv2.flip(image, 1), mirror(box, joints, image.shape[1], self.skeleton.mirror)
+        if rng.random() < config.half_body:
+            box = half_body_box(joints, self.skeleton.lower_body(), rng) or box
+
+        zoom, angle = self._zoom_and_angle(rng)
+        padding = convention.training_padding * (1 + config.extend_box * rng.random()) * zoom
+        window = dataclasses.replace(Window.around(box, config.image_size, padding), angle=angle)
+        placed = np.column_stack([window.to_crop(joints[:, :2], config.image_size), joints[:, 2]])
+        maps, visibility = zip(
+            *(encode(placed, config.image_size, s, convention) for s in config.sigmas()), strict=True
+        )
+        return window.cut(image, config.image_size, convention.fill).transpose(2, 0, 1), np.stack(maps), visibility[-1]
+
+    def _zoom_and_angle(self, rng: np.random.Generator) -> tuple[float, float]:
+        if self.config.convention == "microsoft":
+            zoom, angle = np.clip(rng.normal(size=2), (-1, -2), (1, 2))
+        else:
+            zoom, angle = rng.uniform(-1, 1, 2)
+        return 1 + zoom * self.config.scale_factor, angle * self.config.rotation * (rng.random() < TURNED_SHARE)
+
+
+def half_body_box(joints: np.ndarray, lower_body: np.ndarray, rng: np.random.Generator) -> list[float] | None:
+    """The hull of the upper or the lower joints, unless they are too few or too close to make a crop of."""
+    labelled = joints[:, 2] > 0
+    upper, lower = joints[labelled & ~lower_body, :2], joints[labelled & lower_body, :2]
+    chosen = upper if (rng.random() < 0.5 and len(upper) > 3) or len(lower) <= 3 else lower
+    if len(chosen) < 3 or np.ptp(chosen, axis=0).max() < 4:
+        return None
+    return [*chosen.min(axis=0), *np.ptp(chosen, axis=0)]

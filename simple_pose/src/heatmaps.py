@@ -1,0 +1,74 @@
+"""From joints in a crop to heatmaps, and back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from .conventions import STRIDE, Convention
+from .crops import Size
+
+_BLUR_SIGMA, _BLUR_RADIUS = 2.9, 8  # OpenCV's Gaussian of 17x17
+_NUDGES = (0.15, 0.05)  # cells, towards the second and the third highest
+
+
+def encode(joints: np.ndarray, size: Size, sigma: float, convention: Convention) -> tuple[np.ndarray, np.ndarray]:
+    """float32 heatmaps of `joints` (x, y, visibility), and the visibility, now 0 for joints that the crop has lost."""
+    shape = np.array(size[::-1]) // STRIDE
+    cells = (joints[:, :2] - convention.offset) / STRIDE
+    if convention.centred:
+        inside = (joints[:, :2] >= 0) & (joints[:, :2] <= np.array(size[::-1]) - 1)
+        reach, floor = np.inf, 0.01
+    else:
+        cells, reach, floor = np.trunc(cells + 0.5), 3 * sigma, 0.0
+        inside = (np.trunc(cells - reach) < shape) & (np.trunc(cells + reach + 1) >= 0)
+    visibility = joints[:, 2] * inside.all(axis=1)
+
+    distances = (np.arange(shape[axis]) - cells[:, axis, None] for axis in (0, 1))
+    across, down = (np.exp(-(each**2) / (2 * sigma**2)) * (np.abs(each) <= reach) for each in distances)
+    maps = (down * (visibility > 0)[:, None]).astype(np.float32)[:, :, None] * across.astype(np.float32)[:, None, :]
+    return np.where(maps < floor, 0, maps) * np.float32(convention.peak), visibility.astype(np.float32)
+
+
+def unmirror(maps: np.ndarray, order: Sequence[int], convention: Convention) -> np.ndarray:
+    """Bring the heatmaps (..., joints, height, width) of a mirrored crop into line with the crop's own."""
+    maps = maps[..., list(order), :, ::-1]
+    return np.concatenate([maps[..., :1], maps[..., :-1]], axis=-1) if convention.flip_shift else maps
+
+
+def decode(maps: np.ndarray, convention: Convention) -> np.ndarray:
+    """(joints, 3): x and y in the crop, and a confidence that is 1 for a perfect heatmap."""
+    cells, peaks = _blurred_peaks(maps) if convention.centred else _plain_peaks(maps)
+    return np.column_stack([cells * STRIDE + convention.offset, peaks / convention.peak])
+
+
+def _plain_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest cell, moved a quarter of a cell towards the higher neighbour on each axis."""
+    count, height, width = maps.shape
+    peaks = maps.max(axis=(1, 2))
+    y, x = np.divmod(maps.reshape(count, -1).argmax(axis=1) * (peaks > 0), width)
+    cells = np.column_stack([x, y]).astype(float)
+    j = np.flatnonzero((x > 1) & (x < width - 1) & (y > 1) & (y < height - 1))
+    x, y = x[j], y[j]
+    slopes = np.column_stack([maps[j, y, x + 1] - maps[j, y, x - 1], maps[j, y + 1, x] - maps[j, y - 1, x]])
+    cells[j] += np.sign(slopes) / 4
+    return cells, peaks
+
+
+def _blurred_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest cell after a blur, moved a little towards the next highest."""
+    count, _, width = maps.shape
+    blurred = ndimage.gaussian_filter(maps, _BLUR_SIGMA, mode="constant", radius=_BLUR_RADIUS, axes=(1, 2))
+    blurred, joints = blurred.reshape(count, -1), np.arange(count)
+
+    def take_highest() -> np.ndarray:
+        highest = blurred.argmax(axis=1)
+        blurred[joints, highest] = -np.inf
+        return np.column_stack(np.divmod(highest, width)[::-1])
+
+    first = take_highest()
+    cells = first.astype(float)
+    for nudge in _NUDGES:
+        towards = take_highest() - cells
+        cells += nudge * towards / np.linalg.norm(towards, axis=1, keepdims=True)
+    return cells, maps[joints, first[:, 1], first[:, 0]]

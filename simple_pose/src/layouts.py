@@ -1,0 +1,132 @@
+"""Finding a data set's annotation files and pictures, and listing the persons in them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mszoo.common.errors import UserError, listing
+from mszoo.common.images import is_hidden, read_picture
+from mszoo.common.log import log
+
+from .coco import Annotations, Record, read_annotations, read_boxes
+from .skeleton import Skeleton
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """A box in a picture, with the joints if they are labelled."""
+
+    picture: Path
+    box: Sequence[float]  # x, y, width, height
+    joints: np.ndarray | None = None  # (joints, 3): x, y, and 0 if unlabelled, 1 if hidden, 2 if visible
+    score: float = 1.0
+    image_id: Any = None
+    category_id: int = 1
+    size: tuple[int, int] | None = None  # the picture's width and height, as the labels give them
+
+    def read_image(self) -> np.ndarray:
+        """Turned upright by its EXIF tag, unless the labels' size shows that they were made on it as stored."""
+        for upright in (True, False):
+            picture = read_picture(self.picture, upright)
+            if self.size in (None, picture.size):
+                return np.asarray(picture.convert("RGB"))
+        raise UserError(f"{self.picture} is {picture.size}, but was labelled at {self.size}; was it scaled since?")
+
+
+def find_annotations(root: Path, split: str, given: Path | None = None) -> Path | None:
+    """`given` may be a bare name in the data set's annotations folder. `split` is train or val."""
+    if given:
+        return next((path for path in (given, root / "annotations" / given, root / given) if path.is_file()), given)
+    files = [path for folder in _folders(root) for path in sorted(folder.iterdir()) if path.suffix.lower() == ".json"]
+    files = [path for path in files if not is_hidden(path.name) and "detection" not in path.name.lower()]
+    named = [path for path in files if split in str(path.relative_to(root)).lower()]
+    for wanted in (f"person_keypoints_{split}2017.json", "keypoint", ""):
+        if len(found := [path for path in named if wanted in path.name.lower()]) > 1:
+            raise UserError(f"{root} has several {split} files: {listing([path.name for path in found])}; name one")
+        if found:
+            return found[0]
+    return None
+
+
+def training_persons(root: Path, given: Sequence[Path]) -> tuple[list[Person], Skeleton]:
+    persons, skeletons = [], {}
+    for name in given or [None]:
+        if (path := find_annotations(root, "train", name)) is None:
+            raise UserError(f"{root} has no annotations/person_keypoints_train2017.json; give --train_annotations")
+        annotations = read_annotations(path)
+        persons += labelled_persons(root, annotations)
+        skeletons[path] = annotations.skeleton
+    if len({skeleton.names for skeleton in skeletons.values()}) > 1:
+        raise UserError(f"{listing([str(path) for path in skeletons])} do not all name the same joints")
+    return persons, next(iter(skeletons.values()))
+
+
+def labelled_persons(root: Path, annotations: Annotations) -> list[Person]:
+    build = _person_builder(root, annotations)
+    labelled = [record for record in annotations.records if record["num_keypoints"] and not record["iscrowd"]]
+    persons = [build(record) for record in labelled if min(record["bbox"][2:]) > 0]
+    if len(persons) < len(labelled):
+        log.warning(
+            "%s: %d persons have an empty box, and are left out", annotations.path, len(labelled) - len(persons)
+        )
+    if not persons:
+        raise UserError(f"{annotations.path} has nobody with a labelled joint")
+    log.info("%s: %d persons with %d joints", annotations.path, len(persons), len(annotations.skeleton.names))
+    return persons
+
+
+def detected_persons(root: Path, annotations: Annotations, path: Path) -> list[Person]:
+    first = annotations.category_ids[0]
+    boxes = [{"category_id": first, **box} for box in read_boxes(path)]
+    known = [box for box in boxes if box.get("image_id") in annotations.images]
+    known = [box for box in known if box["category_id"] in annotations.category_ids]
+    if boxes and not known:
+        raise UserError(f"no box in {path} has an image_id and a category_id of {annotations.path}")
+    if len(known) < len(boxes):
+        log.warning("%d boxes in %s are of other pictures or categories", len(boxes) - len(known), path)
+    build = _person_builder(root, annotations)
+    return [build({**box, "keypoints": None}) for box in known]
+
+
+def _folders(root: Path) -> list[Path]:
+    """`root`, and two levels below it: enough for images/train2017, and for an archive unpacked into a folder."""
+
+    def below(folder: Path) -> list[Path]:
+        return [path for path in sorted(folder.iterdir()) if not is_hidden(path.name) and path.is_dir()]
+
+    first = below(root)
+    holds_data = [folder for folder in first if not folder.name.lower().startswith(("train", "val", "test"))]
+    return [root, *first, *(path for folder in holds_data for path in below(folder))]
+
+
+def _person_builder(root: Path, annotations: Annotations) -> Callable[[Record], Person]:
+    folders = _folders(root)
+    # Where train/1.jpg and val/1.jpg both exist, the annotation file's place or name tells which is meant.
+    own = [f for f in folders if f == annotations.path.parent or (f != root and f.name in annotations.path.stem)]
+
+    @functools.cache
+    def locate(image_id: Any) -> tuple[Path, tuple[int, int] | None]:
+        image = annotations.images[image_id]
+        name = str(image.get("file_name")).replace("\\", "/")
+        for places in (own, folders):
+            if len(found := {path.resolve(): path for f in places if (path := f / name).is_file()}) == 1:
+                size = (image.get("width"), image.get("height"))
+                return found.popitem()[1], size if all(size) else None  # type: ignore[return-value]
+        where = (
+            f"is in several folders: {listing([str(path) for path in found.values()])}"
+            if found
+            else f"is not in {root}"
+        )
+        raise UserError(f"{annotations.path} names the picture {name}, which {where}")
+
+    def build(record: Record) -> Person:
+        picture, size = locate(record["image_id"])
+        joints = None if record["keypoints"] is None else record["keypoints"].reshape(-1, 3)
+        ids = record["image_id"], record["category_id"]
+        return Person(picture, record["bbox"], joints, record.get("score", 1.0), *ids, size)
+
+    return build

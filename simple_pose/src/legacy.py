@@ -1,0 +1,45 @@
+"""The flags of the two scripts that this directory replaces: the MindSpore model zoo's and MegEngine's."""
+
+from mszoo.common.errors import UserError
+from mszoo.common.flags import Flags, refuse_modelarts, rename
+
+_ARCHITECTURES = {f"simplebaseline_res{depth}": ("megengine", f"resnet{depth}") for depth in (50, 101, 152)}
+SHORT_FLAGS = {"-a": "--arch", "-s": "--save", "-b": "--batch_size", "-lr": "--lr", "-n": "--ngpus", "-w": "--workers"}
+
+
+def translate_train_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's flags work too: --config_path, --dataset_path, --ckpt_save_dir, --ckpt-path,
+    --end_epoch and --coco_bbox_file. So do MegEngine's: --arch, --save, --initial_lr, --ngpus and --workers."""
+    _translate_shared(flags)
+    if flags.get("end_epoch") == ["0"]:  # which meant the recipe's own
+        del flags["end_epoch"]
+    rename(flags, config_path="config", ckpt_save_dir="output", ckpt_path="output", end_epoch="epochs")
+    rename(flags, save="output", initial_lr="lr", workers="num_workers")
+    if (count := flags.pop("ngpus", ["1"])) != ["1"]:
+        flags["ngpus"], flags["run_distribute"] = count, flags.get("run_distribute", [])
+        rename(flags, ngpus="device_num")
+    if "arch" in flags:
+        name = " ".join(flags.pop("arch"))
+        if name == "mspn_4stage":
+            flags.setdefault("preset", ["mspn"])
+        elif name in _ARCHITECTURES:
+            preset, backbone = _ARCHITECTURES[name]
+            flags.setdefault("preset", [preset])
+            flags.setdefault("backbone", [backbone])
+            flags.setdefault("pre_trained", [f"timm/{backbone}.a1_in1k"])
+        else:
+            raise UserError(f"--arch {name} does not exist; choose from {', '.join(_ARCHITECTURES)}, mspn_4stage")
+
+
+def translate_eval_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's --dataset_path, --eval_model_file and --coco_bbox_file work too."""
+    _translate_shared(flags)
+    rename(flags, eval_model_file="ckpt_path")
+
+
+def _translate_shared(flags: Flags) -> None:
+    refuse_modelarts(flags)
+    for name in ("dataset_path", "coco_bbox_file"):
+        if flags.get(name) == [""]:  # that script's way to leave an option out
+            del flags[name]
+    rename(flags, dataset_path="data_dir", coco_bbox_file="boxes")

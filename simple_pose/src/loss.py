@@ -1,0 +1,53 @@
+"""Losses on heatmaps, in float32: squared errors overflow float16 at a peak of 255, and vanish in it at 1.
+
+Both take targets (batch, sigmas, joints, height, width), the finest last, and each joint's visibility, 0, 1 or 2.
+"""
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+from .architecture import Architecture
+
+
+def _joint_errors(heatmaps: Tensor, targets: Tensor) -> Tensor:
+    """(batch, joints)"""
+    errors = ops.square(heatmaps.astype(ms.float32) - targets)
+    return errors.reshape(errors.shape[0], errors.shape[1], -1).mean(axis=2)
+
+
+class JointsLoss(nn.Cell):
+    """The mean squared error. Unlabelled joints add nothing, but count in the mean."""
+
+    def __init__(self, network: nn.Cell, factor: float) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.factor = network, factor
+
+    def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
+        errors = _joint_errors(self.network(images), targets.squeeze(1))
+        return self.factor * (errors * (visibility > 0).astype(ms.float32)).mean()
+
+
+class MultiStageLoss(nn.Cell):
+    """In each stage, three coarse outputs learn the visible joints, and the finest learns the harder half of all."""
+
+    def __init__(self, network: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
+        heatmaps = self.network.every_heatmap(images)
+        labelled, visible = (visibility > 0).astype(ms.float32), (visibility > 1).astype(ms.float32)
+        coarse = [targets[:, level] * visible[:, :, None, None] for level in range(3)]
+        loss = 0
+        for first in range(0, len(heatmaps), 4):
+            for level in range(3):
+                loss += _joint_errors(heatmaps[first + level], coarse[level]).mean() / len(heatmaps)
+            errors = _joint_errors(heatmaps[first + 3], targets[:, 3]) * labelled
+            loss += ops.topk(errors, max(errors.shape[1] // 2, 1))[0].mean()
+        return loss
+
+
+def build_loss(network: nn.Cell, architecture: Architecture) -> nn.Cell:
+    if architecture.model_name == "mspn":
+        return MultiStageLoss(network)
+    return JointsLoss(network, 0.5 if architecture.convention == "microsoft" else 1.0)

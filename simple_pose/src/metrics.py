@@ -1,0 +1,47 @@
+"""COCO's average precision, by pycocotools, and the share of correct joints."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from .coco import Annotations, Record
+from .estimate import Pose
+
+COCO_KEYS = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar", "ar50", "ar75", "ar_medium", "ar_large")
+PCK_RADIUS = 0.1  # of the box's longer side
+
+
+def coco_scores(truth: Annotations, results: Sequence[Record]) -> dict[str, float]:
+    """A size of person that the truth does not have gets no key."""
+    if not results:
+        return dict.fromkeys(COCO_KEYS, 0.0)
+    with contextlib.redirect_stdout(io.StringIO()):
+        labels = COCO()
+        labels.dataset = {
+            "info": {},
+            "images": [{"id": image_id} for image_id in truth.images],
+            "categories": [{"id": category_id} for category_id in truth.category_ids],
+            "annotations": [dict(record) for record in truth.records],
+        }
+        labels.createIndex()
+        evaluation = COCOeval(labels, labels.loadRes([dict(result) for result in results]), "keypoints")
+        evaluation.params.kpt_oks_sigmas = np.array(truth.skeleton.sigmas)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return {key: float(value) for key, value in zip(COCO_KEYS, evaluation.stats, strict=True) if value >= 0}
+
+
+def pck(poses: Sequence[Pose]) -> float:
+    """The share of labelled joints that are placed within `PCK_RADIUS`."""
+    hits = []
+    for pose in poses:
+        truth = pose.person.joints
+        assert truth is not None
+        misses = np.linalg.norm(pose.joints[:, :2] - truth[:, :2], axis=1)
+        hits.append(misses[truth[:, 2] > 0] <= PCK_RADIUS * max(pose.person.box[2:]))
+    return float(np.concatenate(hits).mean())

@@ -1,0 +1,80 @@
+"""Train SimpleBaseline or MSPN. With no options it trains on demo data; --help lists the options."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import sys
+
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.demo import demo_folder
+from mszoo.common.distributed.launch import launch
+from mszoo.common.loop import fit
+from mszoo.common.optim import build_optimizer
+from mszoo.common.program import Argv, program
+from mszoo.common.run import start_run
+from mszoo.common.train_flags import parse_training
+
+from .src.config import PRESETS, Config
+from .src.dataset import Crops
+from .src.demo import write_demo_data
+from .src.estimate import Estimator
+from .src.evaluate import check_joints, evaluate, find_held_out, sample_pictures
+from .src.layouts import training_persons
+from .src.legacy import SHORT_FLAGS, translate_train_flags
+from .src.loss import build_loss
+from .src.lr import build_schedule
+from .src.network import build_network
+from .src.weights import load_pre_trained, options_of_weights, settings_for_checkpoint
+
+
+def train(config: Config) -> None:
+    with start_run(config, __file__) as run:
+        data_dir = config.data_dir or demo_folder(write_demo_data)
+        persons, skeleton = training_persons(data_dir, config.train_annotations)
+        dataset = Crops(persons, skeleton, config)
+        eval_dir = config.eval_data_dir or data_dir
+        held_out = find_held_out(eval_dir, config.val_annotations, config.boxes, required=bool(config.eval_data_dir))
+
+        architecture = config.architecture()
+        network = build_network(architecture, len(skeleton.names))
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, skeleton, config.pre_trained)
+
+        loss = build_loss(network, architecture)
+        steps_per_epoch = len(dataset) / run.global_batch_size
+        num_steps = run.count_steps(steps_per_epoch)
+        schedule = build_schedule(config, num_steps, steps_per_epoch)
+        optimizer = build_optimizer(network.trainable_params(), config)
+
+        validation = None
+        if held_out:
+            check_joints(skeleton, held_out)
+            estimator = Estimator(network, architecture, skeleton, config.flip_test)
+            validation = Validation(
+                score=lambda: evaluate(estimator, held_out, run.ranks),
+                key="ap" if config.boxes else "pck",
+                pictures=lambda: sample_pictures(estimator, held_out),
+            )
+        fit(
+            run,
+            network,
+            loss,
+            dataset,
+            optimizer,
+            schedule,
+            num_steps,
+            validation=validation,
+            network_settings=settings_for_checkpoint(architecture, skeleton),
+        )
+
+
+@program
+def main(argv: Argv) -> None:
+    words = [SHORT_FLAGS.get(word, word) for word in (sys.argv[1:] if argv is None else argv)]
+    launch(train, parse_training(Config, PRESETS, words, translate_train_flags, options_of_weights))
+
+
+if __name__ == "__main__":
+    main()
