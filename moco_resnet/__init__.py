@@ -1,0 +1,1 @@
+"""Contrastive pre-training of a ResNet: MoCo v1 and v2, and AVA."""

@@ -1,0 +1,41 @@
+"""Score an encoder by a weighted vote of nearest neighbours, and by a linear classifier."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+from mszoo.common.demo import demo_folder
+from mszoo.common.device import use_device
+from mszoo.common.errors import UserError
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, print_scores, program
+
+from .src.config import EvalConfig
+from .src.demo import write_demo_data
+from .src.evaluate import Task, knn_scores, probe_scores
+from .src.layouts import held_out_pictures, training_pictures
+from .src.legacy import translate_eval_flags
+from .src.weights import load_network
+
+
+def score(config: EvalConfig) -> dict[str, object]:
+    use_device(config)
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    bank, test = training_pictures(data_dir), held_out_pictures(data_dir, config.eval_data_dir)
+    if test is None:
+        raise UserError(f"{data_dir} has no test split, such as test_batch.bin or val/; give --eval_data_dir")
+    task = Task(bank, test)
+    encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
+    scores = knn_scores(encoder, task, config)
+    return scores | probe_scores(encoder, task, config) if config.linear_probe or config.probe_epochs else scores
+
+
+@program
+def main(argv: Argv) -> None:
+    config = parse(EvalConfig, argv, translate_eval_flags)
+    print_scores(score(config), config.json)
+
+
+if __name__ == "__main__":
+    main()

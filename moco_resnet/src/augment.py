@@ -1,0 +1,67 @@
+"""The views of a uint8 RGB picture, by the authors' recipes."""
+
+import math
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from mszoo.common.augment import change_saturation, jitter_colours
+
+from .rand_augment import rand_augment
+
+Recipe = Literal["v1", "v2", "cifar", "ava"]
+_ASPECTS = (3 / 4, 4 / 3)
+
+
+def view(image: np.ndarray, side: int, recipe: Recipe, min_area: float, rng: np.random.Generator) -> np.ndarray:
+    image = crop_and_flip(image, side, min_area, rng)
+    if recipe == "v1":
+        return jitter_colours(_sometimes_grey(image, rng), rng, 0.4, 0.4, 0.4, 0.4)
+    if recipe == "ava":
+        return _sometimes_grey(jitter_colours(image, rng, 0.4, 0.4, 0.4, 0.4), rng)
+    if rng.random() < 0.8:
+        image = jitter_colours(image, rng, 0.4, 0.4, 0.4, 0.1)
+    image = _sometimes_grey(image, rng)
+    if recipe == "v2" and rng.random() < 0.5:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.1, 2) * side / 224)
+    return image
+
+
+def harsh_view(image: np.ndarray, side: int, min_area: float, rng: np.random.Generator) -> np.ndarray:
+    return rand_augment(crop_and_flip(image, side, min_area, rng), rng)
+
+
+def plain_view(image: np.ndarray, side: int) -> np.ndarray:
+    """For evaluation: the middle 7/8 of the shorter side, unless the picture has the right size already."""
+    height, width = image.shape[:2]
+    if height == width == side:
+        return image
+    kept = max(round(min(height, width) * 7 / 8), 1)
+    return _resize(image[(height - kept) // 2 :, (width - kept) // 2 :][:kept, :kept], side)
+
+
+def crop_and_flip(image: np.ndarray, side: int, min_area: float, rng: np.random.Generator) -> np.ndarray:
+    top, left, height, width = random_box(*image.shape[:2], min_area, rng)
+    crop = _resize(image[top : top + height, left : left + width], side)
+    return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
+
+
+def random_box(height: int, width: int, min_area: float, rng: np.random.Generator) -> tuple[int, int, int, int]:
+    """Top, left, height and width, as torchvision's RandomResizedCrop draws them."""
+    for _ in range(10):
+        area, aspect = height * width * rng.uniform(min_area, 1), math.exp(rng.uniform(*map(math.log, _ASPECTS)))
+        tall, wide = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < tall <= height and 0 < wide <= width:
+            return int(rng.integers(height - tall + 1)), int(rng.integers(width - wide + 1)), tall, wide
+    tall, wide = min(height, round(width / _ASPECTS[0])), min(width, round(height * _ASPECTS[1]))
+    return (height - tall) // 2, (width - wide) // 2, tall, wide
+
+
+def _resize(image: np.ndarray, side: int) -> np.ndarray:
+    shrinks = min(image.shape[:2]) > side  # where plain interpolation would alias
+    return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _sometimes_grey(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return change_saturation(image, 0) if rng.random() < 0.2 else image

@@ -1,0 +1,28 @@
+"""Training samples: several views from one read of a picture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mszoo.common.data import Sample
+
+from .augment import harsh_view, view
+from .config import Config
+from .layouts import Pictures
+
+
+@dataclass(frozen=True)
+class Views:
+    pictures: Pictures
+    config: Config
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        """uint8 (views, 3, side, side): two for MoCo, and a third, harsh one for AVA."""
+        image, config = self.pictures[index], self.config
+        views = [view(image, config.image_size, config.recipe(), config.min_area, rng) for _ in range(2)]
+        if config.method == "ava":
+            views.append(harsh_view(image, config.image_size, config.min_area, rng))
+        return (np.stack(views).transpose(0, 3, 1, 2),)

@@ -1,0 +1,29 @@
+"""Demo data in CIFAR-10's format: patches of six photographs, each patch tinted at random, to be told apart."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mszoo.common.demo import photo
+
+CLASSES = ("brick.png", "grass.png", "gravel.png", "page.png", "ihc.png", "coins.png")
+_SPLITS = (("data_batch_1.bin", 0, 0.7, 1800), ("test_batch.bin", 0.7, 1, 300))  # each has its own part of a photo
+
+
+def write_demo_data(folder: Path) -> None:
+    greys = [cv2.cvtColor(photo(name), cv2.COLOR_RGB2GRAY) for name in CLASSES]
+    (folder / "batches.meta.txt").write_text("".join(f"{Path(name).stem}\n" for name in CLASSES))
+    for seed, (name, start, end, count) in enumerate(_SPLITS):
+        parts = [grey[:, int(start * grey.shape[1]) : int(end * grey.shape[1])] for grey in greys]
+        rng, labels = np.random.default_rng(seed), np.arange(count) % len(CLASSES)
+        (folder / name).write_bytes(b"".join(bytes([label]) + _patch(parts[label], rng).tobytes() for label in labels))
+
+
+def _patch(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """uint8 (3, 32, 32). Neither its colour nor its brightness says anything of the class."""
+    side = rng.integers(40, 72)
+    top, left = rng.integers(np.subtract(grey.shape, side))
+    patch = cv2.resize(grey[top : top + side, left : left + side], (32, 32), interpolation=cv2.INTER_AREA)
+    pattern = (patch - patch.mean()) / (patch.std() + 5)
+    return (rng.uniform(70, 190, (3, 1, 1)) + rng.uniform(20, 50) * pattern).clip(0, 255).astype(np.uint8)

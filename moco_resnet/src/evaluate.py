@@ -1,0 +1,78 @@
+"""Scoring an encoder by how well its features tell classes apart that it was never told of."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.errors import UserError, listing
+
+from . import probe
+from .config import EvalConfig, KnnOptions
+from .embed import embed
+from .layouts import Pictures, held_out_pictures
+from .neighbours import SHEET_ROWS, knn_votes, sheet
+from .network import Encoder
+
+_SHEET_BANK = 500
+
+
+@dataclass(frozen=True)
+class Task:
+    """Labelled pictures to compare with, and others to classify."""
+
+    bank: Pictures
+    test: Pictures
+
+    def __post_init__(self) -> None:
+        for pictures in (self.bank, self.test):
+            if pictures.labels is None:
+                raise UserError(f"{pictures.source} has no labels to score by; sort it into a folder for each class")
+        if unknown := sorted({*map(str, self.test.labels)} - {*map(str, self.bank.labels)}):  # type: ignore[arg-type]
+            raise UserError(f"{self.test.source} has classes that {self.bank.source} lacks: {listing(unknown)}")
+        if isinstance(self.test.items, list) and set(self.test.items).intersection(self.bank.items):
+            raise UserError(f"the pictures in {self.test.source} are among those that train; hold them out")
+
+    def classes(self, pictures: Pictures) -> np.ndarray:
+        """Numbered by the bank's sorted labels."""
+        return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(pictures.labels, str))
+
+
+def task_for_training(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None) -> Task | None:
+    """Pre-training needs no labels, so their absence is an error only if validation was asked for."""
+    test = held_out_pictures(data_dir, eval_data_dir)
+    if test is None or (not eval_data_dir and (pictures.labels is None or test.labels is None)):
+        return None
+    return Task(pictures, test)
+
+
+def knn_scores(encoder: Encoder, task: Task, options: KnnOptions, ranks: Ranks | None = None) -> dict[str, object]:
+    bank = task.bank.at_most(options.bank_size)
+    rows, queries = (embed(encoder, pictures, options.features, ranks) for pictures in (bank, task.test))
+    votes = knn_votes(queries, rows, task.classes(bank), options.knn_k, options.knn_t)
+    scores = _accuracies("knn", np.where(votes > 0, votes, -np.inf), task.classes(task.test))
+    return {**scores, "features": options.features, "bank": len(bank), "pictures": len(task.test)}
+
+
+def probe_scores(encoder: Encoder, task: Task, config: EvalConfig) -> dict[str, object]:
+    if config.probe_epochs:
+        classify = probe.train(encoder, task.bank, task.classes(task.bank), config.probe_epochs, config.probe_lr)
+    else:
+        bank = task.bank.at_most(config.bank_size)
+        classify = probe.solve(embed(encoder, bank, "backbone"), task.classes(bank))
+    scores = _accuracies("linear", classify(embed(encoder, task.test, "backbone")), task.classes(task.test))
+    return {**scores, "probe": f"SGD, {config.probe_epochs} epochs" if config.probe_epochs else "L-BFGS"}
+
+
+def sample_pictures(encoder: Encoder, task: Task, options: KnnOptions) -> dict[str, np.ndarray]:
+    queries, bank = task.test.at_most(SHEET_ROWS), task.bank.at_most(_SHEET_BANK)
+    query_rows, bank_rows = (embed(encoder, pictures, options.features) for pictures in (queries, bank))
+    return {"neighbours": sheet(queries, query_rows, bank, bank_rows)}
+
+
+def _accuracies(name: str, scores: np.ndarray, classes: np.ndarray) -> dict[str, object]:
+    """A class with a score of minus infinity is never among the best."""
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :5]
+    hits = (best == classes[:, None]) & (np.take_along_axis(scores, best, 1) > -np.inf)
+    return {f"{name}_top1": float(hits[:, 0].mean()), f"{name}_top5": float(hits.any(axis=1).mean())}

@@ -1,0 +1,110 @@
+"""Reading CIFAR's binary files, folders of classes, and plain folders. A held-out split never trains."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mszoo.common.errors import UserError
+from mszoo.common.images import SUFFIXES, find_files, find_images, is_hidden, read_rgb
+from mszoo.common.log import log
+
+Split = Literal["train", "test"]
+_CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
+_FOLDER_NAMES = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test")}
+_PIXELS = 3 * 32 * 32
+
+
+@dataclass(frozen=True)
+class Pictures:
+    source: Path
+    items: np.ndarray | Sequence[Path]  # CIFAR's planes, or files
+    labels: np.ndarray | None = None  # a class's name or number, so that a missing class shifts no other
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        """uint8 RGB"""
+        item = self.items[index]
+        return read_rgb(item) if isinstance(item, Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
+
+    def at_most(self, count: int) -> "Pictures":
+        """A fixed random choice of them."""
+        if len(self) <= count:
+            return self
+        chosen = np.sort(np.random.default_rng(0).permutation(len(self))[:count])
+        items = self.items[chosen] if isinstance(self.items, np.ndarray) else [self.items[index] for index in chosen]
+        return Pictures(self.source, items, None if self.labels is None else self.labels[chosen])
+
+
+def training_pictures(root: Path) -> Pictures:
+    pictures = _find_split(root, "train", or_rest=True)
+    if pictures is None:
+        pickled = any(root.rglob("data_batch_1")) or any(root.rglob("cifar-100-python"))
+        advice = (
+            "this is CIFAR's Python version, which can run code; get the binary version"
+            if pickled
+            else "check --data_dir"
+        )
+        raise UserError(f"{root} has no training pictures, and no data_batch_1.bin or train.bin; {advice}")
+    return pictures
+
+
+def held_out_pictures(data_dir: Path, eval_data_dir: Path | None) -> Pictures | None:
+    """An `eval_data_dir` without splits is held out as a whole."""
+    pictures = _find_split(eval_data_dir or data_dir, "test", or_rest=eval_data_dir is not None)
+    if eval_data_dir and not pictures:
+        raise UserError(f"--eval_data_dir {eval_data_dir} has no held-out pictures, test_batch.bin or test.bin")
+    return pictures
+
+
+def _find_split(root: Path, split: Split, or_rest: bool) -> Pictures | None:
+    binaries = find_files(root, [".bin"])
+    named = {name: [f for f in binaries if re.fullmatch(_CIFAR_NAMES[name], f.name.lower())] for name in _CIFAR_NAMES}
+    if named["train"] or named["test"]:
+        pictures = _read_cifar(root, named[split]) if named[split] else None
+    else:
+        pictures = _read_folder(root, split, or_rest)
+    if pictures:
+        classes = "no labels" if pictures.labels is None else f"{len(set(pictures.labels))} classes"
+        log.info("%s: %d %s pictures, %s", pictures.source, len(pictures), split, classes)
+    return pictures
+
+
+def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
+    if len({file.parent for file in files}) > 1:
+        raise UserError(f"{root} holds several data sets, in {files[0].parent} and {files[-1].parent}; name one")
+    planes, labels = [], []
+    for file in files:
+        # CIFAR-100 has a coarse label before the fine one.
+        label_bytes, classes = (1, 10) if "batch" in file.name.lower() else (2, 100)
+        content, length = np.fromfile(file, np.uint8), label_bytes + _PIXELS
+        if not len(content) or len(content) % length or content[label_bytes - 1 :: length].max() >= classes:
+            raise UserError(f"{file} is cut short, or is not CIFAR-{classes}: records of {length} bytes do not fit it")
+        records = content.reshape(-1, length)
+        planes.append(records[:, label_bytes:].reshape(-1, 3, 32, 32))
+        labels.append(records[:, label_bytes - 1])
+    return Pictures(files[0].parent, np.concatenate(planes), np.concatenate(labels))
+
+
+def _read_folder(root: Path, split: Split, or_rest: bool) -> Pictures | None:
+    folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir() and not is_hidden(path.name)}
+    splits = {name: [folders[own] for own in _FOLDER_NAMES[name] if own in folders] for name in _FOLDER_NAMES}
+    if splits[split]:
+        root, files = splits[split][0], find_images(splits[split][0])
+    elif (
+        len(folders) == 1 and not any(splits.values()) and not any(p.suffix.lower() in SUFFIXES for p in root.iterdir())
+    ):
+        return _read_folder(next(iter(folders.values())), split, or_rest)  # an archive that was unpacked into a folder
+    else:
+        others = {*splits["train"], *splits["test"]}
+        files = [file for file in find_images(root) if others.isdisjoint(file.parents)] if or_rest else []
+    if not files:
+        return None
+    depth = len(root.parts)
+    in_classes = all(len(file.parts) > depth + 1 for file in files)
+    return Pictures(root, files, np.array([file.parts[depth] for file in files]) if in_classes else None)

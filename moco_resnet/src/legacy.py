@@ -1,0 +1,54 @@
+"""The flags of the AVA script that this directory replaces, and those of MoCo's authors."""
+
+from pathlib import Path
+
+from mszoo.common.errors import UserError
+from mszoo.common.flags import Flags, drop_if, rename, switch
+
+_STEMS = {"cifar": "3x3", "imagenet": "7x7"}
+
+
+def translate_train_flags(flags: Flags) -> None:
+    """AVA's flags work too: --train_data_dir (which also chooses the ava preset), --test_data_dir,
+    --save_checkpoint_path, --net_work, --base_lr and --loss_scale. So do MoCo's: --arch, --workers, --wd,
+    --moco-dim, --moco-k, --moco-m, --moco-t, --mlp, --aug-plus and --cos."""
+    if any(Path(word).suffix for word in [*flags.get("resume", []), *flags.pop("breakpoint_training_path", [])]):
+        raise UserError("only a run's folder can be resumed, with --resume --output DIR; a file is for --pre_trained")
+    if "train_data_dir" in flags and flags.get("method", ["ava"]) == ["ava"]:
+        flags.setdefault("preset", ["ava"])
+    if flags.get("method") == ["ava"] and flags.get("preset") == ["cpu"]:  # three views take longer than two
+        flags["preset"] = ["cpu_ava"]
+    if "stem" in flags:
+        flags["stem"] = [_STEMS.get(word.lower(), word) for word in flags["stem"]]
+    for old, new, (off, on) in (
+        ("aug_plus", "augment", ("v1", "v2")),
+        ("cos", "lr_schedule", ("step_lr", "cosine_lr")),
+    ):
+        if old in flags:
+            flags[old] = [on if switch(old, flags[old]) else off]
+            rename(flags, **{old: new})
+    rename(flags, train_data_dir="data_dir", test_data_dir="eval_data_dir", save_checkpoint_path="output")
+    rename(flags, net_work="backbone", base_lr="lr", loss_scale="init_loss_scale", type="optimizer")
+    rename(flags, arch="backbone", workers="num_workers", wd="weight_decay", mlp="use_MLP")
+    rename(flags, moco_dim="low_dims", moco_k="queue_length", moco_m="key_momentum", moco_t="sigma")
+
+
+def link_log(log_file: Path, folder: Path) -> None:
+    """For --log_path. The log itself stays with its run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    link = folder / f"{log_file.resolve().parent.name}.log"
+    if link.resolve() != log_file.resolve():
+        link.symlink_to(log_file.resolve())
+
+
+def translate_eval_flags(flags: Flags) -> None:
+    """AVA's --load_ckpt_path, --network, --train_data_dir and --test_data_dir work too."""
+    translate_export_flags(flags)
+    rename(flags, train_data_dir="data_dir", test_data_dir="eval_data_dir")
+    drop_if(flags, "run_distribute", "false", "eval.py runs on one device")
+    drop_if(flags, "device_num", "1", "eval.py runs on one device")
+
+
+def translate_export_flags(flags: Flags) -> None:
+    """AVA's --load_ckpt_path and --network work too."""
+    rename(flags, load_ckpt_path="ckpt_path", network="backbone", net_work="backbone")

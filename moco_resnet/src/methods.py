@@ -1,0 +1,51 @@
+"""The network and the loss of each method, fitted to a run's batch and ranks."""
+
+import math
+
+from mindspore import nn
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.common.progress import Callback, Event
+from mszoo.common.run import Run
+
+from .config import BN_GROUPS, Config
+from .loss import AvaLoss, MoCoLoss
+from .network import Encoder, MoCo
+
+
+def build_ava(config: Config, run: Run) -> tuple[Encoder, nn.Cell]:
+    if run.batch_size * run.ranks.size < 2:
+        raise UserError("--method ava compares the pictures of a batch with each other; raise --batch_size")
+    network = Encoder(config.architecture())
+    return network, AvaLoss(network, config.sigma, run.ranks)
+
+
+def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Cell]:
+    splits = config.bn_splits or math.ceil(BN_GROUPS / run.ranks.size)
+    if run.batch_size % splits or run.batch_size < 2 * splits:
+        raise UserError(
+            f"a device's batch of {run.batch_size} cannot be split into {splits} equal groups of two or more; "
+            "change --batch_size or --bn_splits"
+        )
+    if splits * run.ranks.size == 1:
+        log.warning("with --bn_splits 1 on one device, batch statistics give each query's key away")
+    if config.queue_length >= num_pictures:
+        log.warning(
+            "--queue_length is %d, and there are only %d pictures: each meets its own older keys as negatives, "
+            "so the loss may never fall. Shorten the queue",
+            *(config.queue_length, num_pictures),
+        )
+    network = MoCo(config.architecture(), splits, config.queue_length)
+    momentum = config.key_momentum ** (1 / config.accumulate)  # the key encoder moves in every pass
+    return network, MoCoLoss(network, config.sigma, momentum, config.symmetric, run.batch_size, run.ranks)
+
+
+def queue_check(network: Encoder, run: Run) -> list[Callback]:
+    """Before each checkpoint, which holds rank 0's queue alone."""
+
+    def check(event: Event) -> None:
+        if event.values and event.is_due(run.options.save_freq):
+            run.ranks.check_equal({"queue": network.queue, "pointer": network.queue_pointer}, "in the queue")
+
+    return [check] if isinstance(network, MoCo) and run.ranks.size > 1 else []

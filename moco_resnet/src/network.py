@@ -1,0 +1,88 @@
+"""A ResNet with a projection head, and MoCo's pair of them (He et al., 2020)."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+import mindspore as ms
+from mindspore import Parameter, Tensor, nn, ops
+from mindspore.common.initializer import Normal, initializer
+
+from mszoo.common.resnet import Name, Normalise, ResNet, ResNetOptions, Stem, batch_norm
+from mszoo.common.weights import load_into, named_parameters, to_arrays
+
+from .split_norm import SplitBatchNorm
+
+Layer = Literal["backbone", "head"]
+_CIFAR_STATISTICS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(ResNetOptions):
+    backbone: Name = "resnet18"
+    """The ResNet."""
+    stem: Stem = "3x3"
+    """The first layer. 3x3 (or cifar) keeps the size and expects CIFAR's colours; 7x7 (or imagenet) quarters it."""
+    image_size: int = 32
+    """The side of a view."""
+    low_dims: int = 128
+    """The length of an embedding."""
+    use_MLP: bool = False
+    """A head of two layers with a ReLU between them, instead of one."""
+
+
+def unit(vectors: Tensor) -> Tensor:
+    vectors = vectors.astype(ms.float32)
+    return vectors * ops.pow(ops.square(vectors).sum(axis=1, keepdims=True) + 1e-24, -0.5)
+
+
+class Encoder(nn.Cell):
+    """RGB pictures in 0..255 to embeddings of length 1. In training, batch norm sees `bn_splits` groups apart."""
+
+    def __init__(self, architecture: Architecture, bn_splits: int = 1) -> None:
+        super().__init__()
+        self.architecture, self.bn_splits = architecture, bn_splits
+        small = architecture.stem == "3x3"
+        self.normalise = Normalise(*_CIFAR_STATISTICS) if small else Normalise()
+        norm = functools.partial(SplitBatchNorm, splits=bn_splits) if bn_splits > 1 else batch_norm
+        self.backbone = ResNet(architecture, small_pictures=small, norm=norm)
+        width = self.backbone.channels[-1]
+        hidden = [nn.Dense(width, width), nn.ReLU()] if architecture.use_MLP else []
+        self.head = nn.SequentialCell([*hidden, nn.Dense(width, architecture.low_dims)])
+
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's, which are what pre-training is for."""
+        maps = self.backbone(self.normalise(images))[-1]
+        return maps.reshape(maps.shape[0], maps.shape[1], -1).mean(axis=2)
+
+    def construct(self, images: Tensor) -> Tensor:
+        return unit(self.head(self.features(images)))
+
+
+class MoCo(Encoder):
+    """The query encoder, which also holds the key encoder and the queue, so that a checkpoint has all three."""
+
+    def __init__(self, architecture: Architecture, bn_splits: int, queue_length: int) -> None:
+        super().__init__(architecture, bn_splits)
+        self.key = Encoder(architecture, bn_splits)
+        for param in self.key.trainable_params():
+            param.requires_grad = False
+        noise = initializer(Normal(1.0), (queue_length, architecture.low_dims), ms.float32).init_data()
+        self.queue = Parameter(Tensor(unit(noise).asnumpy()), requires_grad=False)
+        self.queue_pointer = Parameter(Tensor([0], ms.int32), requires_grad=False)
+        self.copy_to_key()
+
+    def copy_to_key(self) -> None:
+        own = named_parameters(self)
+        load_into(self.key, to_arrays({name: own[name] for name in named_parameters(self.key)}))
+
+
+class Features(nn.Cell):
+    """An encoder without its head, for export."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def construct(self, images: Tensor) -> Tensor:
+        return self.encoder.features(images)

@@ -1,0 +1,60 @@
+"""AVA's RandAugment: two of 18 operations, each at a third of its range. Lengths are shares of the picture's side."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+
+Operation = Callable[[Image.Image, np.random.Generator], Image.Image]
+_SHIFT = 33 / 224  # AVA took these 33 pixels from ImageNet's recipe, and so shifted CIFAR's pictures out of sight
+_HOLE = 13 / 32
+
+
+def rand_augment(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    picture = Image.fromarray(image)
+    for index in rng.integers(len(OPERATIONS), size=2):
+        picture = OPERATIONS[index](picture, rng)
+    return np.asarray(picture)
+
+
+def _sign(rng: np.random.Generator) -> int:
+    return 1 if rng.random() < 0.5 else -1
+
+
+def _warp(entry: int, amount: float) -> Operation:
+    """Change one entry of the identity's (2, 3) matrix."""
+
+    def warp(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+        matrix = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0]
+        matrix[entry] = _sign(rng) * amount * (picture.width if entry % 3 == 2 else 1)
+        return picture.transform(picture.size, Image.Transform.AFFINE, matrix)
+
+    return warp
+
+
+def _cut_out(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    side = round(_HOLE * picture.width)
+    left, top = np.maximum(rng.integers(picture.size) - side // 2, 0).tolist()
+    picture = picture.copy()
+    picture.paste((125, 123, 114), (left, top, left + side, top + side))
+    return picture
+
+
+def _filter(kernel: type[ImageFilter.Filter]) -> Operation:
+    return lambda picture, _: picture.filter(kernel)
+
+
+OPERATIONS: tuple[Operation, ...] = (
+    lambda picture, _: ImageOps.autocontrast(picture),
+    lambda picture, _: ImageOps.equalize(picture),
+    lambda picture, _: ImageOps.invert(picture),
+    lambda picture, _: ImageOps.posterize(picture, 1),
+    lambda picture, _: ImageOps.solarize(picture, 85),
+    lambda picture, _: ImageOps.solarize(picture.point(lambda level: min(level + 36, 255)), 128),
+    lambda picture, _: ImageEnhance.Contrast(picture).enhance(0.7),
+    lambda picture, _: ImageEnhance.Sharpness(picture).enhance(0.7),
+    lambda picture, rng: picture.rotate(10 * _sign(rng)),
+    *(_warp(entry, amount) for entry, amount in ((1, 0.1), (3, 0.1), (2, _SHIFT), (5, _SHIFT))),
+    _cut_out,
+    *map(_filter, (ImageFilter.BLUR, ImageFilter.CONTOUR, ImageFilter.EMBOSS, ImageFilter.FIND_EDGES)),
+)

@@ -1,0 +1,78 @@
+"""Pre-train a ResNet by MoCo or AVA. With no options it trains on demo data; --help lists the options."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import dataclasses
+
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.demo import demo_folder
+from mszoo.common.distributed.launch import launch
+from mszoo.common.loop import fit
+from mszoo.common.optim import build_optimizer
+from mszoo.common.program import Argv, program
+from mszoo.common.run import start_run
+from mszoo.common.train_flags import parse_training
+
+from .src.config import PRESETS, Config
+from .src.dataset import Views
+from .src.demo import write_demo_data
+from .src.evaluate import knn_scores, sample_pictures, task_for_training
+from .src.layouts import training_pictures
+from .src.legacy import link_log, translate_train_flags
+from .src.lr import build_schedule
+from .src.methods import build_ava, build_moco, queue_check
+from .src.weights import load_pre_trained, options_of_weights, regroup_for_resume
+
+
+def train(config: Config) -> None:
+    with start_run(config, __file__) as run:
+        if config.log_path and run.folder:
+            link_log(run.folder.log, config.log_path)
+        data_dir = config.data_dir or demo_folder(write_demo_data)
+        pictures = training_pictures(data_dir)
+        dataset = Views(pictures, config)
+        task = task_for_training(pictures, data_dir, config.eval_data_dir)
+
+        network, loss = build_ava(config, run) if config.method == "ava" else build_moco(config, run, len(dataset))
+        if run.checkpoint:
+            regroup_for_resume(run.checkpoint[1], network)
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, config.pre_trained)
+
+        steps_per_epoch = len(dataset) / run.global_batch_size
+        num_steps = run.count_steps(steps_per_epoch)
+        schedule = build_schedule(config, num_steps, steps_per_epoch)
+        optimizer = build_optimizer(network.trainable_params(), config)
+
+        validation = None
+        if task:
+            validation = Validation(
+                score=lambda: knn_scores(network, task, config, run.ranks),
+                key="knn_top1",
+                pictures=lambda: sample_pictures(network, task, config),
+            )
+        fit(
+            run,
+            network,
+            loss,
+            dataset,
+            optimizer,
+            schedule,
+            num_steps,
+            validation=validation,
+            network_settings=dataclasses.asdict(config.architecture()),
+            extras=["keys_found"] if config.method == "moco" else [],
+            callbacks=queue_check(network, run),
+        )
+
+
+@program
+def main(argv: Argv) -> None:
+    launch(train, parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights))
+
+
+if __name__ == "__main__":
+    main()
