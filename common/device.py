@@ -7,7 +7,8 @@ import mindspore as ms
 import numpy as np
 
 from .errors import UserError
-from .log import quiet
+from .log import log, quiet
+from .native import operators
 from .options import DeviceOptions
 
 _ACCELERATORS = {"Ascend": ms.device_context.ascend, "GPU": ms.device_context.gpu}
@@ -47,6 +48,9 @@ def use_device(options: DeviceOptions) -> str:
     if target == "CPU" and options.device_id:
         raise UserError(f"--device_id {options.device_id} picks a card, but the device is the CPU")
     _set_device(target, options.device_id if target != "CPU" else None)
+    if target == "CPU":
+        in_float32 = getattr(options, "amp_level", "O0") == "O0"
+        log.info("computing on the CPU with %s", operators.choose(options.kernels == "native" and in_float32))
     return target
 
 

@@ -29,7 +29,7 @@ class Stopped(ZooError):
         self.status = 128 + signum  # as a shell reports it
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """A library's complaint, cut down to fit inside one of our messages."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:400]
 

@@ -10,6 +10,7 @@ from mindspore import Tensor, nn
 from .demo import background, photo
 from .errors import UserError, ZooError, first_line
 from .files import atomic
+from .layers import use_stock_kernels
 from .log import log, quiet
 from .options import ExportOptions
 
@@ -32,6 +33,7 @@ def export_network(network: nn.Cell, example: Mapping[str, np.ndarray], options:
     path.parent.mkdir(parents=True, exist_ok=True)
     network.set_train(False)
     expected = network(*map(Tensor, example.values())).asnumpy()
+    use_stock_kernels(network)
     round_trip = _onnx if options.file_format == "ONNX" else _mindir
     with atomic(path) as draft:
         try:

@@ -8,6 +8,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Initializer, Uniform, Zero, initializer
 
 from .device import avoid_reference_convolutions
+from .native import operators as native
 
 Pair = int | tuple[int, int]
 
@@ -35,6 +36,8 @@ class Conv2d(nn.Cell):
         padding = (height // 2, height // 2, width // 2, width // 2)
         mode = {"pad_mode": "same"} if pad_after and stride > 1 else {"pad_mode": "pad", "pad": padding}
         self.convolve = ops.Conv2D(outputs, (height, width), stride=stride, **mode)
+        self.native = native.convolution() if "pad" in mode else None
+        self.stride = native.stride_tensor(stride)
         bound = 1 / math.sqrt(inputs * height * width)
         self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
         self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
@@ -44,7 +47,7 @@ class Conv2d(nn.Cell):
         return self.weight
 
     def construct(self, x: Tensor) -> Tensor:
-        x = self.convolve(x, self.kernel())
+        x = self.convolve(x, self.kernel()) if self.native is None else self.native(self.stride, x, self.kernel())
         return x if self.bias is None else ops.bias_add(x, self.bias)
 
 
@@ -55,13 +58,24 @@ class Deconv2d(nn.Cell):
         super().__init__()
         avoid_reference_convolutions()
         self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
+        self.native, self.stride = native.transposed_convolution(), native.stride_tensor(2)
         self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
         self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
 
     def construct(self, x: Tensor) -> Tensor:
         batch, _, height, width = x.shape
-        x = self.spread(x, self.weight, (batch, self.weight.shape[1], 2 * height, 2 * width))
+        if self.native is None:
+            x = self.spread(x, self.weight, (batch, self.weight.shape[1], 2 * height, 2 * width))
+        else:
+            x = self.native(self.stride, x, self.weight)
         return x if self.bias is None else ops.bias_add(x, self.bias)
+
+
+def use_stock_kernels(network: nn.Cell) -> None:
+    """For a graph that leaves this process."""
+    for _, cell in network.cells_and_names():
+        if isinstance(cell, Conv2d | Deconv2d):
+            cell.native = None
 
 
 class Resize(nn.Cell):

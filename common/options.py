@@ -20,6 +20,7 @@ PLACEMENT = frozenset(
         "num_workers",
         "device_target",
         "device_id",
+        "kernels",
         "run_distribute",
         "device_num",
         "rank_table",
@@ -48,6 +49,8 @@ class DeviceOptions:
     """Where to compute. auto takes Ascend, then GPU, then CPU."""
     device_id: int | None = None
     """Which card of this host to use."""
+    kernels: Literal["native", "stock"] = "native"
+    """On a CPU in float32, convolve with this zoo's own code if a C++ compiler is there, or with MindSpore's."""
 
     def require_at_least(self, minimum: float, *names: str) -> None:
         for name in names:

@@ -1,0 +1,58 @@
+// A pool whose threads sleep between calls. OpenMP's would spin on the cores that MindSpore's operators need next.
+#pragma once
+
+#include <atomic>
+#include <cfenv>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+class Threads {
+ public:
+  // Never destroyed: its threads outlive main.
+  static Threads &shared() { static Threads *pool = new Threads; return *pool; }
+  int size() const { return size_; }
+
+  void grow_to(int size) {
+    for (; size_ < size; size_++) std::thread([this] { serve(); }).detach();
+  }
+
+  // Calls task(0) to task(count - 1), in any order, and returns when all have ended. The caller works too.
+  void run(long count, const std::function<void(long)> &task) {
+    std::lock_guard one_caller(calls_);
+    std::unique_lock lock(state_);
+    task_ = &task, count_ = count, next_ = 0;
+    std::fegetenv(&rounding_);
+    lock.unlock();
+    if (count > 1) started_.notify_all();
+    drain();
+    lock.lock();
+    ended_.wait(lock, [this] { return busy_ == 0; });
+  }
+
+ private:
+  void drain() {
+    for (long index; (index = next_++) < count_;) (*task_)(index);
+  }
+
+  void serve() {
+    for (std::unique_lock lock(state_);;) {
+      started_.wait(lock, [this] { return next_ < count_; });
+      busy_++;
+      lock.unlock();
+      std::fesetenv(&rounding_);  // MindSpore flushes denormals; a result must not depend on who computed it
+      drain();
+      lock.lock();
+      if (--busy_ == 0) ended_.notify_one();
+    }
+  }
+
+  std::mutex calls_, state_;
+  std::condition_variable started_, ended_;
+  const std::function<void(long)> *task_ = nullptr;
+  std::atomic<long> next_ = 0;
+  long count_ = 0;
+  int size_ = 1, busy_ = 0;
+  std::fenv_t rounding_;
+};
