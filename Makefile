@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := common $(patsubst %/train.py,%,$(wildcard */train.py))
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ demo: install
 	$(BIN)/python wdsr/train.py --output runs/demo --resume
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 25 -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest --durations 10 -m slow
 
 # mypy needs the tree under the name that it is imported by.
 lint: install

@@ -110,6 +110,11 @@ def refuse_modelarts(flags: Flags) -> None:
     drop_if(flags, "enable_profiling", "false", "use --profile START:STOP")
 
 
+def refuse_resuming_a_file(flags: Flags) -> None:
+    if any(Path(word).suffix for word in flags.get("resume", [])):
+        raise UserError("only a run's folder can be resumed, with --resume --output DIR; a file is for --pre_trained")
+
+
 def numbers(words: list[str]) -> list[str]:
     """The items of a list, however it was typed: `3 4`, `3,4` or `[3, 4]`."""
     return re.findall(r"[^\s,()\[\]]+", " ".join(words))

@@ -36,7 +36,7 @@ class Conv2d(nn.Cell):
         padding = (height // 2, height // 2, width // 2, width // 2)
         mode = {"pad_mode": "same"} if pad_after and stride > 1 else {"pad_mode": "pad", "pad": padding}
         self.convolve = ops.Conv2D(outputs, (height, width), stride=stride, **mode)
-        self.native = native.convolution() if "pad" in mode else None
+        self.native = native.convolution() if "pad" in mode and height * width % 2 else None
         self.stride = native.stride_tensor(stride)
         bound = 1 / math.sqrt(inputs * height * width)
         self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))

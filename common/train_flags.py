@@ -15,6 +15,7 @@ from .run_folder import RunFolder
 
 T = TypeVar("T", bound=TrainOptions)
 MAX_CONFIG_BYTES = 64 * 1024
+MAX_BRACKETS = 200  # the parser's time grows with the square of their depth
 
 
 def parse_training(
@@ -86,8 +87,11 @@ def _as_flags(values: Mapping[str, object]) -> Flags:
 def _read_yaml(cls: type[Any], path: Path, translate: Translate | None) -> Flags:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"--config {path} is over {MAX_CONFIG_BYTES // 1024} KB; is it the right file?")
+    content = path.read_bytes()
+    if content.count(b"[") + content.count(b"{") > MAX_BRACKETS:
+        raise UserError(f"--config {path} opens over {MAX_BRACKETS} brackets; options have no nesting")
     try:
-        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        document = yaml.compose(content, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path

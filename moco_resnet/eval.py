@@ -8,6 +8,7 @@ if not __package__:  # started as a file
 from mszoo.common.demo import demo_folder
 from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
+from mszoo.common.files import write_json
 from mszoo.common.flags import parse
 from mszoo.common.program import Argv, print_scores, program
 
@@ -34,7 +35,10 @@ def score(config: EvalConfig) -> dict[str, object]:
 @program
 def main(argv: Argv) -> None:
     config = parse(EvalConfig, argv, translate_eval_flags)
-    print_scores(score(config), config.json)
+    scores = score(config)
+    if config.log_path:
+        write_json(config.log_path / "scores.json", scores)
+    print_scores(scores, config.json)
 
 
 if __name__ == "__main__":

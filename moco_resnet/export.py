@@ -19,7 +19,7 @@ from .src.weights import load_network
 def export(config: ExportConfig) -> None:
     use_device(config)
     encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
-    side = config.image_size or encoder.architecture.image_size
+    side = config.image_size or encoder.architecture.side
     export_network(Features(encoder), {"images": example_pictures(config.batch_size, (side, side))}, config)
 
 

@@ -12,7 +12,7 @@ from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
 from mszoo.common.flags import parse
 from mszoo.common.program import Argv, print_scores, program
-from mszoo.common.text.layouts import find_pages, find_truth
+from mszoo.common.text.layouts import NoLabels, Page, find_pages, find_truth
 from mszoo.common.text.results import score_results, write_results
 
 from .src.config import EvalConfig
@@ -26,23 +26,28 @@ from .src.weights import load_network
 def score(config: EvalConfig) -> dict[str, object]:
     if config.predictions:
         truth = config.data_dir or config.labels or demo_folder(write_demo_data)
-        return score_results(config.predictions, find_truth(truth, config.labels, config.label_format))
+        return score_results(config.predictions, find_truth(truth, config.labels, config))
 
     assert config.ckpt_path
     use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
-    pages = find_pages(data_dir, "test", config.labels, config.label_format)
+    try:
+        pages = find_pages(data_dir, "test", config.labels, config)
+    except NoLabels as error:
+        if not (config.submission and error.pictures):  # whose truth only a server may have
+            raise
+        pages = [Page(picture, [], config.labels_upright) for picture in error.pictures]
     network, decoding = load_network(config.ckpt_path)
     detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
     if config.tune_on:
-        training = find_pages(data_dir, "train", None, config.label_format)[: config.tune_on]
+        training = find_pages(data_dir, "train", None, config)[: config.tune_on]
         if {page.picture for page in training} & {page.picture for page in pages}:
             raise UserError(f"--tune_on needs a training split, and {data_dir} has only the pictures to be scored")
         detector = Detector(network, tune(detector, training))
     outlines = detect_all(detector, pages)
     if config.submission:
         write_results(config.submission, [page.picture for page in pages], outlines)
-    return score_pages(pages, outlines)
+    return score_pages(pages, outlines) if any(page.words for page in pages) else {"pictures": len(pages)}
 
 
 @program

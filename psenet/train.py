@@ -14,7 +14,7 @@ from mszoo.common.loop import fit
 from mszoo.common.optim import build_optimizer
 from mszoo.common.program import Argv, program
 from mszoo.common.run import start_run
-from mszoo.common.text.layouts import find_pages, has_test_split
+from mszoo.common.text.layouts import find_held_out, find_pages
 from mszoo.common.train_flags import parse_training
 
 from .src.config import PRESETS, Config
@@ -32,10 +32,11 @@ from .src.weights import load_pre_trained, options_of_weights
 def train(config: Config) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        dataset = Crops(find_pages(data_dir, "train", config.labels, config.label_format), config)
-        held_out = []
-        if config.eval_data_dir or config.eval_labels or has_test_split(data_dir):
-            held_out = find_pages(config.eval_data_dir or data_dir, "test", config.eval_labels, config.label_format)
+        dataset = Crops(find_pages(data_dir, "train", config.labels, config), config)
+        if config.eval_data_dir or config.eval_labels:
+            held_out = find_pages(config.eval_data_dir or data_dir, "val", config.eval_labels, config)
+        else:
+            held_out = find_held_out(data_dir, config)
 
         architecture, decoding = config.architecture(), config.decoding()
         network = PSENet(architecture)

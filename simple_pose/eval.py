@@ -11,11 +11,11 @@ from mszoo.common.errors import UserError
 from mszoo.common.flags import parse
 from mszoo.common.program import Argv, print_scores, program
 
-from .src.coco import read_annotations, read_results
+from .src.coco import read_results
 from .src.config import EvalConfig
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import check_joints, evaluate, find_held_out
+from .src.evaluate import check_joints, evaluate, find_held_out, read_truth
 from .src.layouts import find_annotations
 from .src.legacy import translate_eval_flags
 from .src.metrics import coco_scores
@@ -27,7 +27,7 @@ def score_predictions(config: EvalConfig) -> dict[str, object]:
     path = find_annotations(config.data_dir, "val", config.annotations) if config.data_dir else config.annotations
     if path is None:
         raise UserError("--predictions needs the truth to score against; give --annotations")
-    truth = read_annotations(path)
+    truth = read_truth(path)
     results = read_results(config.predictions, truth)
     return {**coco_scores(truth, results), "boxes": f"those behind {config.predictions.name}", "persons": len(results)}
 
@@ -41,7 +41,8 @@ def score(config: EvalConfig) -> dict[str, object]:
     assert held_out
     network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
     check_joints(weights.skeleton, held_out, named=weights.is_ours)
-    estimator = Estimator(network, weights.architecture, held_out.truth.skeleton, config.flip_test)
+    skeleton = weights.skeleton if weights.is_ours else held_out.truth.skeleton
+    estimator = Estimator(network, weights.architecture, skeleton, config.flip_test)
     return evaluate(estimator, held_out, results_file=config.results)
 
 

@@ -11,6 +11,7 @@ from mszoo.common.flags import parse
 from mszoo.common.program import Argv, program
 
 from .src.config import ExportConfig
+from .src.legacy import translate_export_flags
 from .src.weights import load_network
 
 
@@ -22,7 +23,7 @@ def export(config: ExportConfig) -> None:
 
 @program
 def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
+    export(parse(ExportConfig, argv, translate_export_flags))
 
 
 if __name__ == "__main__":

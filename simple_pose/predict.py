@@ -22,8 +22,8 @@ from .src.weights import load_network
 def predict(config: PredictConfig) -> None:
     use_device(config)
     outputs = plan_outputs(config.inputs, config.output, ".png")
-    persons = persons_in(list(outputs), config.boxes, config.box)
     network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
+    persons = persons_in(list(outputs), config.boxes, config.box, weights.skeleton.category_id)
     estimator = Estimator(network, weights.architecture, weights.skeleton, config.flip_test)
     for source, target in outputs.items():
         image, poses = read_rgb(source), estimator.without_repeats(estimator(persons[source]))

@@ -6,6 +6,7 @@ from hypothesis import settings
 from helpers import SHARED
 from mszoo.common.device import use_device
 from mszoo.common.log import log
+from mszoo.common.native import operators
 from mszoo.common.options import DeviceOptions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -17,6 +18,15 @@ def isolated(tmp_path_factory):
     """Keeps caches, default run folders and MindSpore's droppings out of the user's folders."""
     os.environ["MSZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.chdir(tmp_path_factory.mktemp("cwd"))
+    use_device(DeviceOptions(device_target="CPU"))
+
+
+@pytest.fixture(params=["stock", "native"])
+def kernels(request):
+    """Runs a test on both paths."""
+    use_device(DeviceOptions(device_target="CPU", kernels=request.param))
+    assert (operators.convolution() is not None) == (request.param == "native"), "no C++ compiler?"
+    yield request.param
     use_device(DeviceOptions(device_target="CPU"))
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import mindspore as ms
 import numpy as np
+import onnxruntime
 import psutil
 
 from mszoo.common.checkpoint import load_checkpoint
@@ -133,6 +135,45 @@ def assert_same_run(one, other):
         assert [key for key in first if first[key].tobytes() != second[key].tobytes()] == []
     first, second = ([{k: line[k] for k in line.keys() - TIMES} for line in read_metrics(f)] for f in (one, other))
     assert first and first == second
+
+
+def assert_resumes_exactly(main, finished, step, folder):
+    """Take a copy of a finished run back to its checkpoint of `step`, and carry on from there."""
+    shutil.copytree(finished, folder)
+    for path in folder.glob("*.ckpt"):
+        if saved_step(path) > step:
+            path.unlink()
+    assert max(map(saved_step, folder.glob("*.ckpt"))) == step < saved_step(finished / "last.ckpt")
+    main(words("--resume", "--output", folder))
+    assert_same_run(folder, finished)
+
+
+def train_on_two_ranks(model, folder, *options):
+    """Through the model's launcher script. Returns what it printed."""
+    command = ["bash", ROOT / model / "scripts/run_distribute_train.sh", 2, *options, "--output", folder]
+    with Background(folder.with_suffix(".log"), *command, env=os.environ | {"PYTHON": sys.executable}) as job:
+        assert job.wait() == 0, job.text
+    assert "same weights at the end" in job.text
+    return job.text
+
+
+def run_exported(path, inputs):
+    if path.suffix == ".onnx":
+        session = onnxruntime.InferenceSession(path)
+        return session.run(None, {session.get_inputs()[0].name: inputs.asnumpy()})[0]
+    return ms.nn.GraphCell(ms.load(str(path)))(inputs).asnumpy()
+
+
+def save_npz(path, arrays):
+    np.savez(path, **arrays)
+    return path
+
+
+def save_as_model_zoo(path, arrays):
+    """A plain MindSpore checkpoint, with an entry of an optimizer's among the weights."""
+    entries = {**arrays, "learning_rate": np.float32([0.1])}
+    ms.save_checkpoint([{"name": name, "data": ms.Tensor(array)} for name, array in entries.items()], str(path))
+    return path
 
 
 def assert_close_runs(one, other, atol):

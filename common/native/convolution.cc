@@ -177,10 +177,10 @@ int weight_gradient(Arguments given) {  // input, the output's gradient
 }  // namespace
 
 // Any status but 0 is an error.
-#define OPERATOR(name, function)                                                                          \
-  extern "C" int name(int count, void **data, int *, int64_t **shapes, const char **types, void *, void *) { \
-    bool float32 = std::all_of(types, types + count, [](auto type) { return !std::strcmp(type, "float32"); }); \
-    return float32 ? function({count, data, shapes}) : 1;                                                 \
+#define OPERATOR(name, function)                                                                                \
+  extern "C" int name(int count, void **data, int *, int64_t **shapes, const char **types, void *, void *) {    \
+    bool float32 = std::all_of(types, types + count, [](auto type) { return !std::strcmp(type, "float32"); });  \
+    return float32 && shapes[1][0] > 0 ? function({count, data, shapes}) : 1;                                   \
   }
 
 OPERATOR(Convolve, convolve)

@@ -25,6 +25,8 @@ MAX_LIST_BYTES = 2**30  # one file for a whole data set
 MAX_COORDINATE = 100_000
 
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
+_THOUSANDS = re.compile(r"0\d\d(\.\d*)?")  # the end of a word such as 1,000
+_CURVED_SHARE = 0.05  # of a set's lines; words such as 1,500 are far rarer
 _RECORD_START = re.compile(r"\s*x:")
 _RECORD = re.compile(r"x:\s*\[\[([^\]]*)\]\],\s*y:\s*\[\[([^\]]*)\]\],\s*ornt:[^\]]*\],\s*transcriptions:\s*\[(.*)\]")
 _MLT_DONT_CARE = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),###")
@@ -60,7 +62,7 @@ def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> t
         elif own and _RECORD_START.match(own[0][1]):
             found, name = _read_total_text(file, own), "Total-Text records"
         else:
-            found, name = [_read_line(file, number, line, kind) for number, line in own], kind
+            found, name = [_read_line(file, number, line, kind, label_format == "auto") for number, line in own], kind
         words.append(found)
         kinds |= {name} if found else set()
     return words, " and ".join(sorted(kinds))
@@ -101,31 +103,33 @@ def _guess_format(lines: Sequence[str]) -> str:
     rows = [line.rstrip(",").split(",") for line in lines]
     if rows and all(len(fields) == _count_numbers(fields) == 32 for fields in rows):
         return "ctw1500_offsets"
-    return (
-        "polygons"
-        if any(_count_numbers(fields) > 12 or _count_numbers(fields[:-1]) == 12 for fields in rows)
-        else "quads"
-    )
+    curved = sum(_count_numbers(fields) >= 10 for fields in rows)
+    return "polygons" if curved > _CURVED_SHARE * len(rows) else "quads"
 
 
 def _count_numbers(fields: Sequence[str]) -> int:
-    return next((index for index, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
+    for index, field in enumerate(fields):
+        if not _NUMBER.fullmatch(field) or (index > 8 and _THOUSANDS.fullmatch(field)):
+            return index
+    return len(fields)
 
 
-def _read_line(file: LabelFile, number: int, line: str, kind: str) -> Word:
+def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool) -> Word:
     fields = line.split(",")
     count = _count_numbers(fields)
     with _blame(f"{file}, line {number}"):
         if kind == "quads":
             if count < 8:
                 raise ValueError(f"expected eight numbers and the text, with commas between, but found {line[:60]!r}")
+            if guessed and count > 12:
+                raise ValueError("this looks like a polygon among quads; give --label_format polygons or quads")
             text = ",".join(fields[8:])
             return _word(fields[:8], "###" if _MLT_DONT_CARE.fullmatch(text) else text, ("###",))
         if kind == "ctw1500_offsets":
             if count != 32:
                 raise ValueError(f"expected a box and 14 offsets, 32 numbers in all, but found {count}")
             return Word(_points(fields[4:32]) + _points(fields[:2]))
-        if count < 6 or (count % 2 and count < len(fields)):
+        if count < 6 or (count % 2 and count < len(fields) and not _THOUSANDS.fullmatch(fields[count])):
             raise ValueError(f"expected three or more x,y pairs and the text, but found {count} numbers")
         count -= count % 2  # the text is a number
         return _word(fields[:count], ",".join(fields[count:]).removeprefix("####"), ("###", "#"))

@@ -1,5 +1,6 @@
 """Finding the pictures of a text data set, and the labels of each. Names decide, in any letter case."""
 
+import functools
 import re
 import zipfile
 from collections import defaultdict
@@ -8,20 +9,56 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeVar
 
+import numpy as np
+from PIL import ExifTags
+
 from ..errors import UserError, listing
-from ..images import find_files, find_images, is_hidden
+from ..images import find_files, find_images, is_hidden, read_picture
 from ..log import log
 from .labels import SUFFIXES, LabelFile, LabelFormat, Word, is_paddle_list, read_label_files, read_paddle_list
 
-Split = Literal["train", "test"]
+Split = Literal["train", "val", "test"]
 File = TypeVar("File", bound=LabelFile)
-_SPLIT_WORDS = {"train": {"train", "training"}, "test": {"test", "testing", "val", "valid", "validation", "eval"}}
+_SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "val": {"val", "valid", "validation", "eval"},
+    "test": {"test", "testing"},
+}
+_STAND_INS: dict[Split, Split] = {"train": "train", "val": "test", "test": "val"}
+
+
+class NoLabels(UserError):
+    """Pictures were found, but nothing that labels them."""
+
+    def __init__(self, message: str, pictures: Sequence[Path]) -> None:
+        super().__init__(message)
+        self.pictures = pictures
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    label_format: LabelFormat = "auto"
+    """What a line of a label file holds. auto goes by all lines of the set."""
+    labels_upright: bool = False
+    """Labels were made on pictures turned by their EXIF tag. Those of the public sets are on the stored pixels."""
 
 
 @dataclass(frozen=True)
 class Page:
     picture: Path
     words: list[Word]
+    upright: bool = False
+
+    def read_image(self) -> np.ndarray:
+        picture = read_picture(self.picture, self.upright)
+        if picture.getexif().get(ExifTags.Base.Orientation, 1) > 1:
+            _warn_of_rotation()
+        return np.asarray(picture.convert("RGB"))
+
+
+@functools.cache
+def _warn_of_rotation() -> None:
+    log.warning("some pictures have an EXIF rotation, which is ignored; give --labels_upright if the labels follow it")
 
 
 def key_of(file: LabelFile) -> str:
@@ -50,20 +87,28 @@ def list_files(source: Path) -> list[LabelFile]:
     return [zipfile.Path(archive, str(name)) for name in wanted]
 
 
-def has_test_split(root: Path) -> bool:
-    return any(_split_of(picture.parent, root) == "test" for picture in _all_pictures(root)) or any(
-        _split_of(file, root) == "test" and is_paddle_list(file) for file in root.glob("*.txt")
-    )
+def find_held_out(root: Path, options: LabelOptions) -> list[Page]:
+    """What a training set keeps aside for validation, if anything."""
+    if not _splits_in(root, _all_pictures(root)) & {"val", "test"}:
+        return []
+    try:
+        return find_pages(root, "val", None, options)
+    except NoLabels:
+        log.warning("the held-out pictures in %s have no labels; --eval_labels names them", root)
+        return []
 
 
-def find_pages(root: Path, split: Split, labels: Path | None = None, label_format: LabelFormat = "auto") -> list[Page]:
-    """The pictures of one split, or all of them if `root` has no splits. Each must have labels."""
-    everything = _all_pictures(root)
+def find_pages(root: Path, split: Split, labels: Path | None, options: LabelOptions) -> list[Page]:
+    """The pictures of one split, or all of them if `root` has no splits. val and test stand in for each other."""
+    everything, label_format = _all_pictures(root), options.label_format
+    split = split if split in _splits_in(root, everything) else _STAND_INS[split]
     splits = {picture: _split_of(picture.parent, root) for picture in everything}
     pictures = [p for p in everything if splits[p] == split] or [p for p in everything if splits[p] is None]
     source = labels or _find_labels(root, split, pictures)
     if source.suffix.lower() == ".txt":
         pages, kind = _pages_in_list(source, root, pictures), "PaddleOCR"
+        if not labels and not _split_of(source, root):  # one list for all splits
+            pages = [page for page in pages if splits.get(page.picture) in (split, None)]
     elif not pictures:
         raise UserError(f"{root} has no {split} pictures")
     else:
@@ -77,13 +122,13 @@ def find_pages(root: Path, split: Split, labels: Path | None = None, label_forma
         if len(files) > len(keys):
             log.warning("%d files in %s have no picture, and are left out", len(files) - len(keys), source)
     _announce([page.words for page in pages], source, kind)
-    return pages
+    return [Page(page.picture, page.words, options.labels_upright) for page in pages]
 
 
-def find_truth(root: Path, labels: Path | None, label_format: LabelFormat) -> dict[str, list[Word]]:
+def find_truth(root: Path, labels: Path | None, options: LabelOptions) -> dict[str, list[Word]]:
     """The test words by each picture's key. Pictures need not be there: `root` may be the labels themselves."""
     if root.is_dir() and find_images(root):
-        pages = find_pages(root, "test", labels, label_format)
+        pages = find_pages(root, "test", labels, options)
         return dict(zip(by_key(page.picture for page in pages), (page.words for page in pages), strict=True))
     source = labels or root
     if source.suffix.lower() == ".txt":
@@ -91,7 +136,7 @@ def find_truth(root: Path, labels: Path | None, label_format: LabelFormat) -> di
         keys, words, kind = by_key(Path(name) for name, _, _ in entries), [each for _, each, _ in entries], "PaddleOCR"
     else:
         keys = by_key(list_files(source))  # type: ignore[assignment]
-        words, kind = read_label_files(list(keys.values()), label_format)
+        words, kind = read_label_files(list(keys.values()), options.label_format)
     _announce(words, source, kind)
     return dict(zip(keys, words, strict=True))
 
@@ -104,6 +149,12 @@ def _all_pictures(root: Path) -> list[Path]:
     return pictures
 
 
+def _splits_in(root: Path, pictures: Sequence[Path]) -> set[str | None]:
+    lists = [file for file in find_files(root, [".txt"]) if _split_of(Path(root, file.name), root)]
+    named = {picture.parent for picture in pictures} | set(filter(is_paddle_list, lists))
+    return {_split_of(path, root) for path in named}
+
+
 def _split_of(path: Path, root: Path) -> str | None:
     for part in reversed(path.relative_to(root).parts):
         words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", part).lower()))
@@ -114,24 +165,29 @@ def _split_of(path: Path, root: Path) -> str | None:
 
 def _find_labels(root: Path, split: Split, pictures: Sequence[Path]) -> Path:
     """The folder that has labels for the most pictures, or else a PaddleOCR list."""
+    flag = "--labels" if split == "train" else "--labels, or train.py's --eval_labels"
     keys, matches, lists = {key_of(picture) for picture in pictures}, defaultdict(set), []
     for file in find_files(root, SUFFIXES):
+        if file.name.lower().startswith("res_"):  # a detector's results
+            continue
         if key_of(file) in keys and _split_of(file.parent, root) in (split, None):
             matches[file.parent].add(key_of(file))
         elif file.suffix.lower() == ".txt" and _split_of(file, root) in (split, None) and is_paddle_list(file):
             lists.append(file)
     if matches:
-        return max(matches, key=lambda folder: (len(matches[folder]), _split_of(folder, root) == split))
+        merits = {folder: (len(found), _split_of(folder, root) == split) for folder, found in matches.items()}
+        best = [folder for folder in merits if merits[folder] == max(merits.values())]
+        if len(best) > 1:
+            raise UserError(f"{best[0]} and {best[1]} both have labels for the {split} pictures; name one in {flag}")
+        return best[0]
     lists = [file for file in lists if _split_of(file, root) == split] or lists
     if len(lists) > 1:
-        raise UserError(
-            f"{root} has several label lists, {listing([str(file) for file in lists])}; name one in --labels"
-        )
+        raise UserError(f"{root} has several label lists, {listing([str(file) for file in lists])}; name one in {flag}")
     if not lists:
         wanted = (
             f"labels for its {split} pictures, such as gt_{pictures[0].stem}.txt" if pictures else f"{split} pictures"
         )
-        raise UserError(f"{root} has no {wanted}; check --data_dir, or give --labels")
+        raise NoLabels(f"{root} has no {wanted}; check --data_dir, or give {flag}", pictures)
     return lists[0]
 
 

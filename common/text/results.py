@@ -25,7 +25,7 @@ def write_results(path: Path, pictures: Sequence[Path], outlines: Sequence[Seque
 
 
 def score_results(source: Path, truth: Mapping[str, Sequence[Word]]) -> dict[str, object]:
-    """A picture without a file has no detections. A file without a picture means that the two do not belong together."""
+    """A picture without a file has no detections. A file without a picture is a sign of the wrong set."""
     files = by_key(list_files(source))
     if not files:
         raise UserError(f"{source} holds no results, such as res_img_1.txt")

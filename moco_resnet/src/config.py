@@ -75,7 +75,7 @@ class Config(KnnOptions, Architecture, TrainOptions):
     lr_mode: Literal["epoch", "step"] = "epoch"
     """How often the rate changes."""
     warmup_epoch: int = 0
-    """Epochs in which the rate rises."""
+    """Epochs in which the rate rises, by one step each: 2 or more."""
     epoch_stage: tuple[int, ...] = ()
     """The stages' lengths, which add up to --epochs. Default: 60% and 40%, or for step_lr 60%, 20% and 20%."""
 
@@ -88,6 +88,8 @@ class Config(KnnOptions, Architecture, TrainOptions):
         self.require_at_least(1e-3, "sigma")
         if not (0 <= self.key_momentum <= 1 and 0 < self.min_area <= 1):
             raise UserError("--key_momentum and --min_area are shares, between 0 and 1")
+        if self.warmup_epoch == 1:
+            raise UserError("--warmup_epoch 1 has no effect, since the last epoch of a warm-up has the full rate")
         if self.epoch_stage and (min(self.epoch_stage) < 1 or self.epochs not in (None, sum(self.epoch_stage))):
             raise UserError(f"--epoch_stage is {self.epoch_stage}; give lengths over 0 that add up to --epochs")
 
@@ -149,6 +151,8 @@ class EvalConfig(KnnOptions, WeightsOptions):
     """Train the probe by SGD on fresh crops, as MoCo's authors do for 100 epochs. 0 solves it on fixed features."""
     probe_lr: float = 30.0
     """The rate of that SGD, whose batch is always 256."""
+    log_path: Path | None = None
+    """A folder that also gets the scores, as scores.json."""
     json: bool = False
     """Print the scores as one JSON object."""
 

@@ -22,7 +22,7 @@ class Views:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """uint8 (views, 3, side, side): two for MoCo, and a third, harsh one for AVA."""
         image, config = self.pictures[index], self.config
-        views = [view(image, config.image_size, config.recipe(), config.min_area, rng) for _ in range(2)]
+        views = [view(image, config.side, config.recipe(), config.min_area, rng) for _ in range(2)]
         if config.method == "ava":
-            views.append(harsh_view(image, config.image_size, config.min_area, rng))
+            views.append(harsh_view(image, config.side, config.min_area, rng))
         return (np.stack(views).transpose(0, 3, 1, 2),)

@@ -22,7 +22,7 @@ def encode(encoder: Encoder, views: Sequence[np.ndarray], layer: Layer) -> np.nd
 
 def embed(encoder: Encoder, pictures: Pictures, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
     """One row for each picture, in their order."""
-    ranks, side = ranks or Ranks(), encoder.architecture.image_size
+    ranks, side = ranks or Ranks(), encoder.architecture.side
     size = max(_PIXELS_PER_BATCH // side**2, 16)
     batches = [range(start, min(start + size, len(pictures))) for start in range(0, len(pictures), size)]
     own = batches[len(batches) * ranks.rank // ranks.size : len(batches) * (ranks.rank + 1) // ranks.size]

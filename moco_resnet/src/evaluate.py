@@ -7,6 +7,7 @@ import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError, listing
+from mszoo.common.log import log
 
 from . import probe
 from .config import EvalConfig, KnnOptions
@@ -31,7 +32,7 @@ class Task:
                 raise UserError(f"{pictures.source} has no labels to score by; sort it into a folder for each class")
         if unknown := sorted({*map(str, self.test.labels)} - {*map(str, self.bank.labels)}):  # type: ignore[arg-type]
             raise UserError(f"{self.test.source} has classes that {self.bank.source} lacks: {listing(unknown)}")
-        if isinstance(self.test.items, list) and set(self.test.items).intersection(self.bank.items):
+        if self.test.places() & self.bank.places():
             raise UserError(f"the pictures in {self.test.source} are among those that train; hold them out")
 
     def classes(self, pictures: Pictures) -> np.ndarray:
@@ -42,9 +43,13 @@ class Task:
 def task_for_training(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None) -> Task | None:
     """Pre-training needs no labels, so their absence is an error only if validation was asked for."""
     test = held_out_pictures(data_dir, eval_data_dir)
-    if test is None or (not eval_data_dir and (pictures.labels is None or test.labels is None)):
+    try:
+        return None if test is None else Task(pictures, test)
+    except UserError as error:
+        if eval_data_dir:
+            raise
+        log.warning("no validation: %s", error)
         return None
-    return Task(pictures, test)
 
 
 def knn_scores(encoder: Encoder, task: Task, options: KnnOptions, ranks: Ranks | None = None) -> dict[str, object]:

@@ -1,6 +1,8 @@
 """Reading CIFAR's binary files, folders of classes, and plain folders. A held-out split never trains."""
 
+import functools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +11,12 @@ from typing import Literal
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.common.images import SUFFIXES, find_files, find_images, is_hidden, read_rgb
+from mszoo.common.images import find_files, find_images, read_rgb
 from mszoo.common.log import log
 
 Split = Literal["train", "test"]
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
-_FOLDER_NAMES = {"train": ("train", "training"), "test": ("val", "valid", "validation", "test")}
+_FOLDER_NAMES = {"train": r"(.*_)?train(ing)?\d*", "val": r"(.*_)?val(id|idation)?\d*", "test": r"(.*_)?test(ing)?\d*"}
 _PIXELS = 3 * 32 * 32
 
 
@@ -31,6 +33,11 @@ class Pictures:
         """uint8 RGB"""
         item = self.items[index]
         return read_rgb(item) if isinstance(item, Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
+
+    def places(self) -> set[tuple[Path, str]]:
+        """Each file's real folder and its name."""
+        resolve = functools.cache(Path.resolve)
+        return {(resolve(item.parent), item.name) for item in self.items if isinstance(item, Path)}
 
     def at_most(self, count: int) -> "Pictures":
         """A fixed random choice of them."""
@@ -92,17 +99,24 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
 
 
 def _read_folder(root: Path, split: Split, or_rest: bool) -> Pictures | None:
-    folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir() and not is_hidden(path.name)}
-    splits = {name: [folders[own] for own in _FOLDER_NAMES[name] if own in folders] for name in _FOLDER_NAMES}
+    groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose pictures
+    for file in find_images(root):
+        groups[root if file.parent == root else root / file.parts[len(root.parts)]].append(file)
+    named = {
+        kind: [f for f in groups if f != root and re.fullmatch(pattern, f.name.lower())]
+        for kind, pattern in _FOLDER_NAMES.items()
+    }
+    splits = {"train": named["train"], "test": named["val"] + named["test"]}
+    is_flat = all(groups[folder][0].parent == folder for folder in splits["train"])
+    if is_flat and not splits["test"] and len(groups.keys() - {root}) > len(splits["train"]):
+        splits["train"] = []  # a class, between tractor and trout
     if splits[split]:
-        root, files = splits[split][0], find_images(splits[split][0])
-    elif (
-        len(folders) == 1 and not any(splits.values()) and not any(p.suffix.lower() in SUFFIXES for p in root.iterdir())
-    ):
-        return _read_folder(next(iter(folders.values())), split, or_rest)  # an archive that was unpacked into a folder
+        root, files = splits[split][0], groups[splits[split][0]]
+    elif len(groups) == 1 and root not in groups and not any(splits.values()):
+        return _read_folder(next(iter(groups)), split, or_rest)  # an archive that was unpacked into a folder
     else:
-        others = {*splits["train"], *splits["test"]}
-        files = [file for file in find_images(root) if others.isdisjoint(file.parents)] if or_rest else []
+        rest = [folder for folder in groups if folder not in splits["train"] + splits["test"]] if or_rest else []
+        files = [file for folder in rest for file in groups[folder]]
     if not files:
         return None
     depth = len(root.parts)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.common.flags import Flags, drop_if, rename, switch
+from mszoo.common.flags import Flags, drop_if, refuse_resuming_a_file, rename, switch
 
 _STEMS = {"cifar": "3x3", "imagenet": "7x7"}
 
@@ -12,8 +12,9 @@ def translate_train_flags(flags: Flags) -> None:
     """AVA's flags work too: --train_data_dir (which also chooses the ava preset), --test_data_dir,
     --save_checkpoint_path, --net_work, --base_lr and --loss_scale. So do MoCo's: --arch, --workers, --wd,
     --moco-dim, --moco-k, --moco-m, --moco-t, --mlp, --aug-plus and --cos."""
-    if any(Path(word).suffix for word in [*flags.get("resume", []), *flags.pop("breakpoint_training_path", [])]):
-        raise UserError("only a run's folder can be resumed, with --resume --output DIR; a file is for --pre_trained")
+    if any(flags.pop("breakpoint_training_path", [])):
+        raise UserError("instead of --breakpoint_training_path, give --resume --output DIR, or --pre_trained FILE")
+    refuse_resuming_a_file(flags)
     if "train_data_dir" in flags and flags.get("method", ["ava"]) == ["ava"]:
         flags.setdefault("preset", ["ava"])
     if flags.get("method") == ["ava"] and flags.get("preset") == ["cpu"]:  # three views take longer than two

@@ -36,7 +36,7 @@ def solve(features: np.ndarray, classes: np.ndarray) -> Classifier:
 
 def train(encoder: Encoder, pictures: Pictures, classes: np.ndarray, epochs: int, lr: float) -> Classifier:
     """MoCo's protocol: SGD with momentum on fresh crops, and a tenth of the rate after 60% and 80% of the epochs."""
-    rng, side = np.random.default_rng(0), encoder.architecture.image_size
+    rng, side = np.random.default_rng(0), encoder.architecture.side
     weights = rng.normal(0, 0.01, (encoder.backbone.channels[-1] + 1, classes.max() + 1)).astype(np.float32)
     weights[-1], velocity = 0, np.zeros_like(weights)
     schedule = multi_step(lr, [round(0.6 * epochs), round(0.8 * epochs)], 0.1)

@@ -45,6 +45,14 @@ def load_pre_trained(network: Encoder, source: str) -> None:
     checkpoint = read_weights(locate(source))
     found = import_weights(checkpoint, source)
     arrays = regroup_statistics(found[0], network.bn_splits) if found else {}
+    if "mlp_layer2.weight" in checkpoint.arrays and network.architecture.use_MLP:
+        log.info("AVA's head of two layers is taken, and now has a ReLU between them")
+        layers = {"head.0": "mlp_layer1", "head.2": "mlp_layer2"}
+        arrays |= {
+            f"{ours}.{kind}": checkpoint.arrays[f"{theirs}.{kind}"]
+            for ours, theirs in layers.items()
+            for kind in ("weight", "bias")
+        }
     own = named_parameters(network)
     keeps_state = "queue" in own and "queue" in arrays and arrays["queue"].shape == own["queue"].shape
     if not found:
@@ -71,8 +79,7 @@ def options_of_weights(source: str) -> dict[str, Any]:
     """The training options that build the network of a --pre_trained file."""
     checkpoint = read_weights(locate(source))
     found = import_weights(checkpoint, source)
-    options = dataclasses.asdict(found[1]) if found else find_backbone(checkpoint, source)[1]
-    return {name: value for name, value in options.items() if name != "image_size"}
+    return dataclasses.asdict(found[1]) if found else find_backbone(checkpoint, source)[1]
 
 
 def import_weights(checkpoint: Checkpoint, source: object, use_mlp: bool = False) -> tuple[Arrays, Architecture] | None:
@@ -95,7 +102,7 @@ def import_weights(checkpoint: Checkpoint, source: object, use_mlp: bool = False
     if last is None:
         raise UserError(f"{source} does not fit this network. Tensors missing: encoder_q.fc.weight")
     settings |= {"low_dims": len(last), "use_MLP": "head.2.weight" in arrays}
-    return arrays, Architecture(**settings, image_size=32 if settings["stem"] == "3x3" else 224)
+    return arrays, Architecture(**settings)
 
 
 def _ava_head(arrays: Arrays, use_mlp: bool) -> Arrays:

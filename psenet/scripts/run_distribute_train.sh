@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Usage: bash run_distribute_train.sh [DEVICE_NUM [RANK_TABLE]] [train.py options]
+# As in the MindSpore model zoo, weights, a data folder and a config file may follow the table without flags.
 set -euo pipefail
 model=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -10,5 +11,13 @@ if [[ -x $model/../.venv/bin/python ]] && ! python3 -c "$has_mindspore"; then py
 
 options=(--run_distribute)
 if [[ ${1:-} =~ ^[0-9]+$ ]]; then options+=("--device_num=$1"); shift; fi
-if [[ $# -gt 0 && $1 != -* ]]; then options+=("--rank_table=$1"); shift; fi
+while [[ $# -gt 0 && $1 != -* ]]; do
+    case $1 in
+        "") ;;
+        *.ckpt) options+=("--pre_trained=$1") ;;
+        *.yaml) options+=("--config=$1") ;;
+        *) if [[ -d $1 ]]; then options+=("--data_dir=$1"); else options+=("--rank_table=$1"); fi ;;
+    esac
+    shift
+done
 exec "${PYTHON:-$python}" "$model/train.py" "${options[@]}" "$@"

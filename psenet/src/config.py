@@ -9,14 +9,14 @@ import tyro
 
 from mszoo.common.errors import UserError
 from mszoo.common.options import DeviceOptions, ExportOptions, TrainOptions, part_of
-from mszoo.common.text.labels import LabelFormat
+from mszoo.common.text.layouts import LabelOptions
 
 from .decode import MAX_INPUT_SIDE, Decoding
 from .network import Architecture
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Decoding, Architecture, TrainOptions):
+class Config(LabelOptions, Decoding, Architecture, TrainOptions):
     """Train PSENet to find text in pictures."""
 
     epochs: int | None = 600
@@ -45,8 +45,6 @@ class Config(Decoding, Architecture, TrainOptions):
     """The training labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
     eval_labels: Path | None = None
     """The same for validation."""
-    label_format: LabelFormat = "auto"
-    """What a line of a label file holds. auto goes by all lines of the set."""
     crop_size: int = 640
     """The side of a training crop."""
     scaling: Literal["paper", "test_size"] = "paper"
@@ -66,6 +64,8 @@ class Config(Decoding, Architecture, TrainOptions):
         self.require_at_least(32, "crop_size")
         if not 0 < self.min_scale <= 1:
             raise UserError(f"--min_scale is {self.min_scale}; it must be over 0, and 1 at most")
+        if not self.data_dir and (self.labels or (self.eval_labels and not self.eval_data_dir)):
+            raise UserError("labels need their pictures; give --data_dir")
         _check_decoding(self)
 
     def unread(self) -> dict[str, str]:
@@ -149,7 +149,7 @@ class InferenceOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(InferenceOptions):
+class EvalConfig(LabelOptions, InferenceOptions):
     """Score text detection by the ICDAR 2015 protocol."""
 
     ckpt_path: Path | None = None
@@ -160,8 +160,6 @@ class EvalConfig(InferenceOptions):
     """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the demo data."""
     labels: Path | None = None
     """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
-    label_format: LabelFormat = "auto"
-    """What a line of a label file holds. auto goes by all lines of the set."""
     tune_on: int = 0
     """First choose --threshold, --min_area and --min_score on this many pictures of the training split."""
     submission: Path | None = None
@@ -174,6 +172,8 @@ class EvalConfig(InferenceOptions):
         self.require_at_least(0, "tune_on")
         if (self.ckpt_path is None) == (self.predictions is None):
             raise UserError("give either --ckpt_path or --predictions")
+        if self.ckpt_path and self.labels and not self.data_dir:
+            raise UserError("--labels needs its pictures; give --data_dir")
         needs_weights = [*self.changes(), *(name for name in ("tune_on", "submission") if getattr(self, name))]
         if self.predictions and needs_weights:
             raise UserError(f"--{needs_weights[0]} has no effect with --predictions")

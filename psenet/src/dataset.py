@@ -8,7 +8,6 @@ import numpy as np
 
 from mszoo.common.augment import jitter_colours
 from mszoo.common.data import Sample
-from mszoo.common.images import read_rgb
 from mszoo.common.text.labels import Word
 from mszoo.common.text.layouts import Page
 
@@ -29,7 +28,7 @@ class Crops:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """A uint8 picture (3, side, side), its maps, and the mask of the pixels that count."""
         page, side = self.pages[index], self.config.crop_size
-        image = read_rgb(page.picture)
+        image = page.read_image()
         matrix, canvas = self._distortion(np.array(image.shape[1::-1]), rng)
         matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
 

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.images import read_rgb, side_by_side
+from mszoo.common.images import side_by_side
 from mszoo.common.log import log
 from mszoo.common.text.layouts import Page
 from mszoo.common.text.scoring import Counts, count_matches, summarise
@@ -27,7 +27,7 @@ def detect_all(detector: Detector, pages: Sequence[Page], ranks: Ranks | None = 
 
         def outlines(page: Page) -> list[list[list[int]]]:
             bar.update(ranks.size)
-            return [detection.points.tolist() for detection in detector(read_rgb(page.picture))]
+            return [detection.points.tolist() for detection in detector(page.read_image())]
 
         return [[np.array(points) for points in found] for found in ranks.map(outlines, pages)]
 
@@ -40,7 +40,7 @@ def tune(detector: Detector, pages: Sequence[Page]) -> Decoding:
     """The thresholds with the best H-mean on `pages`, which must not be those that are then scored."""
     counts: dict[tuple[float, int, float], list[Counts]] = {}
     for page in tqdm(pages, desc="tuning", leave=False, disable=None):
-        maps = detector.logits(read_rgb(page.picture))
+        maps = detector.logits(page.read_image())
         for threshold in THRESHOLDS:
             found = decode(*maps, dataclasses.replace(detector.decoding, threshold=threshold, min_area=0, min_score=0))
             for area, score in itertools.product(MIN_AREAS, MIN_SCORES):
@@ -59,7 +59,7 @@ def sample_pictures(detector: Detector, pages: Sequence[Page]) -> dict[str, np.n
     """Detections beside the truth, in which don't-care words are grey."""
     pictures = {}
     for page in pages[:3]:
-        image = read_rgb(page.picture)
+        image = page.read_image()
         truth = draw(image, (word.points for word in page.words if word.ignored), _GREY)
         truth = draw(truth, (word.points for word in page.words if not word.ignored))
         pictures[page.picture.stem] = side_by_side([draw(image, (each.points for each in detector(image))), truth])

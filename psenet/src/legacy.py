@@ -4,13 +4,28 @@ from fractions import Fraction
 
 from mszoo.common.errors import UserError
 from mszoo.common.flags import Flags, drop_if, numbers, refuse_modelarts, rename
+from mszoo.common.log import log
 from mszoo.common.resnet import BLOCKS
+
+_PATHS = ("TRAIN_ROOT_DIR", "TEST_ROOT_DIR", "TRAINDATA_IMG", "TRAINDAT_GT", "EVALDATA_IMG", "EVALDATA_GT", "ckpt")
+# What follows from the data or the backbone, and what served ModelArts or the Ascend 310 tools.
+_MOOT = (
+    *("INFERENCE", "BACKBONE_IN_CHANNELS", "BACKBONE_OUT_CHANNELS", "TRAIN_DATASET_SIZE", "TEST_DATASET_SIZE"),
+    *("TRAIN_BUFFER_SIZE", "TEST_BUFFER_SIZE", "data_url", "train_url", "checkpoint_url", "data_path", "output_path"),
+    *("load_path", "checkpoint_path", "checkpoint_file", "modelarts_home", "object_name", "air_filename"),
+    *("onnx_path", "img_path", "result_path"),
+)
 
 
 def translate_train_flags(flags: Flags) -> None:
     """The replaced script's flags and config keys work too, such as --config_path, --TRAIN_ROOT_DIR, --BASE_LR,
     --EPOCH_NUM, --TRAIN_BATCH_SIZE and --WARMUP_STEP. docs/psenet.md lists them."""
     _translate_shared(flags)
+    if "TRAIN_BATCH_SIZE" in flags and "file_format" in flags:  # its whole config file, with the keys of export
+        for name in ("batch_size", "file_name", "file_format", "device_id"):
+            flags.pop(name, None)
+    if "TRAIN_REPEAT_NUM" in flags:  # then this was only the length of the rates' table
+        flags.pop("TRAIN_TOTAL_ITER", None)
     if "WARMUP_STEP" in flags:  # the version that had it also had the cosine
         flags.setdefault("lr_schedule", ["cosine"])
     if "WARMUP_RATIO" in flags:
@@ -45,6 +60,10 @@ def translate_export_flags(flags: Flags) -> None:
 
 def _translate_shared(flags: Flags) -> None:
     refuse_modelarts(flags)
+    for name in [name for name in _PATHS if flags.get(name) == [""]]:
+        del flags[name]
+    if moot := [name for name in _MOOT if flags.pop(name, None) is not None]:
+        log.warning("these keys of the replaced script have nothing to set here: %s", ", ".join(moot))
     if "INFER_LONG_SIZE" in flags:
         flags.setdefault("fit", ["square"])
     rename(flags, INFER_LONG_SIZE="test_size")

@@ -73,7 +73,11 @@ def options_of_weights(source: str) -> dict[str, Any]:
     """The training options that build the network of a --pre_trained file."""
     checkpoint = read_weights(locate(source))
     found = import_weights(checkpoint, source)
-    return dataclasses.asdict(part_of(found[1], Architecture)) if found else find_backbone(checkpoint, source)[1]
+    if not found:
+        return find_backbone(checkpoint, source)[1]
+    # A preset has thresholds of its own, so only what the file changes is taken.
+    decoding = dataclasses.asdict(part_of(found[1], Decoding)).items() - dataclasses.asdict(Decoding()).items()
+    return dataclasses.asdict(part_of(found[1], Architecture)) | dict(decoding)
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> tuple[Arrays, Settings] | None:

@@ -70,8 +70,8 @@ def read_boxes(path: Path) -> list[Record]:
     """A detector's boxes. Each has a `bbox` (x, y, width, height), and an `image_id` or a `file_name`."""
     if not path.is_file():
         raise UserError(
-            f"{path} does not exist. It should be a person detector's results, a JSON list of image_id, bbox and score, "
-            "which is not part of COCO's download; leave the option out to do without"
+            f"{path} does not exist. It should be a person detector's results, a JSON list of image_id, bbox and "
+            "score, which is not part of COCO's download; leave the option out to do without"
         )
     with _blame(path, "is not a list of a detector's boxes"):
         boxes = [{"score": 1.0, **record} for record in _list(read_json(path))]
@@ -86,8 +86,8 @@ def read_results(path: Path, truth: Annotations) -> list[Record]:
     with _blame(path, "is not a list of COCO keypoint results"):
         results = _list(read_json(path))
         for result in results:
-            _numbers(result["keypoints"], 3 * len(truth.skeleton.names), "keypoints")
-            _numbers([result["score"]], 1, "score")
+            result["keypoints"] = _numbers(result["keypoints"], 3 * len(truth.skeleton.names), "keypoints").tolist()
+            result["score"] = _numbers([result["score"]], 1, "score").item()
             for name, known in (("image_id", truth.images), ("category_id", truth.category_ids)):
                 if result[name] not in known:
                     raise UserError(f"{path} has a result with {name} {result[name]!r}, which {truth.path} lacks")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
@@ -82,6 +82,10 @@ class Config(Architecture, TrainOptions):
         if self.lr_schedule != "steps":
             unread |= dict.fromkeys(("lr_steps", "lr_factor"), f"--lr_schedule {self.lr_schedule}")
         return unread
+
+    def as_dict(self) -> dict[str, Any]:
+        is_bare_name = self.val_annotations and not self.val_annotations.exists()
+        return super().as_dict() | ({"val_annotations": str(self.val_annotations)} if is_bare_name else {})
 
     def architecture(self) -> Architecture:
         return part_of(self, Architecture)

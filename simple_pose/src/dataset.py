@@ -33,7 +33,7 @@ class Crops:
         assert person.joints is not None
         image, joints = person.read_image(), person.joints
         box = clip_box(person.box, image.shape) if convention.clips_boxes else person.box
-        if config.flip and rng.random() < 0.5:
+        if config.flip and self.skeleton.mirror and rng.random() < 0.5:
             image, (box, joints) = cv2.flip(image, 1), mirror(box, joints, image.shape[1], self.skeleton.mirror)
         if rng.random() < config.half_body:
             box = half_body_box(joints, self.skeleton.lower_body(), rng) or box

@@ -45,6 +45,10 @@ class Estimator:
     def convention(self) -> Convention:
         return CONVENTIONS[self.architecture.convention]
 
+    @property
+    def mirrors(self) -> bool:
+        return self.flip_test and bool(self.skeleton.mirror)
+
     def __call__(self, persons: Sequence[Person], ranks: Ranks | None = None) -> list[Pose]:
         """One pose for each person."""
         ranks = ranks or Ranks()
@@ -81,7 +85,7 @@ class Estimator:
             windows.append(Window.around(box, size, convention.test_padding))
             crops.append(windows[-1].cut(image, size, convention.fill).transpose(2, 0, 1))
         maps = self._heatmaps(np.stack(crops))
-        if self.flip_test and self.skeleton.mirror:
+        if self.mirrors:
             maps = (maps + unmirror(self._heatmaps(np.stack(crops)[..., ::-1]), self.skeleton.mirror, convention)) / 2
         found = []
         for window, own in zip(windows, maps, strict=True):

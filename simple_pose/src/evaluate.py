@@ -27,15 +27,20 @@ class HeldOut:
     boxes: Path | None  # the detector's file, if the boxes are not the true ones
 
 
+def read_truth(path: Path) -> Annotations:
+    truth = read_annotations(path)
+    if set(truth.skeleton.sigmas) == {DEFAULT_SIGMA}:
+        log.warning("%s gives no `sigmas` for its joints, so AP is scored with %g for each", path, DEFAULT_SIGMA)
+    return truth
+
+
 def find_held_out(root: Path, annotations: Path | None, boxes: Path | None, required: bool) -> HeldOut | None:
     path = find_annotations(root, "val", annotations)
     if path is None:
         if required or boxes:
             raise UserError(f"{root} has no annotations/person_keypoints_val2017.json; name the file to score against")
         return None
-    truth = read_annotations(path)
-    if set(truth.skeleton.sigmas) == {DEFAULT_SIGMA}:
-        log.warning("%s gives no `sigmas` for its joints, so AP is scored with %g for each", path, DEFAULT_SIGMA)
+    truth = read_truth(path)
     return HeldOut(truth, detected_persons(root, truth, boxes) if boxes else labelled_persons(root, truth), boxes)
 
 
@@ -58,7 +63,7 @@ def evaluate(
         write_json(results_file, results)
     # A detector's box belongs to no labelled person, so it has no pck.
     source = {"boxes": f"detected, {held_out.boxes.name}"} if held_out.boxes else {"pck": pck(poses), "boxes": "true"}
-    return {**coco_scores(held_out.truth, results), **source, "persons": len(poses), "flip_test": estimator.flip_test}
+    return {**coco_scores(held_out.truth, results), **source, "persons": len(poses), "flip_test": estimator.mirrors}
 
 
 def sample_pictures(estimator: Estimator, held_out: HeldOut) -> dict[str, np.ndarray]:

@@ -62,7 +62,10 @@ def training_persons(root: Path, given: Sequence[Path]) -> tuple[list[Person], S
         skeletons[path] = annotations.skeleton
     if len({skeleton.names for skeleton in skeletons.values()}) > 1:
         raise UserError(f"{listing([str(path) for path in skeletons])} do not all name the same joints")
-    return persons, next(iter(skeletons.values()))
+    path, skeleton = next(iter(skeletons.items()))
+    if not skeleton.mirror:
+        log.warning("%s shows no left and right joints, so nothing is mirrored; `flip_pairs`, even [], allows it", path)
+    return persons, skeleton
 
 
 def labelled_persons(root: Path, annotations: Annotations) -> list[Person]:

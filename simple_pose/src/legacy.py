@@ -1,7 +1,7 @@
 """The flags of the two scripts that this directory replaces: the MindSpore model zoo's and MegEngine's."""
 
 from mszoo.common.errors import UserError
-from mszoo.common.flags import Flags, refuse_modelarts, rename
+from mszoo.common.flags import Flags, refuse_modelarts, refuse_resuming_a_file, rename
 
 _ARCHITECTURES = {f"simplebaseline_res{depth}": ("megengine", f"resnet{depth}") for depth in (50, 101, 152)}
 SHORT_FLAGS = {"-a": "--arch", "-s": "--save", "-b": "--batch_size", "-lr": "--lr", "-n": "--ngpus", "-w": "--workers"}
@@ -13,6 +13,9 @@ def translate_train_flags(flags: Flags) -> None:
     _translate_shared(flags)
     if flags.get("end_epoch") == ["0"]:  # which meant the recipe's own
         del flags["end_epoch"]
+    if "end_epoch" in flags and flags.get("lr_schedule", ["steps"]) == ["steps"]:  # which never moved the drops
+        flags.setdefault("lr_steps", ["90", "120"])
+    refuse_resuming_a_file(flags)
     rename(flags, config_path="config", ckpt_save_dir="output", ckpt_path="output", end_epoch="epochs")
     rename(flags, save="output", initial_lr="lr", workers="num_workers")
     if (count := flags.pop("ngpus", ["1"])) != ["1"]:
@@ -22,9 +25,11 @@ def translate_train_flags(flags: Flags) -> None:
         name = " ".join(flags.pop("arch"))
         if name == "mspn_4stage":
             flags.setdefault("preset", ["mspn"])
+            flags.setdefault("model_name", ["mspn"])
         elif name in _ARCHITECTURES:
             preset, backbone = _ARCHITECTURES[name]
             flags.setdefault("preset", [preset])
+            flags.setdefault("model_name", ["simple_baseline"])
             flags.setdefault("backbone", [backbone])
             flags.setdefault("pre_trained", [f"timm/{backbone}.a1_in1k"])
         else:
@@ -35,6 +40,11 @@ def translate_eval_flags(flags: Flags) -> None:
     """The MindSpore model zoo's --dataset_path, --eval_model_file and --coco_bbox_file work too."""
     _translate_shared(flags)
     rename(flags, eval_model_file="ckpt_path")
+
+
+def translate_export_flags(flags: Flags) -> None:
+    """The MindSpore model zoo's --eval_model_file and --EXPORT_FILE_FORMAT work too."""
+    rename(flags, eval_model_file="ckpt_path", EXPORT_FILE_FORMAT="file_format")
 
 
 def _translate_shared(flags: Flags) -> None:

@@ -24,10 +24,12 @@ class Skeleton:
     mirror: tuple[int, ...]  # the joint that each becomes in a mirror; empty if that is not known
     sigmas: tuple[float, ...]  # of the keypoint similarity (OKS)
     links: tuple[tuple[int, int], ...] = ()  # what is drawn
+    category_id: int = 1
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Skeleton":
-        return cls(*(tuple(values[name]) for name in ("names", "mirror", "sigmas")), tuple(map(tuple, values["links"])))
+        lists = (tuple(values[name]) for name in ("names", "mirror", "sigmas"))
+        return cls(*lists, tuple(map(tuple, values["links"])), values["category_id"])  # type: ignore[call-arg]
 
     @classmethod
     def of_category(cls, category: Mapping[str, Any], source: object) -> "Skeleton":
@@ -37,7 +39,8 @@ class Skeleton:
         if len(sigmas) != len(names) or min(sigmas) <= 0:
             raise UserError(f"{source}: `sigmas` must hold a positive number for each of the {len(names)} joints")
         mirror = list(range(len(names)))
-        for one, other in category["flip_pairs"] if "flip_pairs" in category else _pairs_by_name(names):
+        pairs = category["flip_pairs"] if "flip_pairs" in category else _pairs_by_name(names)
+        for one, other in pairs:
             if not (0 <= one < len(names) and 0 <= other < len(names)):
                 raise UserError(f"{source}: `flip_pairs` has {[one, other]}, but joints run from 0 to {len(names) - 1}")
             mirror[one], mirror[other] = other, one
@@ -46,7 +49,13 @@ class Skeleton:
         links = np.array(category.get("skeleton") or [], int).reshape(-1, 2)
         links -= int(links.min(initial=1) > 0)  # COCO counts these from 1, but some tools from 0
         drawn = tuple((a, b) for a, b in links.tolist() if max(a, b) < len(names))
-        return cls(names, tuple(mirror), tuple(map(float, sigmas)), drawn)
+        return cls(
+            names,
+            tuple(mirror) if pairs or "flip_pairs" in category else (),
+            tuple(map(float, sigmas)),
+            drawn,
+            category.get("id", 1),
+        )
 
     @classmethod
     def guess(cls, count: int) -> "Skeleton":

@@ -84,7 +84,10 @@ def options_of_weights(source: str) -> dict[str, Any]:
     """The training options that build the network of a --pre_trained file."""
     checkpoint = read_weights(locate(source))
     if weights := import_weights(checkpoint, source):
-        return {name: value for name, value in dataclasses.asdict(weights.architecture).items() if name != "image_size"}
+        options = dataclasses.asdict(weights.architecture)
+        if weights.is_ours:
+            return options | {"sigma": checkpoint.header["options"]["sigma"]}
+        return {name: value for name, value in options.items() if name != "image_size"}
     return find_backbone(checkpoint, source)[1]
 
 

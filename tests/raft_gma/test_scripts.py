@@ -1,7 +1,6 @@
 """The four scripts and the launcher, as users run them."""
 
 import json
-import os
 import re
 import sys
 import weakref
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import griddata
 
-from helpers import ROOT, Background, assert_same_run, read_metrics, saved_step, words
+from helpers import ROOT, Background, assert_same_run, read_metrics, saved_step, train_on_two_ranks, words
 from mszoo.common.checkpoint import load_checkpoint
 from mszoo.common.demo import photo
 from mszoo.common.errors import UserError
@@ -58,13 +57,9 @@ def test_a_killed_run_resumes_bit_equal_and_eval_prints_its_score(trained, chair
 
 
 def test_two_ranks_take_the_steps_of_one(trained, chairs, tmp_path):
-    command = ["bash", ROOT / "raft_gma/scripts/run_distribute_train.sh", 2, *TINY, "--data_dir", chairs]
-    with Background(
-        tmp_path / "log", *command, "--output", tmp_path, env=os.environ | {"PYTHON": sys.executable}
-    ) as job:
-        assert job.wait() == 0, job.text
-    assert "same weights at the end" in job.text and read_metrics(tmp_path)[-1]["pairs"] == 3
-    for two, one in zip(read_metrics(tmp_path)[:5], read_metrics(trained), strict=False):
+    train_on_two_ranks("raft_gma", tmp_path / "run", *TINY, "--data_dir", chairs)
+    assert read_metrics(tmp_path / "run")[-1]["pairs"] == 3
+    for two, one in zip(read_metrics(tmp_path / "run")[:5], read_metrics(trained), strict=False):
         assert (two["loss"], two["grad_norm"]) == pytest.approx((one["loss"], one["grad_norm"]), rel=1e-3)
 
 

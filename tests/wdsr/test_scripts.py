@@ -8,11 +8,21 @@ from pathlib import Path
 
 import mindspore as ms
 import numpy as np
-import onnxruntime
 import pytest
 from PIL import Image
 
-from helpers import ROOT, Background, assert_same_run, nchw, rank_table, read_metrics, run_script, saved_step, words
+from helpers import (
+    ROOT,
+    Background,
+    assert_same_run,
+    nchw,
+    rank_table,
+    read_metrics,
+    run_exported,
+    run_script,
+    saved_step,
+    words,
+)
 from mszoo.common.demo import photo
 from mszoo.common.images import read_rgb, write_png
 from mszoo.common.train_flags import parse_training
@@ -148,11 +158,8 @@ def test_predict_keeps_alpha_and_respects_exif(trained, tmp_path):
 def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
     options = ["--file_name", tmp_path / "sr.v1", "--file_format", file_format, "--image_size", 20, 30]
     export.main(words("--ckpt_file", trained / "last.ckpt", *options))
-    image, path = nchw(photo("coffee.png")[None, :20, :30]), str(tmp_path / f"sr.v1.{file_format.lower()}")
-    if file_format == "ONNX":
-        output = onnxruntime.InferenceSession(path).run(None, {"image": image.asnumpy()})[0]
-    else:
-        output = ms.nn.GraphCell(ms.load(path))(image).asnumpy()
+    image = nchw(photo("coffee.png")[None, :20, :30])
+    output = run_exported(tmp_path / f"sr.v1.{file_format.lower()}", image)
     np.testing.assert_allclose(output, load_network(trained / "last.ckpt")(image).asnumpy(), atol=1e-2)
 
 
@@ -166,7 +173,7 @@ def test_convolutions_never_run_on_the_reference_kernel():
     assert kernels and not any("ref:" in line for line in kernels)
 
 
-@pytest.mark.parametrize("ranks", [2, 8])
+@pytest.mark.parametrize("ranks", [2, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_two_lines_train_the_demo(tmp_path, ranks):
     """As the README writes them. They are stopped after their first step, to keep the suite short."""
     (tmp_path / "rank_table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))

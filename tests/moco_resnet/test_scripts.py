@@ -1,0 +1,143 @@
+"""The four scripts and the launcher, as users run them."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from mszoo.common.checkpoint import load_checkpoint
+from mszoo.common.demo import photo
+from mszoo.common.errors import UserError
+from mszoo.common.images import read_rgb, write_png
+from mszoo.common.train_flags import parse_training
+from mszoo.common.weights import named_parameters, to_arrays
+from mszoo.moco_resnet import eval as eval_script
+from mszoo.moco_resnet import export, predict, train
+from mszoo.moco_resnet.src.config import PRESETS, Config
+from mszoo.moco_resnet.src.legacy import translate_train_flags
+from mszoo.moco_resnet.src.weights import load_network
+from mszoo.psenet.src import config as psenet_config
+from mszoo.psenet.src import weights as psenet_weights
+from mszoo.psenet.src.network import PSENet
+from mszoo.simple_pose.src import config as pose_config
+from mszoo.simple_pose.src import weights as pose_weights
+from mszoo.simple_pose.src.network import SimpleBaseline
+from mszoo.simple_pose.src.skeleton import Skeleton
+
+TINY = words("--width", 4, "--low_dims", 16, "--global_batch_size", 16, "--knn_k", 5, "--print_freq", 1)
+MOCO = words(*TINY, "--queue_length", 100, "--num_steps", 30, "--save_freq", 13)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, cifar):
+    folder = tmp_path_factory.mktemp("moco")
+    train.main(words(*MOCO, "--bn_splits", 4, "--data_dir", cifar, "--output", folder))
+    return folder
+
+
+def test_eval_prints_the_logged_score_and_both_probes_work(trained, cifar, capsys):
+    assert "--queue_length is 100, and there are only 96 pictures" in (trained / "train.log").read_text()
+    for probe in (["--linear_probe"], ["--probe_epochs", 20, "--probe_lr", 1]):
+        eval_script.main(
+            words("--ckpt_path", trained / "last.ckpt", "--data_dir", cifar, "--knn_k", 5, "--json", *probe)
+        )
+        scores = json.loads(capsys.readouterr().out) | {"step": 30}
+        assert scores.items() >= read_metrics(trained)[-1].items() and scores["features"] == "backbone"
+        assert scores["knn_top1"] > 0.7 and scores["linear_top1"] > 0.7
+
+
+def test_it_resumes_bit_equal_with_its_queue_and_key_encoder(trained, tmp_path):
+    state = load_checkpoint(trained / "last.ckpt").arrays
+    assert state["queue_pointer"] == 30 * 16 % 100 and state["queue"].shape == (100, 16)
+    assert (state["key.backbone.conv1.weight"] != state["backbone.conv1.weight"]).any()
+    assert not [name for name in state if name.startswith("optimizer/") and "key." in name]
+    assert_resumes_exactly(train.main, trained, 26, tmp_path / "run")
+
+
+def test_two_ranks_hold_equal_queues_and_take_the_steps_of_one(trained, cifar, tmp_path):
+    train_on_two_ranks("moco_resnet", tmp_path / "run", *MOCO, "--bn_splits", 2, "--data_dir", cifar)
+    logs = [(tmp_path / f"run/ranks/rank_{rank}.log").read_text() for rank in (0, 1)]
+    sums = [re.findall(r"in the queue \(checksum (\w+)", text) for text in logs]
+    assert len(set(sums[0])) == 3 and sums[0] == sums[1]
+    assert load_checkpoint(tmp_path / "run/last.ckpt").arrays["queue_pointer"] == 30 * 16 % 100
+    assert read_metrics(tmp_path / "run")[-1]["bank"] == 96
+
+
+def test_ava_learns_on_two_ranks(cifar, tmp_path):
+    train_on_two_ranks(
+        "moco_resnet", tmp_path / "run", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar
+    )
+    losses = [line["loss"] for line in read_metrics(tmp_path / "run")[:-1]]
+    # What embeddings that are all alike would give, with the other rank's pictures among the negatives.
+    collapsed = 2 * np.log(3 * 15) + 4 * np.log(15)
+    assert np.mean(losses[-10:]) < collapsed < losses[0]
+
+
+def test_the_backbone_arrives_in_psenet_and_simple_pose(trained):
+    source, options = str(trained / "last.ckpt"), words("--pre_trained", trained / "last.ckpt")
+    config = parse_training(
+        psenet_config.Config, psenet_config.PRESETS, options, None, psenet_weights.options_of_weights
+    )
+    detector = PSENet(config.architecture())
+    psenet_weights.load_pre_trained(detector, source)
+    config = parse_training(pose_config.Config, pose_config.PRESETS, options, None, pose_weights.options_of_weights)
+    estimator = SimpleBaseline(config.architecture(), 17)
+    pose_weights.load_pre_trained(estimator, Skeleton.guess(17), source)
+
+    expected, images = to_arrays(named_parameters(load_network(Path(source)).backbone)), nchw(np.ones((1, 64, 64, 3)))
+    for network, side in ((detector, 64), (estimator, 16)):
+        np.testing.assert_equal(to_arrays(named_parameters(network.backbone)), expected)
+        assert network(images).shape[2:] == (side, side)
+
+
+def test_predict_writes_embeddings_and_a_sheet(trained, tmp_path):
+    for name, source in (("a", "coffee"), ("b", "chelsea"), ("sub/a", "coffee")):
+        write_png(tmp_path / f"in/{name}.png", photo(f"{source}.png"))
+    predict.main(words("--ckpt_path", trained / "last.ckpt", tmp_path / "in", "--output", tmp_path))
+    with np.load(tmp_path / "embeddings.npz") as file:
+        rows = {
+            Path(path).relative_to(tmp_path).as_posix(): row
+            for path, row in zip(file["paths"], file["embeddings"], strict=True)
+        }
+    assert rows["in/a.png"].shape == (32,) and not np.allclose(rows["in/a.png"], rows["in/b.png"])
+    np.testing.assert_allclose(rows["in/a.png"], rows["in/sub/a.png"], atol=1e-6)
+    first_line = read_rgb(tmp_path / "neighbours.png")[:96]
+    np.testing.assert_array_equal(first_line[:, :96], first_line[:, 112:208])  # its twin is the nearest
+
+
+@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
+def test_exports_compute_the_backbones_features(trained, tmp_path, file_format):
+    export.main(
+        words("--load_ckpt_path", trained / "last.ckpt", "--file_name", tmp_path / "a", "--file_format", file_format)
+    )
+    image = nchw(photo("coffee.png")[None, :32, :32])
+    expected = load_network(trained / "last.ckpt").features(image).asnumpy()
+    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-4)
+
+
+def parse(line):
+    return parse_training(Config, PRESETS, line.split(), translate_train_flags)
+
+
+def test_the_replaced_scripts_command_lines():
+    config = parse("--train_data_dir /a --test_data_dir /b --save_checkpoint_path out --net_work resnet50 --use_MLP")
+    assert (config.method, config.epochs, config.backbone, config.output) == ("ava", 1000, "resnet50", Path("out"))
+    config = parse("--data_dir /a --preset v1 --mlp --moco-t 0.2 --aug-plus --cos --moco-k 100 --wd 0.1")
+    assert (config.recipe(), config.lr_schedule, config.sigma, config.queue_length) == ("v2", "cosine_lr", 0.2, 100)
+    assert [parse(f"--data_dir /a --stem {stem}").side for stem in ("cifar", "imagenet")] == [32, 224]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--resume moco_v2_200ep.pth.tar", "a file is for --pre_trained"),
+        ("--data_dir /a --method ava --queue_length 9", "no effect with --method ava"),
+        ("--epochs 5 --lr_schedule step_cosine_lr --epoch_stage 3 3", "add up to --epochs"),
+    ],
+)
+def test_mistakes(line, message):
+    with pytest.raises(UserError, match=message):
+        parse(line)

@@ -1,0 +1,125 @@
+"""The four scripts and the launcher, as users run them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from mszoo.common.demo import photo
+from mszoo.common.files import write_json
+from mszoo.common.images import read_rgb
+from mszoo.common.train_flags import parse_training
+from mszoo.simple_pose import eval as eval_script
+from mszoo.simple_pose import export, predict, train
+from mszoo.simple_pose.src.config import PRESETS, Config
+from mszoo.simple_pose.src.legacy import translate_train_flags
+from mszoo.simple_pose.src.lr import build_schedule
+from mszoo.simple_pose.src.weights import load_network
+
+TINY = words("--preset", "demo", "--width", 8, "--head_width", 16, "--image_size", 64, 64, "--global_batch_size", 8)
+TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)
+TINY += words("--rotation", 5, "--scale_factor", 0.1)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, figures):
+    folder = tmp_path_factory.mktemp("pose")
+    train.main(words(*TINY, "--data_dir", figures, "--output", folder))
+    return folder
+
+
+@pytest.fixture
+def evaluate(figures, capsys):
+    def run(*options):
+        eval_script.main(words(*options, "--data_dir", figures, "--json"))
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_22_joints_train_and_eval_and_its_results_give_the_logged_score(trained, evaluate, tmp_path):
+    scores = evaluate("--ckpt_path", trained / "last.ckpt", "--results", tmp_path / "a.json")
+    assert scores | {"step": 100} == read_metrics(trained)[-1]
+    assert scores["pck"] > 0.5 and scores["ap50"] > 0 and scores["boxes"] == "true"
+    assert evaluate("--predictions", tmp_path / "a.json")["ap"] == scores["ap"]
+
+
+def test_a_detectors_boxes_are_named_and_give_no_pck(trained, figures, evaluate, tmp_path):
+    records = json.loads((figures / "annotations/person_keypoints_val2017.json").read_text())["annotations"]
+    write_json(tmp_path / "yolo.json", [{k: record[k] for k in ("image_id", "bbox")} for record in 2 * records])
+    options = ["--ckpt_path", trained / "last.ckpt", "--coco_bbox_file", tmp_path / "yolo.json"]
+    scores = evaluate(*options, "--results", tmp_path / "a.json")
+    assert scores["boxes"] == "detected, yolo.json" and "pck" not in scores and scores["ap50"] > 0
+    assert (scores["persons"], len(json.loads((tmp_path / "a.json").read_text()))) == (38, 19)
+    write_json(tmp_path / "yolo.json", [])
+    assert evaluate(*options)["ap"] == 0
+
+
+def test_it_resumes_bit_equal(trained, tmp_path):
+    assert_resumes_exactly(train.main, trained, 90, tmp_path / "run")
+
+
+def test_two_ranks_train_mspn_and_score_each_person_once(figures, tmp_path):
+    options = ["--preset", "demo_mspn", "--mspn_stages", 1, "--convention", "megengine", "--half_body", 0.3]
+    options += ["--global_batch_size", 4, "--warmup_steps", 0, "--num_steps", 20, "--print_freq", 10, "--lr", 0.05]
+    train_on_two_ranks(
+        "simple_pose",
+        tmp_path / "run",
+        *options,
+        "--data_dir",
+        figures,
+        "--val_annotations",
+        "person_keypoints_val2017.json",
+    )
+    first, second, scores = read_metrics(tmp_path / "run")
+    assert second["loss"] < first["loss"] and scores["persons"] == 19
+
+
+def test_predict_with_and_without_boxes(trained, figures, tmp_path):
+    picture = figures / "images/val2017/shot 59.png"
+    record = json.loads((figures / "annotations/person_keypoints_val2017.json").read_text())["annotations"][0]
+    write_json(tmp_path / "boxes.json", [{"file_name": picture.name, "bbox": record["bbox"]}])
+    found = {}
+    for name, options in {
+        "file": ["--boxes", tmp_path / "boxes.json"],
+        "box": ["--box", *record["bbox"]],
+        "none": [],
+    }.items():
+        predict.main(words(picture, "--ckpt_path", trained / "last.ckpt", "--output", tmp_path / name, *options))
+        (pose,) = json.loads((tmp_path / name / "shot 59.json").read_text())
+        found[name] = np.reshape(pose["keypoints"], (22, 3))[:, :2]
+    np.testing.assert_array_equal(found["file"], found["box"])
+    misses = np.linalg.norm(found["box"] - np.reshape(record["keypoints"], (22, 3))[:, :2], axis=1)
+    assert np.median(misses) < 0.1 * max(record["bbox"][2:])
+    assert (read_rgb(tmp_path / "box/shot 59.png") != read_rgb(picture)).any()
+
+
+@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
+def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
+    options = ["--file_name", tmp_path / "a", "--file_format", file_format, "--image_size", 64, 96]
+    export.main(words("--ckpt_path", trained / "last.ckpt", *options))
+    image = nchw(photo("coffee.png")[None, :64, :96])
+    expected = load_network(trained / "last.ckpt")[0](image).asnumpy()
+    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-4)
+
+
+def test_the_model_zoos_command_line():
+    line = (
+        "--dataset_path /d --ckpt_save_dir out --batch_size 64 --run_distribute=True --end_epoch 185 --coco_bbox_file="
+    )
+    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    assert (config.data_dir, config.output, config.epochs, config.boxes) == (Path("/d"), Path("out"), 185, None)
+    rates = [build_schedule(config, 1850, 10)(step) for step in (899, 900, 1199, 1200)]
+    assert rates == pytest.approx([1e-3, 1e-4, 1e-4, 1e-5])
+
+
+def test_megengines_command_line():
+    line = (
+        "--arch simplebaseline_res101 --save out --batch_size 32 --initial_lr 6e-4 --ngpus 8 --workers 3 --data_dir /d"
+    )
+    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    assert (config.backbone, config.convention, config.final_kernel) == ("resnet101", "megengine", 3)
+    assert (config.run_distribute, config.device_num, config.batch_size, config.weight_decay) == (True, 8, 32, 0)
+    assert [build_schedule(config, 1000, 5)(step) for step in (0, 500)] == pytest.approx([6e-4, 3e-4])
