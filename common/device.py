@@ -9,6 +9,7 @@ import numpy as np
 from .errors import UserError
 from .log import log, quiet
 from .native import operators
+from .native.build import count_cores
 from .options import DeviceOptions
 
 _ACCELERATORS = {"Ascend": ms.device_context.ascend, "GPU": ms.device_context.gpu}
@@ -61,3 +62,5 @@ def _set_device(target: str, device_id: int | None) -> None:
     if target == "CPU":
         # Threads that queue operators ahead spin on the cores that the operators need.
         ms.runtime.launch_blocking()
+        if "OMP_NUM_THREADS" in os.environ:
+            ms.device_context.cpu.op_tuning.threads_num(count_cores())

@@ -69,6 +69,9 @@ def _onnx(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> np
         for pads in [field.ints for field in node.attribute if node.op_type == "Conv" and field.name == "pads"]:
             if pads[0] == pads[1] and pads[2] == pads[3]:  # MindSpore's order; ONNX has top, left, bottom, right
                 pads[1], pads[2] = pads[2], pads[1]
+        if node.op_type == "ConvTranspose":  # MindSpore writes all four sizes, and the padding implies them
+            for field in [field for field in node.attribute if field.name == "output_shape"]:
+                node.attribute.remove(field)
     (output,) = model.graph.output  # named here: MindSpore's output_names breaks some graphs
     model.graph.node.append(onnx.helper.make_node("Identity", [output.name], ["output"]))
     output.name = "output"

@@ -71,10 +71,29 @@ class Deconv2d(nn.Cell):
         return x if self.bias is None else ops.bias_add(x, self.bias)
 
 
+class MaxPool(nn.Cell):
+    """3x3 at stride 2, for maps that come from a ReLU. It pads by 1 on all sides, or as Conv2d's `pad_after` does."""
+
+    def __init__(self, pad_after: bool = False) -> None:
+        super().__init__()
+        self.pad_after, self.pool = pad_after, ops.MaxPool(3, 2, "same" if pad_after else "valid")
+        self.native = None if pad_after else native.max_pool()
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.native is not None:
+            return self.native(x)
+        if self.pad_after:
+            return self.pool(x)
+        # MaxPool2d's own padding has no ONNX export, and Pad is 7 times slower than this.
+        batch, depth, height, width = x.shape
+        column, row = ops.zeros((batch, depth, height, 1), x.dtype), ops.zeros((batch, depth, 1, width + 2), x.dtype)
+        return self.pool(ops.cat((row, ops.cat((column, x, column), axis=3), row), axis=2))
+
+
 def use_stock_kernels(network: nn.Cell) -> None:
     """For a graph that leaves this process."""
     for _, cell in network.cells_and_names():
-        if isinstance(cell, Conv2d | Deconv2d):
+        if isinstance(cell, Conv2d | Deconv2d | MaxPool):
             cell.native = None
 
 

@@ -66,7 +66,7 @@ class Adam(Optimizer):
         self.epsilon, self.decoupled = epsilon, decoupled
         self.beta1, self.beta2, self.zero = (Tensor(value, ms.float32) for value in (*betas, 0))
         # 1 - beta**n loses four digits in float32; -expm1(n log beta) loses none.
-        self.log_beta1, self.log_beta2 = (math.log(max(np.float32(beta), 1e-30)) for beta in betas)
+        self.log_beta1, self.log_beta2 = (math.log(max(float(np.float32(beta)), 1e-30)) for beta in betas)
         self.means = self.add_slot("mean")
         self.squares = self.add_slot("square")
         self.kernel = ops.Adam()

@@ -8,7 +8,7 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal
 
-from .layers import Conv2d
+from .layers import Conv2d, MaxPool
 
 Name = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
@@ -104,13 +104,6 @@ def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOpti
     return nn.SequentialCell(first, *(Block(first.outputs, width, 1, options, norm) for _ in range(blocks - 1)))
 
 
-def _zero_border(x: Tensor) -> Tensor:
-    """Enough to pad a max pool after a ReLU. MaxPool2d's own padding has no ONNX export, and Pad is 7 times slower."""
-    batch, channels, height, width = x.shape
-    column, row = ops.zeros((batch, channels, height, 1), x.dtype), ops.zeros((batch, channels, 1, width + 2), x.dtype)
-    return ops.cat((row, ops.cat((column, x, column), axis=3), row), axis=2)
-
-
 class ResNet(nn.Cell):
     """Returns four feature maps, at strides 4 to 32. With `small_pictures` the stem keeps the size: 1 to 8."""
 
@@ -123,8 +116,7 @@ class ResNet(nn.Cell):
         if self.deep:
             self.conv2, self.bn2 = he_conv(width, width, 3), norm(width, epsilon)
             self.conv3, self.bn3 = he_conv(width, 2 * width, 3), norm(2 * width, epsilon)
-        self.pads_both = options.pad_after == "nothing"
-        self.pool = ops.MaxPool(3, 2, "valid" if self.pads_both else "same")
+        self.pool = MaxPool(pad_after=options.pad_after != "nothing")
 
         self.channels = tuple(width * 2**level * (4 if options.has_bottlenecks else 1) for level in range(4))
         inputs, blocks = (2 * width if self.deep else width, *self.channels), BLOCKS[options.backbone]
@@ -138,7 +130,7 @@ class ResNet(nn.Cell):
         if self.deep:
             x = ops.relu(self.bn3(self.conv3(ops.relu(self.bn2(self.conv2(x))))))
         if self.pools:
-            x = self.pool(_zero_border(x) if self.pads_both else x)
+            x = self.pool(x)
         c2 = self.layer1(x)
         c3 = self.layer2(c2)
         c4 = self.layer3(c3)

@@ -23,4 +23,5 @@ def store(params: Tensors, values: Tensors) -> Tensors:
 
 
 def global_norm(tensors: Tensors) -> Tensor:
-    return ops.sqrt(ops.addn(each(_sum, each(_square, tensors))))
+    # In two stages, because a CPU sums a whole tensor on one thread, and four times slower.
+    return ops.sqrt(ops.addn(each(_sum, each(_sum, each(_square, tensors), (0,) * len(tensors)))))

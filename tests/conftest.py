@@ -9,6 +9,9 @@ from mszoo.common.log import log
 from mszoo.common.native import operators
 from mszoo.common.options import DeviceOptions
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other worker needs a core too
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

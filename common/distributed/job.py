@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ZooError
+from ..native.build import count_cores
 from . import adopt
 from .topology import Topology
 
@@ -47,6 +48,8 @@ class Job:
         environ = self.topology.environment() | {adopt.LAUNCHER_PID: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
         environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)])
         environ.setdefault("GLOG_v", "3")  # MindSpore reports a normal start in dozens of warnings
+        if self.topology.device == "CPU":  # idle threads spin, and would take the other ranks' cores
+            environ.setdefault("OMP_NUM_THREADS", str(max(count_cores() // self.topology.ranks_per_node, 1)))
         msrun = shutil.which("msrun", path=environ["PATH"])
         if msrun is None:
             raise ZooError("cannot find msrun, which comes with MindSpore; add its folder to PATH")

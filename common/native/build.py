@@ -12,7 +12,7 @@ import psutil
 
 from ..files import atomic, cache_folder
 
-_SOURCE = Path(__file__).with_name("convolution.cc")
+_SOURCE = Path(__file__).with_name("operators.cc")
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fPIC", "-pthread")
 
 
@@ -33,6 +33,9 @@ def load_library() -> Path:
 
 
 def count_cores() -> int:
+    """Those that this process is to use. The launcher shares a host's among its ranks by OMP_NUM_THREADS."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
     return len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
 
 

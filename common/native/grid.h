@@ -94,7 +94,8 @@ class Window {
         grid_.find_runs(phases_[phase], first, phase_step_, phase * phase_step_, runs);
       else
         for (long row = 0; row < rows_; row++)
-          grid_.find_runs(phases_[phase], first + row * grid_.pitch, width_, phase * phase_step_ + row * row_step_, runs);
+          grid_.find_runs(phases_[phase], first + row * grid_.pitch, width_,
+                          phase * phase_step_ + row * row_step_, runs);
     }
     for (long c = 0; c < channels; c++, buffer += channel_step) {
       const float *pixels = phases_[0].channel(first_channel + c);

@@ -40,6 +40,11 @@ def transposed_convolution() -> ops.Custom | None:
     return _operators(_library)[1] if _library else None
 
 
+def max_pool() -> ops.Custom | None:
+    """3x3, at stride 2, with a padding of 1."""
+    return _operators(_library)[2] if _library else None
+
+
 def stride_tensor(stride: int) -> Tensor:
     """The stride is this tensor's length: MindSpore remembers an output's shape by the inputs' shapes alone."""
     return Tensor(np.zeros(stride, np.float32))
@@ -53,12 +58,16 @@ def _enlarged(stride: Shape, x: Shape, weights: Shape) -> Shape:
     return [x[0], weights[1], x[2] * stride[0], x[3] * stride[0]]
 
 
+def _halved(x: Shape) -> Shape:
+    return [x[0], x[1], (x[2] + 1) // 2, (x[3] + 1) // 2]
+
+
 def _like_last(*shapes: Shape) -> Shape:
     return shapes[-1]
 
 
 @functools.cache
-def _operators(library: Path) -> tuple[ops.Custom, ops.Custom]:
+def _operators(library: Path) -> tuple[ops.Custom, ...]:
     def operator(name: str, shape: Callable[..., Shape], bprop: Callable[..., object] | None = None) -> ops.Custom:
         return ops.Custom(f"{library}:{name}", shape, ms.float32, "aot", bprop)
 
@@ -68,6 +77,10 @@ def _operators(library: Path) -> tuple[ops.Custom, ops.Custom]:
     def transpose_back(stride: Tensor, x: Tensor, weights: Tensor, out: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
         return stride, convolve(stride, grad, weights), to_weights(stride, grad, x, weights)
 
+    def pool_back(x: Tensor, out: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
+        return (unpool(grad, x),)
+
+    unpool = operator("PoolGradient", _like_last)
     to_input, to_weights = operator("InputGradient", _like_last), operator("WeightGradient", _like_last)
     convolve = operator("Convolve", _convolved, convolve_back)
-    return convolve, operator("Transposed", _enlarged, transpose_back)
+    return convolve, operator("Transposed", _enlarged, transpose_back), operator("Pool", _halved, pool_back)

@@ -189,9 +189,10 @@ def _read_bytes(file: LabelFile, limit: int = MAX_FILE_BYTES) -> bytes:
 
 @contextlib.contextmanager
 def _blame(place: str, *more: type[Exception]) -> Iterator[None]:
+    faults: tuple[type[Exception], ...] = (ValueError, TypeError, IndexError, RecursionError, *more)
     try:
         yield
     except KeyError as error:
         raise UserError(f"{place}: {error} is missing") from None
-    except (ValueError, TypeError, IndexError, RecursionError, *more) as error:
+    except faults as error:
         raise UserError(f"{place}: {first_line(error)}") from None

@@ -133,10 +133,11 @@ def find_truth(root: Path, labels: Path | None, options: LabelOptions) -> dict[s
     source = labels or root
     if source.suffix.lower() == ".txt":
         entries = read_paddle_list(source)
-        keys, words, kind = by_key(Path(name) for name, _, _ in entries), [each for _, each, _ in entries], "PaddleOCR"
+        keys = list(by_key(Path(name) for name, _, _ in entries))
+        words, kind = [each for _, each, _ in entries], "PaddleOCR"
     else:
-        keys = by_key(list_files(source))  # type: ignore[assignment]
-        words, kind = read_label_files(list(keys.values()), options.label_format)
+        files = by_key(list_files(source))
+        keys, (words, kind) = list(files), read_label_files(list(files.values()), options.label_format)
     _announce(words, source, kind)
     return dict(zip(keys, words, strict=True))
 

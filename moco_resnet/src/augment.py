@@ -42,7 +42,7 @@ def plain_view(image: np.ndarray, side: int) -> np.ndarray:
 
 
 def crop_and_flip(image: np.ndarray, side: int, min_area: float, rng: np.random.Generator) -> np.ndarray:
-    top, left, height, width = random_box(*image.shape[:2], min_area, rng)
+    top, left, height, width = random_box(image.shape[0], image.shape[1], min_area, rng)
     crop = _resize(image[top : top + height, left : left + width], side)
     return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
 
@@ -50,7 +50,7 @@ def crop_and_flip(image: np.ndarray, side: int, min_area: float, rng: np.random.
 def random_box(height: int, width: int, min_area: float, rng: np.random.Generator) -> tuple[int, int, int, int]:
     """Top, left, height and width, as torchvision's RandomResizedCrop draws them."""
     for _ in range(10):
-        area, aspect = height * width * rng.uniform(min_area, 1), math.exp(rng.uniform(*map(math.log, _ASPECTS)))
+        area, aspect = height * width * rng.uniform(min_area, 1), _ASPECTS[1] ** rng.uniform(-1, 1)
         tall, wide = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < tall <= height and 0 < wide <= width:
             return int(rng.integers(height - tall + 1)), int(rng.integers(width - wide + 1)), tall, wide

@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import ParameterTuple, Tensor, nn, ops
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.tensors import add, scale, store
+from mszoo.common.tensors import Tensors, add, scale, store
 from mszoo.common.weights import named_parameters
 
 from .network import Encoder, MoCo
@@ -57,13 +57,14 @@ class MoCoLoss(nn.Cell):
         followed = add(scale(self.key_params, self.momentum), scale(self.query_params, 1 - self.momentum))
         store(self.key_params, ops.stop_gradient(followed))
         views = views.astype(ms.float32)
-        loss, found, new_keys = 0, 0, []
+        loss, found = 0, 0
+        new_keys: Tensors = ()
         for query_view, key_view in self.pairs:
             keys = self.keys_of_all_ranks(views[:, key_view])
             part, share = self.info_nce(
                 self.network(views[:, query_view]), keys[self.first : self.last], self.network.queue
             )
-            loss, found, new_keys = loss + part, found + share, [keys, *new_keys]
+            loss, found, new_keys = loss + part, found + share, (keys, *new_keys)
         self.enqueue(ops.cat(new_keys))
         return loss, found / len(self.pairs)
 
@@ -110,7 +111,7 @@ class AvaLoss(nn.Cell):
         super().__init__(auto_prefix=False)
         self.network, self.contrast = network, ThreeViewContrast(temperature)
         self.rank, self.num_ranks = ranks.rank, ranks.size
-        self.gather = ops.AllGather() if ranks.size > 1 else None
+        self.gather = ops.AllGather() if ranks.size > 1 else nn.Identity()
 
     def construct(self, views: Tensor) -> Tensor:
         batch = views.shape[0]

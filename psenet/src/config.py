@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
@@ -55,6 +55,8 @@ class Config(LabelOptions, Decoding, Architecture, TrainOptions):
     """The size of the smallest kernel, as a share of its word's."""
     kernel_mask: Literal["predicted", "true"] = "predicted"
     """Inside which text the kernels' loss counts."""
+    text_loss: Literal["crop", "batch"] = "crop"
+    """What one dice loss covers. With small crops take batch, or background far from any text is never learnt."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,8 +99,19 @@ PAPER_DECODING = {
 }
 ZOO_DECODING = PAPER_DECODING | {"fit": "square", "test_size": 1920, "min_area": 600}
 
-_SHORT = {"backbone": "resnet18", "optimizer": "adamw", "weight_decay": 1e-4, "lr_schedule": "cosine"}
-_SHORT |= {"scaling": "test_size", "crop_around": "word", "kernel_mask": "true", "warmup_ratio": 0.02}  # type: ignore[dict-item]
+_SHORT: dict[str, object] = {
+    "backbone": "resnet18",
+    "optimizer": "adamw",
+    "weight_decay": 1e-4,
+    "lr_schedule": "cosine",
+}
+_SHORT |= {
+    "scaling": "test_size",
+    "crop_around": "word",
+    "kernel_mask": "true",
+    "warmup_ratio": 0.02,
+    "text_loss": "batch",
+}
 _IMAGENET = {"pre_trained": "timm/resnet50.a1_in1k"}
 _LATER = {**_IMAGENET, "global_batch_size": 16, "scaling": "test_size", "kernel_mask": "true", "neck_bias": False}
 _CURVED = {**_LATER, "crop_size": 640, "min_scale": 0.7, "outline": "polygon"}
@@ -107,8 +120,8 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"global_batch_size": 8, "lr": 4e-3, "warmup_steps": 20, "num_steps": 500, "min_area": 100}
     | {"print_freq": 50, "val_freq": 250, "save_freq": 100},
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "crop_size": 192, "test_size": 720}
-    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 540}
-    | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 180},
+    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 560}
+    | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 200},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
     "ic15_zoo": {**_IMAGENET, "lr": 2e-3, "lr_schedule": "cosine", "warmup_steps": 620, "epochs": 1800, **ZOO_DECODING},
@@ -143,7 +156,7 @@ class InferenceOptions(DeviceOptions):
     def __post_init__(self) -> None:
         _check_decoding(self)
 
-    def changes(self) -> dict[str, object]:
+    def changes(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Decoding)}
         return {name: value for name, value in values.items() if value is not None}
 

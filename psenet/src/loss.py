@@ -28,20 +28,27 @@ class DiceLoss(nn.Cell):
     """Returns the loss, and its text and kernel parts.
 
     Kernels only count inside text: the predicted text as in the paper, or the true text as in the authors' later code.
+    A crop without text has no gradient, unless the text maps are `pooled`, as if the batch were one picture.
     """
 
-    def __init__(self, network: nn.Cell, inside_true_text: bool) -> None:
+    def __init__(self, network: nn.Cell, inside_true_text: bool, pooled: bool = False) -> None:
         super().__init__(auto_prefix=False)
-        self.network, self.inside_true_text = network, inside_true_text
+        self.network, self.inside_true_text, self.pooled = network, inside_true_text, pooled
 
     def construct(self, images: Tensor, maps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         batch, count = maps.shape[:2]
         # In float32 also in mixed precision: the sum of a 640x640 map does not fit float16.
         logits = self.network(images).astype(ms.float32).reshape(batch, count, -1)
-        maps, mask = maps.astype(ms.float32).reshape(batch, count, -1), mask.astype(ms.float32).reshape(batch, -1)
-        text_logits, text = ops.stop_gradient(logits[:, 0]), maps[:, 0]
+        maps, mask = maps.astype(ms.float32).reshape(batch, count, -1), mask.astype(ms.float32).reshape(batch, 1, -1)
+        (text_logits, kernel_logits), (text, kernels) = (
+            ops.split(logits, [1, count - 1], 1),
+            ops.split(maps, [1, count - 1], 1),
+        )
         inside = (text if self.inside_true_text else (text_logits > 0).astype(ms.float32)) * mask
-        masks = ops.stack([mine_hard_examples(text_logits, text, mask)] + [inside] * (count - 1), axis=1)
-        losses = dice(ops.sigmoid(logits), maps, masks).mean(axis=0)
-        text_loss, kernel_loss = losses[0], losses[1:].mean()
+        kernel_loss = dice(ops.sigmoid(kernel_logits), kernels, inside).mean()
+
+        rows = 1 if self.pooled else batch
+        text_logits, text, mask = text_logits.reshape(rows, -1), text.reshape(rows, -1), mask.reshape(rows, -1)
+        hard = mine_hard_examples(ops.stop_gradient(text_logits), text, mask)
+        text_loss = dice(ops.sigmoid(text_logits), text, hard).mean()
         return TEXT_WEIGHT * text_loss + (1 - TEXT_WEIGHT) * kernel_loss, text_loss, kernel_loss

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import Normal
 
-from mszoo.common.layers import Resize
+from mszoo.common.layers import Conv2d, Resize
 from mszoo.common.resnet import Normalise, ResNet, ResNetOptions, batch_norm, he_conv
 
 
@@ -41,7 +42,7 @@ class PSENet(nn.Cell):
         self.reduce = nn.CellList([ConvBlock(channels, width, 1, bias) for channels in self.backbone.channels])
         self.smooth = nn.CellList([ConvBlock(width, width, 3, bias) for _ in range(3)])
         self.fuse = ConvBlock(4 * width, width, 3, bias=True)
-        self.classify = he_conv(width, architecture.kernel_num, 1, bias=True)
+        self.classify = Conv2d(width, architecture.kernel_num, 1, init=Normal(0.02))
         self.resize = Resize(architecture.align_corners)
 
     def coarse_logits(self, images: Tensor) -> Tensor:

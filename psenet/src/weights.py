@@ -90,6 +90,10 @@ def import_weights(checkpoint: Checkpoint, source: object) -> tuple[Arrays, Sett
             if "classify.weight" not in arrays:
                 raise UserError(f"{source} does not fit this network. Tensors missing: the head's last convolution")
             maps, width = arrays["classify.weight"].shape[:2]
-            shown = {"kernel_num": maps, "neck_width": width, "neck_bias": "reduce.3.conv.bias" in arrays}
+            shown: dict[str, Any] = {
+                "kernel_num": maps,
+                "neck_width": width,
+                "neck_bias": "reduce.3.conv.bias" in arrays,
+            }
             return arrays, Settings(**settings_of(arrays, source, "backbone."), **shown, **unrecorded)
     return None

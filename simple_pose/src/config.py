@@ -113,7 +113,7 @@ PRESETS: dict[str, Preset] = {
     "demo_mspn": {**_DEMO, "model_name": "mspn", "width": 8, "mspn_stages": 2, "mspn_blocks": (1, 1, 1, 1)}
     | {"head_width": 16, "multi_scale_supervision": True, "num_steps": 500, "val_freq": 250},
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "image_size": (128, 96), "head_width": 128}
-    | {"sigma": 1.5, "lr": 2e-3, "num_steps": 800, "val_freq": 400, "save_freq": 200},
+    | {"sigma": 1.5, "lr": 2e-3, "num_steps": 1200, "val_freq": 600, "save_freq": 300},
     # Microsoft's recipe, and the MindSpore model zoo's version of it.
     "microsoft": {**_IMAGENET, "global_batch_size": 128},
     "microsoft_384": {**_IMAGENET, "global_batch_size": 128, "image_size": (384, 288), "sigma": 3},

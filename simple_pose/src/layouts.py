@@ -54,7 +54,8 @@ def find_annotations(root: Path, split: str, given: Path | None = None) -> Path 
 
 def training_persons(root: Path, given: Sequence[Path]) -> tuple[list[Person], Skeleton]:
     persons, skeletons = [], {}
-    for name in given or [None]:
+    names: Sequence[Path | None] = given
+    for name in names or [None]:
         if (path := find_annotations(root, "train", name)) is None:
             raise UserError(f"{root} has no annotations/person_keypoints_train2017.json; give --train_annotations")
         annotations = read_annotations(path)

@@ -28,8 +28,8 @@ class Skeleton:
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Skeleton":
-        lists = (tuple(values[name]) for name in ("names", "mirror", "sigmas"))
-        return cls(*lists, tuple(map(tuple, values["links"])), values["category_id"])  # type: ignore[call-arg]
+        names, mirror, sigmas = (tuple(values[name]) for name in ("names", "mirror", "sigmas"))
+        return cls(names, mirror, sigmas, tuple(map(tuple, values["links"])), values["category_id"])
 
     @classmethod
     def of_category(cls, category: Mapping[str, Any], source: object) -> "Skeleton":

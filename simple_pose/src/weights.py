@@ -109,5 +109,6 @@ def import_weights(checkpoint: Checkpoint, source: object) -> Weights | None:
         raise UserError(f"{source} does not fit this network. Tensors missing: final_layer.weight")
     arrays = {name: a.ravel() if a.ndim == 4 and not name.endswith("weight") else a for name, a in arrays.items()}
     joints, width, kernel, _ = arrays["final_layer.weight"].shape
-    shown = settings_of(arrays, source, "backbone.") | {"head_width": width, "final_kernel": kernel}
+    shown = settings_of(arrays, source, "backbone.")
+    shown.update(head_width=width, final_kernel=kernel)
     return Weights(arrays, Architecture(**shown, **unrecorded), Skeleton.guess(joints), is_ours=False)

@@ -67,6 +67,7 @@ def test_two_jobs_at_once_each_take_the_steps_of_one_rank(tmp_path, one_rank):
     assert len(ends[0]) == 1 and ends[0] == ends[1]
 
 
+@pytest.mark.slow
 def test_stopped_killed_and_restarted_it_equals_the_unbroken_job(tmp_path):
     run, options = tmp_path / "run", ["--batch_norm", "--resume"]
     with job(tmp_path / "unbroken", *options) as unbroken, job(run, *options, SLOW=0.05) as stopped:
@@ -194,6 +195,7 @@ def hosts():
         yield {f"192.0.2.{host}": ["ip", "netns", "exec", name] for host, name in enumerate(names, 1)}
 
 
+@pytest.mark.slow
 def test_two_hosts_train_together_and_restart_together(tmp_path, hosts, one_rank):
     """The table alone tells each host who it is. They share no folder, so host 1 resumes over the wire."""
     (tmp_path / "table.json").write_text(json.dumps(rank_table(dict.fromkeys(hosts, (0,)))))

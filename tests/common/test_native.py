@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from mindspore.common.initializer import Normal
 
-from mszoo.common.layers import Conv2d, Deconv2d, use_stock_kernels
+from mszoo.common.layers import Conv2d, Deconv2d, MaxPool, use_stock_kernels
 from mszoo.common.native import build, operators
 
 sides, channels = st.integers(1, 40), st.integers(1, 20)
@@ -33,7 +33,8 @@ def assert_both_paths_agree(layer, shape):
     ours = output_and_gradients(layer, x)
     use_stock_kernels(layer)
     for actual, expected in zip(ours, output_and_gradients(layer, x), strict=True):
-        np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max(), strict=True)
+        assert actual.shape == expected.shape
+        np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max())
 
 
 @given(st.integers(1, 3), channels, channels, sides, sides, st.tuples(odd, odd), st.integers(1, 3))
@@ -47,6 +48,16 @@ def test_convolutions(batch, inputs, outputs, height, width, kernel, stride):
 @given(st.integers(1, 3), channels, channels, sides, sides)
 def test_transposed_convolutions(batch, inputs, outputs, height, width):
     assert_both_paths_agree(Deconv2d(inputs, outputs, Normal(0.1), bias=True), (batch, inputs, height, width))
+
+
+@given(st.integers(1, 3), channels, sides, sides)
+def test_max_pools(batch, depth, height, width):
+    layer, x = MaxPool(), ms.Tensor(np.random.default_rng(0).uniform(1, 2, (batch, depth, height, width)), ms.float32)
+    ours = ms.value_and_grad(layer)(x)
+    assert layer.native is not None
+    use_stock_kernels(layer)
+    for actual, expected in zip(ours, ms.value_and_grad(layer)(x), strict=True):
+        np.testing.assert_array_equal(actual.asnumpy(), expected.asnumpy(), strict=True)
 
 
 def test_the_number_of_threads_changes_no_bit():

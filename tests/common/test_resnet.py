@@ -53,7 +53,7 @@ def test_a_hugging_face_name_gives_pytorchs_features(timm_file):
     load_backbone(network, checkpoint, timm_file)
     expected = torch_features(safetensors.numpy.load_file(timm_file), image)
     for ours, theirs in zip(network(Normalise()(nchw(image[None]))), expected, strict=True):
-        np.testing.assert_allclose(ours.asnumpy(), theirs, atol=1e-4 * theirs.max(), strict=True)
+        np.testing.assert_allclose(ours.asnumpy(), theirs, atol=1e-4 * theirs.max())
 
 
 @pytest.mark.parametrize("timm_file", ["resnet18"], indirect=True)

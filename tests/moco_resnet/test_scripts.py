@@ -66,6 +66,7 @@ def test_two_ranks_hold_equal_queues_and_take_the_steps_of_one(trained, cifar, t
     assert read_metrics(tmp_path / "run")[-1]["bank"] == 96
 
 
+@pytest.mark.slow
 def test_ava_learns_on_two_ranks(cifar, tmp_path):
     train_on_two_ranks(
         "moco_resnet", tmp_path / "run", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar

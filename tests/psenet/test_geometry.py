@@ -104,9 +104,10 @@ def test_outlines_come_back_in_the_pictures_own_pixels(height, width, fit):
     image[height // 2 : height - 9, width // 2 : width - 9] = 255
     scaled, covered = prepare(image, decoding)
     (found,) = decode(np.stack([scaled[..., 0] - np.float32(127)] * 2), covered, decoding)
+    # An outline runs through the corners of its first and last cells, as the authors' does, and is then cut off.
     pixel = max(np.divide(covered, scaled.shape[:2]).max(), 1)
     np.testing.assert_allclose(
-        found.points[[0, 2]], [(width // 2, height // 2), (width - 10, height - 10)], atol=pixel + 1
+        found.points[[0, 2]], [(width // 2, height // 2), (width - 10, height - 10)], atol=1.5 * pixel + 1
     )
 
 

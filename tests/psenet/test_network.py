@@ -47,6 +47,18 @@ def test_the_compiled_loss_and_its_gradient_match_the_authors(shared, name):
     np.testing.assert_array_equal(mine_hard_examples(*flat).asnumpy(), arrays["ohem_mask"].reshape(5, -1))
 
 
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_crop_without_text_teaches_only_if_the_batch_is_pooled(pooled):
+    logits, maps = (
+        np.random.default_rng(0).normal(size=(2, 2, 8, 8)).astype(np.float32),
+        np.zeros((2, 2, 8, 8), np.uint8),
+    )
+    maps[0, :, :2] = 1
+    loss = DiceLoss(Given(logits), inside_true_text=True, pooled=pooled)
+    _, (grad,) = differentiate(loss, [loss.network.logits], (maps, maps, np.ones_like(maps[:, 0])), has_aux=True)
+    assert (grad[1, 0] > 0).any() == pooled and (grad[1] >= 0).all()
+
+
 def test_half_precision_logits_of_a_whole_crop_do_not_overflow():
     ones = np.ones((1, 2, 640, 640), np.uint8)
     loss = DiceLoss(Given(np.float16(ones * 9)), inside_true_text=True)

@@ -56,6 +56,7 @@ def test_a_killed_run_resumes_bit_equal_and_eval_prints_its_score(trained, chair
     assert read_metrics(trained)[-1]["protocol"] == "chairs (1 iterations)"
 
 
+@pytest.mark.slow
 def test_two_ranks_take_the_steps_of_one(trained, chairs, tmp_path):
     train_on_two_ranks("raft_gma", tmp_path / "run", *TINY, "--data_dir", chairs)
     assert read_metrics(tmp_path / "run")[-1]["pairs"] == 3

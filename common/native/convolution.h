@@ -1,6 +1,5 @@
-// Convolution and its two gradients, in float32, as MindSpore's "aot" custom operators. See README.md.
-
-#include <cstring>
+// Convolution and its two gradients, cut into tasks that fit the cache.
+#pragma once
 
 #include "grid.h"
 #include "products.h"
@@ -118,7 +117,8 @@ void sum_products(const Convolution &conv, float *result) {
     long block = task / shares, share = task % shares;
     long c = block % across * block_channels, f = block / across * block_filters;
     long own_channels = std::min(block_channels, channels - c), own_filters = std::min(block_filters, filters - f);
-    float *in = scratch<1>(block_channels * inputs.channel_step), *out = scratch<2>(block_filters * outputs.channel_step);
+    float *in = scratch<1>(block_channels * inputs.channel_step);
+    float *out = scratch<2>(block_filters * outputs.channel_step);
     Quad *sums = all_sums + task * quads;
     std::fill_n(sums, quads, Quad{});
     for (long stretch = stretches * share / shares; stretch < stretches * (share + 1) / shares; stretch++) {
@@ -143,49 +143,4 @@ void sum_products(const Convolution &conv, float *result) {
   });
 }
 
-// What MindSpore passes: the stride as a tensor's length, the other inputs, and last the output.
-struct Arguments {
-  int count;
-  void **data;
-  int64_t **shapes;
-
-  Maps operator[](int index) const { return {data[index], shapes[index]}; }
-  Maps result() const { return (*this)[count - 1]; }
-  long stride() const { return shapes[0][0]; }
-};
-
-int convolve(Arguments given) {  // input, weights
-  Maps weights = given[2];
-  if (given[1].channels != weights.channels) return 1;
-  Convolution conv(given[1], given.result(), weights, given.stride());
-  long taps = conv.taps.size();
-  apply(conv.grid, conv.phases, conv.taps, conv.output, weights.data, weights.channels * taps, taps);
-  return 0;
-}
-
-int input_gradient(Arguments given) {  // the output's gradient, weights
-  if (given[1].channels != given[2].batch) return 1;
-  spread({given.result(), given[1], given[2], given.stride()}, given[2].data);
-  return 0;
-}
-
-int weight_gradient(Arguments given) {  // input, the output's gradient
-  sum_products({given[1], given[2], given.result(), given.stride()}, given.result().data);
-  return 0;
-}
-
 }  // namespace
-
-// Any status but 0 is an error.
-#define OPERATOR(name, function)                                                                                \
-  extern "C" int name(int count, void **data, int *, int64_t **shapes, const char **types, void *, void *) {    \
-    bool float32 = std::all_of(types, types + count, [](auto type) { return !std::strcmp(type, "float32"); });  \
-    return float32 && shapes[1][0] > 0 ? function({count, data, shapes}) : 1;                                   \
-  }
-
-OPERATOR(Convolve, convolve)
-OPERATOR(Transposed, input_gradient)
-OPERATOR(InputGradient, input_gradient)
-OPERATOR(WeightGradient, weight_gradient)
-
-extern "C" void UseThreads(int count) { Threads::shared().grow_to(count); }
