@@ -59,6 +59,7 @@ def use_device(options: DeviceOptions) -> str:
 def _set_device(target: str, device_id: int | None) -> None:
     avoid_reference_convolutions()
     ms.set_device(target, device_id)
+    ms.set_recursion_limit(20_000)  # the compiler counts a long chain of layers as depth, and 1,000 is too few
     if target == "CPU":
         # Threads that queue operators ahead spin on the cores that the operators need.
         ms.runtime.launch_blocking()

@@ -24,9 +24,9 @@ from .src.weights import load_network
 
 
 def score(config: EvalConfig) -> dict[str, object]:
-    use_device(config)
     upscale: Upscale
     if config.ckpt_path and not config.baseline:
+        use_device(config)
         network = load_network(config.ckpt_path, config)
         upscale, scale = Upscaler(network), network.architecture.scale
     elif config.baseline and config.scale and not config.ckpt_path and config.res_scale is None:

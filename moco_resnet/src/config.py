@@ -118,7 +118,7 @@ PRESETS: dict[str, Preset] = {
     | {"key_momentum": 0.95, "num_steps": 500, "knn_k": 20, "print_freq": 50, "val_freq": 100, "save_freq": 100},
     "cpu": {**_SHORT, "width": 16, "queue_length": 1024, "num_steps": 2000, "val_freq": 1000, "save_freq": 500},
     "cpu_ava": {**_SHORT, "method": "ava", "width": 16, "sigma": 0.1, "lr": 0.03, "augment": "cifar"}
-    | {"num_steps": 900, "val_freq": 450, "save_freq": 300},
+    | {"num_steps": 600, "val_freq": 300, "save_freq": 300},
     # The published recipes.
     "ava": {"method": "ava", "epochs": 1000, "seed": 123},
     "cifar": {"global_batch_size": 512, "lr": 0.06, "min_area": 0.08},

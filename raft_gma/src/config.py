@@ -146,6 +146,8 @@ class InferenceOptions(AttentionOptions, DeviceOptions):
 class EvalConfig(InferenceOptions):
     """Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
 
+    kernels: Literal["native", "stock"] = "stock"
+    """Many iterations magnify rounding, and the authors' scores are matched on stock kernels. native is faster."""
     data_dir: Path | None = None
     """A data set, or a folder of them. Default: the demo data."""
     validation: tuple[SetName, ...] = ()

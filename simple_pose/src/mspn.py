@@ -5,6 +5,7 @@ from mindspore.common.initializer import Normal
 
 from mszoo.common.layers import Conv2d, Deconv2d, Resize
 from mszoo.common.resnet import ResNetOptions, batch_norm, he_conv, stage
+from mszoo.common.tensors import Tensors
 
 from .architecture import Architecture
 
@@ -33,14 +34,14 @@ class Stage(nn.Cell):
             [nn.SequentialCell(Deconv2d(middle, middle, Normal(0.01), bias=True), batch_norm(middle)) for _ in range(3)]
         )
 
-    def construct(self, x: Tensor) -> list[Tensor]:
-        laterals = []
+    def construct(self, x: Tensor) -> Tensors:
+        laterals: Tensors = ()  # not a list: the compiler takes `append` for a side effect
         for level in range(4):
             x = self.down[level](x)
-            laterals.append(self.across[level](x))
-        features = [ops.relu(laterals[3])]
+            laterals += (self.across[level](x),)
+        features: Tensors = (ops.relu(laterals[3]),)
         for level in (2, 1, 0):
-            features.append(ops.relu(self.up[level](features[-1]) + laterals[level]))
+            features += (ops.relu(self.up[level](features[-1]) + laterals[level]),)
         return features
 
 
@@ -62,7 +63,7 @@ class MSPN(nn.Cell):
         )
         self.resize = Resize()
 
-    def features(self, images: Tensor) -> list[Tensor]:
+    def features(self, images: Tensor) -> Tensors:
         """Four for each stage."""
         features = self.stages[0](self.stem(self.normalise(images)))
         for index in range(1, self.count):

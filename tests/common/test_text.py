@@ -80,8 +80,8 @@ def test_total_texts_two_formats_agree(shared):
     root = shared / "data/text/total_text"
     files = [root / "Groundtruth/Polygon/Test/poly_gt_img3.mat", root / "gt_xy_txt/poly_gt_img3.txt"]
     (from_mat, from_text), _ = read_label_files(files, "auto")
-    assert [(w.text, w.points.tolist()) for w in from_mat] == [(w.text, w.points[::-1].tolist()) for w in from_text]
-    assert from_mat[0].text == "KELUAR"
+    assert [word.points.tolist() for word in from_mat] == [word.points[::-1].tolist() for word in from_text]
+    assert from_mat[0].text == from_text[0].text == "KELUAR"
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_crop_without_text_teaches_only_if_the_batch_is_pooled(pooled):
 def test_half_precision_logits_of_a_whole_crop_do_not_overflow():
     ones = np.ones((1, 2, 640, 640), np.uint8)
     loss = DiceLoss(Given(np.float16(ones * 9)), inside_true_text=True)
-    assert 0 <= float(loss(None, ms.Tensor(ones), ms.Tensor(ones[:, 0]))[0]) < 1e-3
+    assert float(loss(None, ms.Tensor(ones), ms.Tensor(ones[:, 0]))[0]) == pytest.approx(0, abs=1e-4)
 
 
 @pytest.mark.parametrize("size", [(32, 32), (45, 131)])

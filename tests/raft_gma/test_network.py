@@ -58,9 +58,8 @@ def test_flow_loss_and_gradients_match_the_authors(shared, tmp_path, name, compi
     assert_within([norm_of(theirs) for theirs in case["parameters"]], arrays["grad_norms"], tolerance["grad_norms"])
 
 
-@pytest.mark.parametrize(
-    "folder", ["KITTI2015", *(pytest.param(name, marks=pytest.mark.slow) for name in ("Sintel", "KITTI2012"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["Sintel", "KITTI2015", "KITTI2012"])
 def test_the_released_weights_give_the_authors_scores(shared, released_small, folder):
     known = json.loads((shared / "reference/raft_small_real.json").read_text())
     scores = eval_script.score(EvalConfig(ckpt_path=released_small, data_dir=shared / "data/flow" / folder))

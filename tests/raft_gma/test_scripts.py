@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import weakref
 from pathlib import Path
 
@@ -11,7 +10,12 @@ import numpy as np
 import pytest
 from scipy.interpolate import griddata
 
-from helpers import ROOT, Background, assert_same_run, read_metrics, saved_step, train_on_two_ranks, words
+from helpers import (
+    assert_resumes_exactly,
+    read_metrics,
+    train_on_two_ranks,
+    words,
+)
 from mszoo.common.checkpoint import load_checkpoint
 from mszoo.common.demo import photo
 from mszoo.common.errors import UserError
@@ -43,13 +47,8 @@ def shifted(height, width, number):
     return photo("astronaut.png")[100 + 2 * number :, 100 - 3 * number :][:height, :width]
 
 
-def test_a_killed_run_resumes_bit_equal_and_eval_prints_its_score(trained, chairs, tmp_path, capsys):
-    options = [*TINY, "--data_dir", chairs, "--output", tmp_path / "run", "--resume"]
-    with Background(tmp_path / "log", sys.executable, ROOT / "raft_gma/train.py", *options) as killed:
-        killed.wait_for("step 12/")
-    assert 10 <= saved_step(tmp_path / "run/last.ckpt") < 40
-    train.main(words(*options))
-    assert_same_run(tmp_path / "run", trained)
+def test_it_resumes_bit_equal_and_eval_prints_its_score(trained, chairs, tmp_path, capsys):
+    assert_resumes_exactly(train.main, trained, 35, tmp_path / "run")
 
     eval_script.main(words("--ckpt_path", trained / "last.ckpt", "--data_dir", chairs, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 40} == read_metrics(trained)[-1]

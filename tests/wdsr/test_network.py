@@ -25,7 +25,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (1, 7, 9, 3), np.uint8)
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize(("name", "rgb_range"), [("wdsr_a_x2", 1), ("wdsr_b_x3", 255)])
-def test_output_loss_and_gradients_match_the_authors(shared, name, rgb_range, compiled):
+def test_output_loss_and_gradients_match_the_authors(shared, name, rgb_range, compiled, kernels):
     case, state_dict, arrays = reference_case(name)
     weights, tolerance = import_weights(state_dict, name), case["tolerance"]
     network = WDSR(dataclasses.replace(weights.architecture, res_scale=case["settings"].get("res_scale", 1)))
