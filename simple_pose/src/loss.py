@@ -32,18 +32,19 @@ class MultiStageLoss(nn.Cell):
 
     def __init__(self, network: nn.Cell) -> None:
         super().__init__(auto_prefix=False)
-        self.network = network
+        self.network, self.worst = network, ops.TopK()
 
     def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
         heatmaps = self.network.every_heatmap(images)
         labelled, visible = (visibility > 0).astype(ms.float32), (visibility > 1).astype(ms.float32)
-        coarse = [targets[:, level] * visible[:, :, None, None] for level in range(3)]
+        levels = ops.unstack(targets, 1)
+        coarse = [levels[level] * visible.reshape(*visible.shape, 1, 1) for level in range(3)]
         loss = 0
         for first in range(0, len(heatmaps), 4):
             for level in range(3):
                 loss += _joint_errors(heatmaps[first + level], coarse[level]).mean() / len(heatmaps)
-            errors = _joint_errors(heatmaps[first + 3], targets[:, 3]) * labelled
-            loss += ops.topk(errors, max(errors.shape[1] // 2, 1))[0].mean()
+            errors = _joint_errors(heatmaps[first + 3], levels[3]) * labelled
+            loss += self.worst(errors, max(errors.shape[1] // 2, 1))[0].mean()
         return loss
 
 
