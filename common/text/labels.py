@@ -169,7 +169,7 @@ def _read_ctw_xml(file: LabelFile) -> list[Word]:
 
 def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Word:
     points, text = _points(coordinates), text.strip()
-    return Word(points, text, text.strip("\"'") in dont_care or len(points) < 3)
+    return Word(points, text, text.strip("\"',") in dont_care or len(points) < 3)
 
 
 def _points(coordinates: object, least: int = 1) -> np.ndarray:

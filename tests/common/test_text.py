@@ -50,6 +50,7 @@ def box(left, right):
 @pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("\n", " \r\n\r\n")])
 def test_icdar_2015_as_it_is_distributed(tmp_path, start, end):
     texts = {"Exit": False, "###": True, '"###"': True, "#1": False, "1,000,000": False, "a,b": False, "出口": False}
+    texts["###,"] = True  # a spreadsheet's trailing comma
     words = read(tmp_path, start + "".join(f"{QUAD},{text}{end}" for text in texts))
     assert {word.text: word.ignored for word in words} == texts
     assert all(word.points.tolist() == [[1, 2], [30, 2], [30, 12], [1, 12]] for word in words)
@@ -58,7 +59,7 @@ def test_icdar_2015_as_it_is_distributed(tmp_path, start, end):
 @given(st.lists(st.integers(-50, 5000), min_size=8, max_size=8), st.text("ab,#0 é.", max_size=12))
 def test_any_quad_and_text_come_back(tmp_path_factory, numbers, text):
     (word,) = read(tmp_path_factory.getbasetemp(), f"{listed(numbers)},{text}\n", label_format="quads")
-    assert (word.points.ravel().tolist(), word.text, word.ignored) == (numbers, text.strip(), text.strip() == "###")
+    assert (word.points.ravel().tolist(), word.text, word.ignored) == (numbers, text.strip(), text.strip().strip(",") == "###")
 
 
 @pytest.mark.parametrize(
