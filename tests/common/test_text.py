@@ -59,7 +59,11 @@ def test_icdar_2015_as_it_is_distributed(tmp_path, start, end):
 @given(st.lists(st.integers(-50, 5000), min_size=8, max_size=8), st.text("ab,#0 é.", max_size=12))
 def test_any_quad_and_text_come_back(tmp_path_factory, numbers, text):
     (word,) = read(tmp_path_factory.getbasetemp(), f"{listed(numbers)},{text}\n", label_format="quads")
-    assert (word.points.ravel().tolist(), word.text, word.ignored) == (numbers, text.strip(), text.strip().strip(",") == "###")
+    assert (word.points.ravel().tolist(), word.text, word.ignored) == (
+        numbers,
+        text.strip(),
+        text.strip().strip(",") == "###",
+    )
 
 
 @pytest.mark.parametrize(
