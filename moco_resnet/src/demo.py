@@ -1,4 +1,4 @@
-"""Demo data in CIFAR-10's format: patches of six photographs, each patch tinted at random, to be told apart."""
+"""Demo data in CIFAR-10's format: grey patches of six photographs, to be told apart by their texture."""
 
 from pathlib import Path
 
@@ -21,9 +21,9 @@ def write_demo_data(folder: Path) -> None:
 
 
 def _patch(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """uint8 (3, 32, 32). Neither its colour nor its brightness says anything of the class."""
+    """uint8 (3, 32, 32). All are equally bright, or a short run would learn only to match brightness."""
     side = rng.integers(40, 72)
     top, left = rng.integers(np.subtract(grey.shape, side))
     patch = cv2.resize(grey[top : top + side, left : left + side], (32, 32), interpolation=cv2.INTER_AREA)
     pattern = (patch - patch.mean()) / (patch.std() + 5)
-    return (rng.uniform(70, 190, (3, 1, 1)) + rng.uniform(20, 50) * pattern).clip(0, 255).astype(np.uint8)
+    return np.stack([128 + 45 * pattern] * 3).clip(0, 255).astype(np.uint8)

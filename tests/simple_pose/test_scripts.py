@@ -19,7 +19,7 @@ from mszoo.simple_pose.src.lr import build_schedule
 from mszoo.simple_pose.src.weights import load_network
 
 TINY = words("--preset", "demo", "--width", 8, "--head_width", 16, "--image_size", 64, 64, "--global_batch_size", 8)
-TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)
+TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 200, "--print_freq", 10, "--save_freq", 95)
 TINY += words("--rotation", 5, "--scale_factor", 0.1)
 
 
@@ -41,7 +41,7 @@ def evaluate(figures, capsys):
 
 def test_22_joints_train_and_eval_and_its_results_give_the_logged_score(trained, evaluate, tmp_path):
     scores = evaluate("--ckpt_path", trained / "last.ckpt", "--results", tmp_path / "a.json")
-    assert scores | {"step": 100} == read_metrics(trained)[-1]
+    assert scores | {"step": 200} == read_metrics(trained)[-1]
     assert scores["pck"] > 0.5 and scores["ap50"] > 0 and scores["boxes"] == "true"
     assert evaluate("--predictions", tmp_path / "a.json")["ap"] == scores["ap"]
 
@@ -58,7 +58,7 @@ def test_a_detectors_boxes_are_named_and_give_no_pck(trained, figures, evaluate,
 
 
 def test_it_resumes_bit_equal(trained, tmp_path):
-    assert_resumes_exactly(train.main, trained, 90, tmp_path / "run")
+    assert_resumes_exactly(train.main, trained, 190, tmp_path / "run")
 
 
 @pytest.mark.slow
