@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := common $(patsubst %/train.py,%,$(wildcard */train.py))
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow lint bench
 
 install: .venv/installed
 
@@ -20,10 +20,14 @@ test: install
 test-slow: install
 	$(BIN)/pytest --durations 10 -m slow
 
+bench: install
+	$(BIN)/pip install --quiet --editable '.[torch]'
+	$(BIN)/python -m benchmarks.speed $(OPTIONS)
+
 # mypy needs the tree under the name that it is imported by.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typing && mkdir -p build/typing/mszoo
 	ln -s $(addprefix ../../../,$(PACKAGES)) build/typing/mszoo/
-	$(BIN)/mypy $(addprefix -p mszoo.,$(PACKAGES))
+	$(BIN)/mypy $(addprefix -p mszoo.,$(PACKAGES)) -p benchmarks

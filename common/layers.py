@@ -1,6 +1,8 @@
 """Layers with PyTorch's conventions, in which the published networks were written."""
 
 import math
+from collections import OrderedDict
+from typing import Self
 
 import mindspore as ms
 import numpy as np
@@ -36,19 +38,31 @@ class Conv2d(nn.Cell):
         padding = (height // 2, height // 2, width // 2, width // 2)
         mode = {"pad_mode": "same"} if pad_after and stride > 1 else {"pad_mode": "pad", "pad": padding}
         self.convolve = ops.Conv2D(outputs, (height, width), stride=stride, **mode)
-        self.native = native.convolution() if "pad" in mode and height * width % 2 else None
-        self.stride = native.stride_tensor(stride)
+        self.native = (
+            native.find("ConvolveBias" if bias else "Convolve") if "pad" in mode and height * width % 2 else None
+        )
+        self.stride, self.relu = native.stride_tensor(stride), False
         bound = 1 / math.sqrt(inputs * height * width)
         self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
         self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
+
+    def with_relu(self) -> Self:
+        self.relu = True
+        if self.native is not None and self.bias is not None:
+            self.native = native.find("ConvolveBiasRelu")
+        return self
 
     def kernel(self) -> Tensor:
         """The filters as they are applied. A subclass may compute them."""
         return self.weight
 
     def construct(self, x: Tensor) -> Tensor:
+        if self.native is not None and self.bias is not None:
+            return self.native(self.stride, x, self.kernel(), self.bias)
         x = self.convolve(x, self.kernel()) if self.native is None else self.native(self.stride, x, self.kernel())
-        return x if self.bias is None else ops.bias_add(x, self.bias)
+        if self.bias is not None:
+            x = ops.bias_add(x, self.bias)
+        return ops.relu(x) if self.relu else x
 
 
 class Deconv2d(nn.Cell):
@@ -58,7 +72,7 @@ class Deconv2d(nn.Cell):
         super().__init__()
         avoid_reference_convolutions()
         self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
-        self.native, self.stride = native.transposed_convolution(), native.stride_tensor(2)
+        self.native, self.stride = native.find("Transposed"), native.stride_tensor(2)
         self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
         self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
 
@@ -77,7 +91,7 @@ class MaxPool(nn.Cell):
     def __init__(self, pad_after: bool = False) -> None:
         super().__init__()
         self.pad_after, self.pool = pad_after, ops.MaxPool(3, 2, "same" if pad_after else "valid")
-        self.native = None if pad_after else native.max_pool()
+        self.native = None if pad_after else native.find("Pool")
 
     def construct(self, x: Tensor) -> Tensor:
         if self.native is not None:
@@ -90,10 +104,21 @@ class MaxPool(nn.Cell):
         return self.pool(ops.cat((row, ops.cat((column, x, column), axis=3), row), axis=2))
 
 
+def chain(*layers: nn.Cell) -> nn.Cell:
+    """As nn.SequentialCell, and with the same names, but a ReLU becomes part of the layer before it if it can."""
+    kept: OrderedDict[str, nn.Cell] = OrderedDict()
+    for index, layer in enumerate(layers):
+        if index and isinstance(layer, nn.ReLU) and hasattr(layers[index - 1], "with_relu"):
+            layers[index - 1].with_relu()
+        else:
+            kept[str(index)] = layer
+    return nn.SequentialCell(kept)
+
+
 def use_stock_kernels(network: nn.Cell) -> None:
     """For a graph that leaves this process."""
     for _, cell in network.cells_and_names():
-        if isinstance(cell, Conv2d | Deconv2d | MaxPool):
+        if hasattr(cell, "native"):
             cell.native = None
 
 

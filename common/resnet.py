@@ -9,10 +9,11 @@ from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal
 
 from .layers import Conv2d, MaxPool
+from .norms import BatchNorm
 
 Name = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
-MakeNorm = Callable[[int, float], nn.Cell]  # from channels and epsilon
+MakeNorm = Callable[[int, float], BatchNorm]  # from channels and epsilon
 
 BLOCKS: dict[Name, tuple[int, ...]] = {
     "resnet18": (2, 2, 2, 2),
@@ -44,10 +45,6 @@ class ResNetOptions:
     @property
     def has_bottlenecks(self) -> bool:
         return self.backbone not in ("resnet18", "resnet34")
-
-
-def batch_norm(channels: int, epsilon: float = 1e-5) -> nn.Cell:
-    return nn.BatchNorm2d(channels, epsilon, momentum=0.9)  # the share that is kept: PyTorch's 0.1
 
 
 def he_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = False, after: bool = False) -> Conv2d:
@@ -83,20 +80,19 @@ class Block(nn.Cell):
         strided = options.strided_conv or (2 if self.bottleneck else 1)
         after, epsilon = options.pad_after == "all", options.bn_epsilon
         self.conv1 = he_conv(inputs, width, 1 if self.bottleneck else 3, stride if strided == 1 else 1, after=after)
-        self.bn1 = norm(width, epsilon)
+        self.bn1 = norm(width, epsilon).with_relu()
         self.conv2 = he_conv(width, width, 3, stride if strided == 2 else 1, after=after)
-        self.bn2 = norm(width, epsilon)
+        self.bn2 = norm(width, epsilon).with_relu()
         if self.bottleneck:
-            self.conv3, self.bn3 = he_conv(width, self.outputs, 1), norm(self.outputs, epsilon)
+            self.conv3, self.bn3 = he_conv(width, self.outputs, 1), norm(self.outputs, epsilon).with_relu()
         self.downsample = None
         if stride > 1 or inputs != self.outputs:
             self.downsample = nn.SequentialCell(he_conv(inputs, self.outputs, 1, stride), norm(self.outputs, epsilon))
 
     def construct(self, x: Tensor) -> Tensor:
-        y = self.bn2(self.conv2(ops.relu(self.bn1(self.conv1(x)))))
-        if self.bottleneck:
-            y = self.bn3(self.conv3(ops.relu(y)))
-        return ops.relu(y + (x if self.downsample is None else self.downsample(x)))
+        shortcut = x if self.downsample is None else self.downsample(x)
+        y = self.conv2(self.bn1(self.conv1(x)))
+        return self.bn3(self.conv3(self.bn2(y)), shortcut) if self.bottleneck else self.bn2(y, shortcut)
 
 
 def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOptions, norm: MakeNorm) -> nn.Cell:
@@ -107,15 +103,16 @@ def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOpti
 class ResNet(nn.Cell):
     """Returns four feature maps, at strides 4 to 32. With `small_pictures` the stem keeps the size: 1 to 8."""
 
-    def __init__(self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = batch_norm) -> None:
+    def __init__(self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = BatchNorm) -> None:
         super().__init__()
         self.options, self.deep, self.pools = options, options.stem == "deep", not small_pictures
         width, epsilon = options.width, options.bn_epsilon
         kernel, stride = 7 if options.stem == "7x7" else 3, 1 if small_pictures else 2
-        self.conv1, self.bn1 = he_conv(3, width, kernel, stride, after=options.pad_after == "all"), norm(width, epsilon)
+        self.conv1 = he_conv(3, width, kernel, stride, after=options.pad_after == "all")
+        self.bn1 = norm(width, epsilon).with_relu()
         if self.deep:
-            self.conv2, self.bn2 = he_conv(width, width, 3), norm(width, epsilon)
-            self.conv3, self.bn3 = he_conv(width, 2 * width, 3), norm(2 * width, epsilon)
+            self.conv2, self.bn2 = he_conv(width, width, 3), norm(width, epsilon).with_relu()
+            self.conv3, self.bn3 = he_conv(width, 2 * width, 3), norm(2 * width, epsilon).with_relu()
         self.pool = MaxPool(pad_after=options.pad_after != "nothing")
 
         self.channels = tuple(width * 2**level * (4 if options.has_bottlenecks else 1) for level in range(4))
@@ -126,9 +123,9 @@ class ResNet(nn.Cell):
         )
 
     def construct(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        x = ops.relu(self.bn1(self.conv1(x)))
+        x = self.bn1(self.conv1(x))
         if self.deep:
-            x = ops.relu(self.bn3(self.conv3(ops.relu(self.bn2(self.conv2(x))))))
+            x = self.bn3(self.conv3(self.bn2(self.conv2(x))))
         if self.pools:
             x = self.pool(x)
         c2 = self.layer1(x)

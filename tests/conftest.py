@@ -28,7 +28,7 @@ def isolated(tmp_path_factory):
 def kernels(request):
     """Runs a test on both paths."""
     use_device(DeviceOptions(device_target="CPU", kernels=request.param))
-    assert (operators.convolution() is not None) == (request.param == "native"), "no C++ compiler?"
+    assert (operators.find("Convolve") is not None) == (request.param == "native"), "no C++ compiler?"
     yield request.param
     use_device(DeviceOptions(device_target="CPU"))
 

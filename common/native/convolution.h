@@ -10,14 +10,6 @@ namespace {
 constexpr long kCacheFloats = 64 * 1024;  // a thread's window should stay in its second-level cache
 constexpr long kLongest = 16 * kPixels, kShortest = 2 * kPixels;
 
-// Memory that a thread keeps between calls, on a cache line's boundary. Each `slot` is another.
-template <int slot>
-float *scratch(long floats) {
-  thread_local std::vector<float> kept;
-  if (long(kept.size()) < floats + 16) kept = std::vector<float>(floats + 16);
-  return kept.data() + (-reinterpret_cast<uintptr_t>(kept.data()) % 64) / 4;
-}
-
 struct Convolution {
   Maps output;
   std::vector<Maps> phases;  // of the input; only those that a tap reads
@@ -46,7 +38,7 @@ struct Convolution {
 
 // target[f] = sum over channels c and taps t of weights[f * filter_step + c * channel_step + t] * source[c]
 void apply(const Grid &grid, const std::vector<Maps> &source, const std::vector<Tap> &taps, const Maps &target,
-           const float *weights, long filter_step, long channel_step) {
+           const float *weights, long filter_step, long channel_step, Finish finish = {}) {
   Threads &threads = Threads::shared();
   long channels = source[0].channels, depth = channels * taps.size(), tiles = divide_up(target.channels, kFilters);
   float *packed = scratch<0>(tiles * depth * kFilters);
@@ -78,8 +70,9 @@ void apply(const Grid &grid, const std::vector<Maps> &source, const std::vector<
       for (long p = 0; p < count; p += kPixels)
         weigh(packed + tile * depth * kFilters, in + p, offsets.data(), depth, out + p, length);
       for (long f = tile * kFilters; f < std::min((tile + 1) * kFilters, target.channels); f++) {
-        float *pixels = target.channel(f), *sums = out + f % kFilters * length;
-        for_each_cell(runs, target.stride, [=](long cell, long pixel) { pixels[pixel] = sums[cell]; });
+        float *pixels = target.channel(f), *sums = out + f % kFilters * length, bias = finish.bias_of(f);
+        auto store = [=](long cell, long pixel) { pixels[pixel] = finish.clip(sums[cell] + bias); };
+        for_each_cell(runs, target.stride, store);
       }
     }
   });
@@ -102,10 +95,10 @@ void spread(const Convolution &conv, const float *weights) {
 // and so neither does the rounding.
 void sum_products(const Convolution &conv, float *result) {
   long channels = conv.phases[0].channels, filters = conv.output.channels, taps = conv.taps.size();
-  long block_channels = divide_up(channels, divide_up(channels, std::max<long>(96 / conv.phases.size(), 1)));
-  long block_filters = round_up(divide_up(filters, divide_up(filters, 64)), kRows);
+  long block_channels = divide_up(channels, divide_up(channels, std::max<long>(128 / conv.phases.size(), 1)));
+  long block_filters = round_up(divide_up(filters, divide_up(filters, 128)), kRows);
   long across = divide_up(channels, block_channels), blocks = across * divide_up(filters, block_filters);
-  long length = round_up(divide_up(conv.grid.cells, divide_up(conv.grid.cells, 768)), kLanes);
+  long length = round_up(divide_up(conv.grid.cells, divide_up(conv.grid.cells, 784)), kLanes);
   long stretches = divide_up(conv.grid.cells, length), shares = std::min(stretches, divide_up(16, blocks));
 
   Window inputs(conv.grid, conv.phases, conv.taps, length), outputs(conv.grid, {conv.output}, {Tap{}}, length);

@@ -97,9 +97,11 @@ class Window {
           grid_.find_runs(phases_[phase], first + row * grid_.pitch, width_,
                           phase * phase_step_ + row * row_step_, runs);
     }
+    long covered = 0;  // cells from the start that have no padding among them, as in most 1x1 convolutions
+    for (const Run &run : runs) covered += run.cell == covered ? run.length : 0;
     for (long c = 0; c < channels; c++, buffer += channel_step) {
       const float *pixels = phases_[0].channel(first_channel + c);
-      std::fill_n(buffer, channel_step, 0.f);
+      std::fill(buffer + covered, buffer + channel_step, 0.f);
       for_each_cell(runs, phases_[0].stride, [=](long cell, long pixel) { buffer[cell] = pixels[pixel]; });
     }
   }

@@ -3,38 +3,80 @@
 #include <cstring>
 
 #include "convolution.h"
+#include "norm.h"
 #include "pooling.h"
+#include "windows.h"
+#include "winograd.h"
 
 namespace {
 
-// The inputs and then the output. A convolution's first input is as long as its stride.
+// The inputs and then the outputs. A convolution's first input is as long as its stride.
 struct Arguments {
   int count;
   void **data;
   int64_t **shapes;
 
   Maps operator[](int index) const { return {data[index], shapes[index]}; }
+  float *floats(int index) const { return static_cast<float *>(data[index]); }
   Maps result() const { return (*this)[count - 1]; }
   long stride() const { return shapes[0][0]; }
 };
 
-int convolve(Arguments given) {  // input, weights
-  Maps weights = given[2];
-  if (given[1].channels != weights.channels) return 1;
-  Convolution conv(given[1], given.result(), weights, given.stride());
-  long taps = conv.taps.size();
-  apply(conv.grid, conv.phases, conv.taps, conv.output, weights.data, weights.channels * taps, taps);
+template <bool relu>
+int convolve(Arguments given) {  // input, weights, and perhaps a bias
+  Maps input = given[1], weights = given[2], output = given.result();
+  if (input.channels != weights.channels) return 1;
+  long taps = weights.height * weights.width, filter = weights.channels * taps;
+  Finish finish{given.count == 5 ? given.floats(3) : nullptr, relu};
+  auto fast = [&](auto winograd) { winograd.apply(input, output, weights.data, filter, taps, false, finish); };
+  if (with_winograd(input, weights, given.stride(), fast)) return 0;
+  Convolution conv(input, output, weights, given.stride());
+  apply(conv.grid, conv.phases, conv.taps, output, weights.data, filter, taps, finish);
   return 0;
 }
 
 int input_gradient(Arguments given) {  // the output's gradient, weights
-  if (given[1].channels != given[2].batch) return 1;
-  spread({given.result(), given[1], given[2], given.stride()}, given[2].data);
+  Maps gradient = given[1], weights = given[2], result = given.result();
+  if (gradient.channels != weights.batch) return 1;
+  long taps = weights.height * weights.width, filter = weights.channels * taps;
+  auto fast = [&](auto winograd) { winograd.apply(gradient, result, weights.data, taps, filter, true, {}); };
+  if (!with_winograd(gradient, weights, given.stride(), fast))
+    spread({result, gradient, weights, given.stride()}, weights.data);
   return 0;
 }
 
 int weight_gradient(Arguments given) {  // input, the output's gradient
-  sum_products({given[1], given[2], given.result(), given.stride()}, given.result().data);
+  Maps input = given[1], gradient = given[2], result = given.result();
+  auto fast = [&](auto winograd) { winograd.sum_products(input, gradient, result.data); };
+  if (!with_winograd(input, result, given.stride(), fast))
+    sum_products({input, gradient, result, given.stride()}, result.data);
+  return 0;
+}
+
+int bias_gradient(Arguments given) {  // the output's gradient
+  finish_gradient(given[0], nullptr, nullptr, given.floats(1));
+  return 0;
+}
+
+int relu_gradient(Arguments given) {  // the output's gradient, output; gives that behind the ReLU, and the bias's
+  finish_gradient(given[0], given.floats(1), given.floats(2), given.floats(3));
+  return 0;
+}
+
+int normalise(Arguments given) {  // input, gamma, settings, beta, running means and variances, and perhaps a shortcut
+  Norm norm(given[0], given.floats(1), given.floats(2));
+  if (norm.input.channels != given.shapes[1][0] || norm.input.batch % norm.splits) return 1;
+  if (given.count == 8 && !std::equal(given.shapes[0], given.shapes[0] + 4, given.shapes[6])) return 1;
+  norm.forward(given.floats(3), given.floats(4), given.floats(5), given.count == 8 ? given.floats(6) : nullptr,
+               given.result().data);
+  return 0;
+}
+
+// input, gamma, settings, output, its gradient; gives those of the input, gamma, beta, and perhaps the shortcut
+int normalise_gradient(Arguments given) {
+  Norm(given[0], given.floats(1), given.floats(2))
+      .backward(given.floats(3), given.floats(4), given.floats(5), given.floats(6), given.floats(7),
+                given.count == 9 ? given.floats(8) : nullptr);
   return 0;
 }
 
@@ -48,19 +90,47 @@ int pool_gradient(Arguments given) {  // the output's gradient, input
   return 0;
 }
 
+int sample_windows(Arguments given) {  // maps, x, y, and a tensor as long as a window's side
+  const int64_t *shape = given.shapes[0];
+  Windows windows{shape[0], shape[1], shape[2], given.shapes[3][0], given.floats(1), given.floats(2)};
+  float *maps = given.floats(0), *result = given.floats(4);
+  auto add = [=](long sample, long cell, float weight) { result[sample] += weight * maps[cell]; };
+  windows.sum_into(result, windows.side * windows.side, add);
+  return 0;
+}
+
+int windows_gradient(Arguments given) {  // maps, x, y, the samples' gradient
+  const int64_t *shape = given.shapes[0];
+  Windows windows{shape[0], shape[1], shape[2], given.shapes[3][1], given.floats(1), given.floats(2)};
+  float *gradient = given.floats(3), *result = given.floats(4);
+  auto add = [=](long sample, long cell, float weight) { result[cell] += weight * gradient[sample]; };
+  windows.sum_into(result, shape[1] * shape[2], add);
+  return 0;
+}
+
 }  // namespace
 
-// Any status but 0 is an error.
+// Any status but 0 is an error. MindSpore tells operators apart by name, so each use of a function has its own.
 #define OPERATOR(name, function)                                                                                \
   extern "C" int name(int count, void **data, int *, int64_t **shapes, const char **types, void *, void *) {    \
     bool float32 = std::all_of(types, types + count, [](auto type) { return !std::strcmp(type, "float32"); });  \
     return float32 && shapes[1][0] > 0 ? function({count, data, shapes}) : 1;                                   \
   }
 
-OPERATOR(Convolve, convolve)
+OPERATOR(Convolve, convolve<false>)
+OPERATOR(ConvolveBias, convolve<false>)
+OPERATOR(ConvolveBiasRelu, convolve<true>)
 OPERATOR(Transposed, input_gradient)
 OPERATOR(InputGradient, input_gradient)
 OPERATOR(WeightGradient, weight_gradient)
+OPERATOR(BiasGradient, bias_gradient)
+OPERATOR(ReluGradient, relu_gradient)
+OPERATOR(Normalise, normalise)
+OPERATOR(NormaliseGradient, normalise_gradient)
+OPERATOR(NormaliseAdd, normalise)
+OPERATOR(NormaliseAddGradient, normalise_gradient)
+OPERATOR(SampleWindows, sample_windows)
+OPERATOR(WindowsGradient, windows_gradient)
 OPERATOR(Pool, pool)
 OPERATOR(PoolGradient, pool_gradient)
 

@@ -10,9 +10,11 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..errors import first_line
+from ..tensors import Tensors
 from .build import count_cores, load_library
 
 Shape = Sequence[int]
+T = Tensor
 _library: Path | None = None
 
 
@@ -30,19 +32,14 @@ def choose(native: bool) -> str:
     return f"native kernels on {count_cores()} threads"
 
 
-def convolution() -> ops.Custom | None:
-    """An operator of (stride, input, weights) that pads by (kernel - 1) // 2. None on the stock path."""
-    return _operators(_library)[0] if _library else None
+def find(name: str) -> ops.Custom | None:
+    """An operator of operators.cc that has a gradient. None on the stock path."""
+    return _operators(_library)[name] if _library else None
 
 
-def transposed_convolution() -> ops.Custom | None:
-    """Its transpose, whose output is `stride` times as large as the input."""
-    return _operators(_library)[1] if _library else None
-
-
-def max_pool() -> ops.Custom | None:
-    """3x3, at stride 2, with a padding of 1."""
-    return _operators(_library)[2] if _library else None
+def norm_settings(epsilon: float, momentum: float, splits: int | None, relu: bool) -> Tensor:
+    """With `splits` None, each sample has statistics of its own."""
+    return Tensor(np.array([epsilon, momentum, splits or 0, relu], np.float32))
 
 
 def stride_tensor(stride: int) -> Tensor:
@@ -50,7 +47,8 @@ def stride_tensor(stride: int) -> Tensor:
     return Tensor(np.zeros(stride, np.float32))
 
 
-def _convolved(stride: Shape, x: Shape, weights: Shape) -> Shape:
+def _convolved(stride: Shape, x: Shape, weights: Shape, *bias: Shape) -> Shape:
+    """It pads by (kernel - 1) // 2."""
     return [x[0], weights[0], *((x[axis] - 2 + weights[axis] % 2) // stride[0] + 1 for axis in (2, 3))]
 
 
@@ -66,21 +64,60 @@ def _like_last(*shapes: Shape) -> Shape:
     return shapes[-1]
 
 
-@functools.cache
-def _operators(library: Path) -> tuple[ops.Custom, ...]:
-    def operator(name: str, shape: Callable[..., Shape], bprop: Callable[..., object] | None = None) -> ops.Custom:
-        return ops.Custom(f"{library}:{name}", shape, ms.float32, "aot", bprop)
+def _like_first(*shapes: Shape) -> Shape:
+    return shapes[0]
 
-    def convolve_back(stride: Tensor, x: Tensor, weights: Tensor, out: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
+
+@functools.cache
+def _operators(library: Path) -> dict[str, ops.Custom]:
+    """MindSpore counts the arguments of a gradient's function, so each variant needs its own."""
+    found = {}
+
+    def operator(name: str, shape: Callable, bprop: Callable | None = None, outputs: int = 1) -> ops.Custom:
+        types = ms.float32 if outputs == 1 else (ms.float32,) * outputs
+        found[name] = ops.Custom(f"{library}:{name}", shape, types, "aot", bprop)
+        return found[name]
+
+    def convolve_back(stride: T, x: T, weights: T, out: T, grad: T) -> Tensors:
         return stride, to_input(stride, grad, weights, x), to_weights(stride, x, grad, weights)
 
-    def transpose_back(stride: Tensor, x: Tensor, weights: Tensor, out: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
+    def bias_back(stride: T, x: T, weights: T, bias: T, out: T, grad: T) -> Tensors:
+        return stride, to_input(stride, grad, weights, x), to_weights(stride, x, grad, weights), to_bias(grad)
+
+    def relu_back(stride: T, x: T, weights: T, bias: T, out: T, grad: T) -> Tensors:
+        passed, by_bias = behind_relu(grad, out)
+        return stride, to_input(stride, passed, weights, x), to_weights(stride, x, passed, weights), by_bias
+
+    def transpose_back(stride: T, x: T, weights: T, out: T, grad: T) -> Tensors:
         return stride, convolve(stride, grad, weights), to_weights(stride, grad, x, weights)
 
-    def pool_back(x: Tensor, out: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
+    def norm_back(x: T, gamma: T, settings: T, beta: T, means: T, variances: T, out: T, grad: T) -> Tensors:
+        by_x, by_gamma, by_beta = behind_norm(x, gamma, settings, out, grad)
+        return by_x, by_gamma, settings, by_beta, means, variances
+
+    def add_back(x: T, gamma: T, settings: T, beta: T, means: T, variances: T, other: T, out: T, grad: T) -> Tensors:
+        by_x, by_gamma, by_beta, by_other = behind_add(x, gamma, settings, out, grad)
+        return by_x, by_gamma, settings, by_beta, means, variances, by_other
+
+    def windows_back(maps: T, x: T, y: T, side: T, out: T, grad: T) -> Tensors:
+        return to_maps(maps, x, y, grad), ops.zeros_like(x), ops.zeros_like(y), side
+
+    def pool_back(x: T, out: T, grad: T) -> Tensors:
         return (unpool(grad, x),)
 
-    unpool = operator("PoolGradient", _like_last)
     to_input, to_weights = operator("InputGradient", _like_last), operator("WeightGradient", _like_last)
+    to_bias = operator("BiasGradient", lambda grad: [grad[1]])
+    behind_relu = operator("ReluGradient", lambda grad, out: (grad, [grad[1]]), outputs=2)
+    behind_norm = operator("NormaliseGradient", lambda x, gamma, *_: (x, gamma, gamma), outputs=3)
+    behind_add = operator("NormaliseAddGradient", lambda x, gamma, *_: (x, gamma, gamma, x), outputs=4)
+    to_maps = operator("WindowsGradient", _like_first)
+    unpool = operator("PoolGradient", _like_last)
     convolve = operator("Convolve", _convolved, convolve_back)
-    return convolve, operator("Transposed", _enlarged, transpose_back), operator("Pool", _halved, pool_back)
+    operator("ConvolveBias", _convolved, bias_back)
+    operator("ConvolveBiasRelu", _convolved, relu_back)
+    operator("Transposed", _enlarged, transpose_back)
+    operator("Normalise", _like_first, norm_back)
+    operator("NormaliseAdd", _like_first, add_back)
+    operator("SampleWindows", lambda maps, x, y, side: [maps[0], side[0], side[0]], windows_back)
+    operator("Pool", _halved, pool_back)
+    return found

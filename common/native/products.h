@@ -1,19 +1,14 @@
-// The two inner loops. Their tiles are as large as the processor's vector registers allow.
+// The inner loops. Their tiles are as large as the processor's vector registers allow.
 #pragma once
 
-#if defined(__AVX512F__)
-constexpr long kLanes = 16, kFilters = 8, kTaps = 6;
-#elif defined(__AVX__)
-constexpr long kLanes = 8, kFilters = 4, kTaps = 3;
-#else
-constexpr long kLanes = 4, kFilters = 4, kTaps = 3;
-#endif
-constexpr long kVectors = 3, kPixels = kVectors * kLanes, kRows = 4;
+#include "vectors.h"
 
-typedef float Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+constexpr bool kManyRegisters = kLanes == 16;
+constexpr long kFilters = kManyRegisters ? 8 : 4, kVectors = 3, kPixels = kVectors * kLanes;  // of weigh
+constexpr long kTaps = kManyRegisters ? 6 : 3, kRows = 4;                                     // of correlate
+constexpr long kBand = kManyRegisters ? 8 : 4, kPanel = 2 * kLanes;                           // of multiply
+
 typedef float Quad __attribute__((vector_size(16)));
-
-inline const Vector &at(const float *address) { return *reinterpret_cast<const Vector *>(address); }
 
 // out[f][p] = sum over k of weights[k][f] * in[offsets[k] + p], for kFilters filters and kPixels pixels.
 inline void weigh(const float *weights, const float *in, const int *offsets, long depth, float *out, long out_step) {
@@ -28,7 +23,7 @@ inline void weigh(const float *weights, const float *in, const int *offsets, lon
 #pragma GCC unroll 8
   for (long f = 0; f < kFilters; f++)
 #pragma GCC unroll 8
-    for (long v = 0; v < kVectors; v++) *reinterpret_cast<Vector *>(out + f * out_step + v * kLanes) = sums[f][v];
+    for (long v = 0; v < kVectors; v++) at(out + f * out_step + v * kLanes) = sums[f][v];
 }
 
 // Four numbers with the same sum as all lanes.
@@ -52,4 +47,20 @@ inline void correlate(const float *in, const int *offsets, const float *rows, lo
 #pragma GCC unroll 8
   for (long t = 0; t < kTaps; t++)
     out[t] += add_pairs(add_pairs(fold(sums[t][0]), fold(sums[t][1])), add_pairs(fold(sums[t][2]), fold(sums[t][3])));
+}
+
+// out[r][f] (+)= sum over k of left[r * row_step + k * depth_step] * right[k * right_step + f], for kBand rows and
+// kPanel columns. It also fetches what `right` will be `ahead`.
+inline void multiply(const float *left, long row_step, long depth_step, const float *right, long right_step, long depth,
+                     float *out, bool add, const float *ahead) {
+  Vector sums[kBand][2] = {};
+  for (long k = 0; k < depth; k++, left += depth_step) {
+    __builtin_prefetch(ahead + k * right_step, 0, 2);
+    Vector low = at(right + k * right_step), high = at(right + k * right_step + kLanes);
+#pragma GCC unroll 8
+    for (long r = 0; r < kBand; r++) sums[r][0] += left[r * row_step] * low, sums[r][1] += left[r * row_step] * high;
+  }
+#pragma GCC unroll 16
+  for (long i = 0; i < 2 * kBand; i++)
+    at(out + i * kLanes) = add ? at(out + i * kLanes) + sums[i / 2][i % 2] : sums[i / 2][i % 2];
 }

@@ -9,7 +9,7 @@ from mszoo.common.tensors import Tensors, add, scale, store
 from mszoo.common.weights import named_parameters
 
 from .network import Encoder, MoCo
-from .split_norm import key_order
+from .shuffle import key_order
 
 
 class InfoNCE(nn.Cell):
@@ -56,13 +56,13 @@ class MoCoLoss(nn.Cell):
     def construct(self, views: Tensor) -> tuple[Tensor, Tensor]:
         followed = add(scale(self.key_params, self.momentum), scale(self.query_params, 1 - self.momentum))
         store(self.key_params, ops.stop_gradient(followed))
-        views = views.astype(ms.float32)
+        views = ops.unstack(views.astype(ms.float32), 1)
         loss, found = 0, 0
         new_keys: Tensors = ()
         for query_view, key_view in self.pairs:
-            keys = self.keys_of_all_ranks(views[:, key_view])
+            keys = self.keys_of_all_ranks(views[key_view])
             part, share = self.info_nce(
-                self.network(views[:, query_view]), keys[self.first : self.last], self.network.queue
+                self.network(views[query_view]), keys[self.first : self.last], self.network.queue
             )
             loss, found, new_keys = loss + part, found + share, (keys, *new_keys)
         self.enqueue(ops.cat(new_keys))

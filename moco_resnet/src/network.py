@@ -8,10 +8,9 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
-from mszoo.common.resnet import Name, Normalise, ResNet, ResNetOptions, Stem, batch_norm
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import Name, Normalise, ResNet, ResNetOptions, Stem
 from mszoo.common.weights import load_into, named_parameters, to_arrays
-
-from .split_norm import SplitBatchNorm
 
 Layer = Literal["backbone", "head"]
 _CIFAR_STATISTICS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
@@ -48,7 +47,7 @@ class Encoder(nn.Cell):
         self.architecture, self.bn_splits = architecture, bn_splits
         small = architecture.stem == "3x3"
         self.normalise = Normalise(*_CIFAR_STATISTICS) if small else Normalise()
-        norm = functools.partial(SplitBatchNorm, splits=bn_splits) if bn_splits > 1 else batch_norm
+        norm = functools.partial(BatchNorm, splits=bn_splits)
         self.backbone = ResNet(architecture, small_pictures=small, norm=norm)
         width = self.backbone.channels[-1]
         hidden = [nn.Dense(width, width), nn.ReLU()] if architecture.use_MLP else []

@@ -6,7 +6,8 @@ from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
 from mszoo.common.layers import Conv2d, Resize
-from mszoo.common.resnet import Normalise, ResNet, ResNetOptions, batch_norm, he_conv
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import Normalise, ResNet, ResNetOptions, he_conv
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +25,10 @@ class Architecture(ResNetOptions):
 class ConvBlock(nn.Cell):
     def __init__(self, inputs: int, outputs: int, kernel: int, bias: bool) -> None:
         super().__init__()
-        self.conv, self.bn = he_conv(inputs, outputs, kernel, bias=bias), batch_norm(outputs)
+        self.conv, self.bn = he_conv(inputs, outputs, kernel, bias=bias), BatchNorm(outputs).with_relu()
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.relu(self.bn(self.conv(x)))
+        return self.bn(self.conv(x))
 
 
 class PSENet(nn.Cell):

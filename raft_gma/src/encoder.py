@@ -1,28 +1,17 @@
 """The encoders, which turn a frame into features at an eighth of its size."""
 
-import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal, initializer
 
 from mszoo.common.layers import Conv2d
+from mszoo.common.norms import BatchNorm, InstanceNorm
 
 
-class InstanceNorm(nn.Cell):
-    """Without weights or running statistics. MindSpore's own has both, and runs only on GPUs."""
-
-    def construct(self, x: Tensor) -> Tensor:
-        planes = x.reshape(x.shape[0] * x.shape[1], -1)
-        centred = planes - planes.mean(axis=1, keep_dims=True)
-        variance = ops.square(centred).mean(axis=1, keep_dims=True)
-        return (centred * ops.pow(variance + 1e-5, -0.5)).reshape(x.shape)  # rsqrt has no ONNX export
-
-
-def _norm(kind: str, channels: int) -> nn.Cell:
-    if kind == "instance":
-        return InstanceNorm().to_float(ms.float32)
+def _norm(kind: str, channels: int, relu: bool = True) -> nn.Cell:
     if kind == "none":
-        return nn.Identity()
-    return nn.BatchNorm2d(channels, use_batch_statistics=False if kind == "frozen" else None)
+        return nn.ReLU() if relu else nn.Identity()
+    norm = InstanceNorm(channels) if kind == "instance" else BatchNorm(channels, frozen=kind == "frozen")
+    return norm.with_relu() if relu else norm
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv2d:
@@ -45,14 +34,16 @@ class Block(nn.Cell):
         else:
             self.conv1, self.norm1 = _conv(inputs, outputs, 3, stride), _norm(norm, outputs)
             self.conv2, self.norm2 = _conv(outputs, outputs, 3), _norm(norm, outputs)
-        shortcut = [_conv(inputs, outputs, 1, stride), _norm(norm, outputs)] if stride > 1 else [nn.Identity()]
+        shortcut = (
+            [_conv(inputs, outputs, 1, stride), _norm(norm, outputs, relu=False)] if stride > 1 else [nn.Identity()]
+        )
         self.downsample = nn.SequentialCell(shortcut)
 
     def construct(self, x: Tensor) -> Tensor:
-        y = ops.relu(self.norm1(self.conv1(x)))
-        y = ops.relu(self.norm2(self.conv2(y)))
+        y = self.norm1(self.conv1(x))
+        y = self.norm2(self.conv2(y))
         if self.bottleneck:
-            y = ops.relu(self.norm3(self.conv3(y)))
+            y = self.norm3(self.conv3(y))
         return ops.relu(self.downsample(x) + y)
 
 
@@ -71,5 +62,5 @@ class Encoder(nn.Cell):
         self.conv2 = _conv(third, outputs, 1)
 
     def construct(self, x: Tensor) -> Tensor:
-        x = ops.relu(self.norm1(self.conv1(x)))
+        x = self.norm1(self.conv1(x))
         return self.conv2(self.layer3(self.layer2(self.layer1(x))))

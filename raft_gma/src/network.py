@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.layers import Conv2d
+from mszoo.common.layers import Conv2d, chain
 
 from .attention import Attention
 from .encoder import Encoder
@@ -49,7 +49,7 @@ class RAFT(nn.Cell):
         self.convex = architecture.upsample == "convex"
         self.enlarge = (ConvexUpsampling if self.convex else BilinearUpsampling)(STRIDE).to_float(ms.float32)
         if self.convex:
-            self.mask = nn.SequentialCell(Conv2d(self.hidden, 256, 3), nn.ReLU(), Conv2d(256, 9 * STRIDE**2, 1))
+            self.mask = chain(Conv2d(self.hidden, 256, 3), nn.ReLU(), Conv2d(256, 9 * STRIDE**2, 1))
 
     def construct(self, image1: Tensor, image2: Tensor, keep: Tensor | None = None) -> list[Tensor]:
         """The full-size flow after each iteration, for training."""

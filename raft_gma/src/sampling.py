@@ -9,6 +9,8 @@ import math
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from mszoo.common.native import operators as native
+
 LEVELS = 4
 
 
@@ -50,18 +52,23 @@ class LookUp(nn.Cell):
         self.offsets = _count(2 * radius + 1) - radius
         self.product = ops.BatchMatMul()
         self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
+        self.native = native.find("SampleWindows")
+
+    def window(self, volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        if self.native is not None:
+            return self.native(volume, x, y, self.offsets)
+        rows = self.product(_linear_weights(y + self.offsets, volume.shape[1]), volume)
+        return self.product_with_transposed(_linear_weights(x + self.offsets, volume.shape[2]), rows)
 
     def construct(self, pyramid: list[Tensor], flow: Tensor) -> Tensor:
         """Channels count by level, then x offset, then y offset: the order that published weights expect."""
         batch, _, height, width = flow.shape
-        u, v = ops.split(flow, 1, axis=1)
+        u, v = ops.split(ops.stop_gradient(flow), 1, axis=1)
         x = (u + _count(width)).reshape(-1, 1)
         y = (v + _count(height).reshape(-1, 1)).reshape(-1, 1)
         windows = []
         for level, volume in enumerate(pyramid):
-            rows = self.product(_linear_weights(y / 2**level + self.offsets, volume.shape[1]), volume)
-            window = self.product_with_transposed(_linear_weights(x / 2**level + self.offsets, volume.shape[2]), rows)
-            windows.append(window.reshape(batch, height * width, -1))
+            windows.append(self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1))
         return ops.cat(windows, axis=2).transpose(0, 2, 1).reshape(batch, -1, height, width)
 
 

@@ -2,7 +2,7 @@
 
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.layers import Conv2d, Pair
+from mszoo.common.layers import Conv2d, Pair, chain
 
 from .attention import Aggregator
 from .sampling import LEVELS
@@ -13,18 +13,18 @@ class MotionEncoder(nn.Cell):
         super().__init__()
         corr1, corr2, flow1, flow2, joint = (96, 96, 64, 32, 80) if small else (256, 192, 128, 64, 126)
         self.small, self.channels = small, joint + 2
-        self.convc1 = Conv2d(LEVELS * (2 * radius + 1) ** 2, corr1, 1)
+        self.convc1 = Conv2d(LEVELS * (2 * radius + 1) ** 2, corr1, 1).with_relu()
         if not small:
-            self.convc2 = Conv2d(corr1, corr2, 3)
-        self.convf1, self.convf2 = Conv2d(2, flow1, 7), Conv2d(flow1, flow2, 3)
-        self.conv = Conv2d(corr2 + flow2, joint, 3)
+            self.convc2 = Conv2d(corr1, corr2, 3).with_relu()
+        self.convf1, self.convf2 = Conv2d(2, flow1, 7).with_relu(), Conv2d(flow1, flow2, 3).with_relu()
+        self.conv = Conv2d(corr2 + flow2, joint, 3).with_relu()
 
     def construct(self, flow: Tensor, correlation: Tensor) -> Tensor:
-        matches = ops.relu(self.convc1(correlation))
+        matches = self.convc1(correlation)
         if not self.small:
-            matches = ops.relu(self.convc2(matches))
-        moves = ops.relu(self.convf2(ops.relu(self.convf1(flow))))
-        return ops.cat((ops.relu(self.conv(ops.cat((matches, moves), axis=1))), flow), axis=1)
+            matches = self.convc2(matches)
+        moves = self.convf2(self.convf1(flow))
+        return ops.cat((self.conv(ops.cat((matches, moves), axis=1)), flow), axis=1)
 
 
 class ConvGRU(nn.Cell):
@@ -50,7 +50,7 @@ class UpdateBlock(nn.Cell):
         kernels: list[Pair] = [3] if small else [(1, 5), (5, 1)]
         self.gru = nn.CellList([ConvGRU(hidden, inputs, kernel) for kernel in kernels])
         width = 128 if small else 256
-        self.flow_head = nn.SequentialCell(Conv2d(hidden, width, 3), nn.ReLU(), Conv2d(width, 2, 3))
+        self.flow_head = chain(Conv2d(hidden, width, 3), nn.ReLU(), Conv2d(width, 2, 3))
 
     def construct(
         self, state: Tensor, context: Tensor, correlation: Tensor, flow: Tensor, attention: Tensor | None

@@ -3,8 +3,9 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.layers import Conv2d, Deconv2d, Resize
-from mszoo.common.resnet import ResNetOptions, batch_norm, he_conv, stage
+from mszoo.common.layers import Conv2d, Deconv2d, Resize, chain
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import ResNetOptions, he_conv, stage
 from mszoo.common.tensors import Tensors
 
 from .architecture import Architecture
@@ -13,7 +14,7 @@ _WIDTHS = (1, 2, 3, 6)  # times --width
 
 
 def _conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Cell]:
-    return [he_conv(inputs, outputs, kernel, stride, bias=True), batch_norm(outputs)]
+    return [he_conv(inputs, outputs, kernel, stride, bias=True), BatchNorm(outputs)]
 
 
 class Stage(nn.Cell):
@@ -25,13 +26,13 @@ class Stage(nn.Cell):
         inputs, bottlenecks = [architecture.width, *(4 * width for width in widths)], ResNetOptions(backbone="resnet50")
         self.down = nn.CellList(
             [
-                stage(inputs[level], widths[level], blocks, 2 if level else 1, bottlenecks, batch_norm)
+                stage(inputs[level], widths[level], blocks, 2 if level else 1, bottlenecks, BatchNorm)
                 for level, blocks in enumerate(architecture.mspn_blocks)
             ]
         )
-        self.across = nn.CellList([nn.SequentialCell(_conv_bn(4 * width, middle, 1)) for width in widths])
+        self.across = nn.CellList([chain(*_conv_bn(4 * width, middle, 1)) for width in widths])
         self.up = nn.CellList(
-            [nn.SequentialCell(Deconv2d(middle, middle, Normal(0.01), bias=True), batch_norm(middle)) for _ in range(3)]
+            [chain(Deconv2d(middle, middle, Normal(0.01), bias=True), BatchNorm(middle)) for _ in range(3)]
         )
 
     def construct(self, x: Tensor) -> Tensors:
@@ -53,11 +54,9 @@ class MSPN(nn.Cell):
         width, middle, self.count = architecture.width, architecture.head_width, architecture.mspn_stages
         self.normalise = architecture.normaliser()
         stem = [[*_conv_bn(inputs, width, 3, stride), nn.ReLU()] for inputs, stride in ((3, 2), (width, 1), (width, 2))]
-        self.stem = nn.SequentialCell([layer for layers in stem for layer in layers])
+        self.stem = chain(*(layer for layers in stem for layer in layers))
         self.stages = nn.CellList([Stage(architecture) for _ in range(self.count)])
-        self.links = nn.CellList(
-            [nn.SequentialCell(*_conv_bn(middle, width, 1), nn.ReLU()) for _ in range(self.count - 1)]
-        )
+        self.links = nn.CellList([chain(*_conv_bn(middle, width, 1), nn.ReLU()) for _ in range(self.count - 1)])
         self.final_layer = nn.CellList(
             [Conv2d(middle, num_joints, 3, init=Normal(0.001)) for _ in range(4 * self.count)]
         )

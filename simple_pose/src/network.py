@@ -3,8 +3,9 @@
 from mindspore import Tensor, nn
 from mindspore.common.initializer import Normal
 
-from mszoo.common.layers import Conv2d, Deconv2d
-from mszoo.common.resnet import ResNet, batch_norm
+from mszoo.common.layers import Conv2d, Deconv2d, chain
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import ResNet
 
 from .architecture import Architecture
 from .mspn import MSPN
@@ -20,8 +21,8 @@ class SimpleBaseline(nn.Cell):
         width, small = architecture.head_width, Normal(0.001)
         layers = []
         for inputs in (self.backbone.channels[-1], width, width):
-            layers += [Deconv2d(inputs, width, small), batch_norm(width), nn.ReLU()]
-        self.deconv_layers = nn.SequentialCell(layers)
+            layers += [Deconv2d(inputs, width, small), BatchNorm(width), nn.ReLU()]
+        self.deconv_layers = chain(*layers)
         self.final_layer = Conv2d(width, num_joints, architecture.final_kernel, init=small)
 
     def construct(self, images: Tensor) -> Tensor:

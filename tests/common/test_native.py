@@ -1,6 +1,7 @@
-"""The native convolutions, against MindSpore's own."""
+"""The native operators, against MindSpore's own."""
 
 import ctypes
+import os
 
 import mindspore as ms
 import numpy as np
@@ -9,10 +10,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from mindspore.common.initializer import Normal
 
+from helpers import run_script
 from mszoo.common.layers import Conv2d, Deconv2d, MaxPool, use_stock_kernels
 from mszoo.common.native import build, operators
+from mszoo.common.norms import BatchNorm, InstanceNorm
 
-sides, channels = st.integers(1, 40), st.integers(1, 20)
+sides, channels, wide = st.integers(1, 40), st.integers(1, 20), st.integers(16, 80)
 odd = st.sampled_from([1, 3, 5, 7])
 
 
@@ -21,8 +24,8 @@ def native():
     assert operators.choose(True).startswith("native kernels")
 
 
-def output_and_gradients(layer, x):
-    output, pull_back = ms.vjp(layer, ms.Tensor(x), weights=layer.trainable_params())
+def output_and_gradients(layer, *inputs):
+    output, pull_back = ms.vjp(layer, *map(ms.Tensor, inputs), weights=layer.trainable_params())
     by_input, by_weights = pull_back(ms.Tensor(np.random.default_rng(1).normal(size=output.shape), ms.float32))
     return [tensor.asnumpy() for tensor in (output, *by_input, *by_weights)]
 
@@ -32,7 +35,11 @@ def assert_both_paths_agree(layer, shape):
     assert layer.native is not None
     ours = output_and_gradients(layer, x)
     use_stock_kernels(layer)
-    for actual, expected in zip(ours, output_and_gradients(layer, x), strict=True):
+    assert_close(ours, output_and_gradients(layer, x))
+
+
+def assert_close(ours, stock):
+    for actual, expected in zip(ours, stock, strict=True):
         assert actual.shape == expected.shape
         np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max())
 
@@ -43,6 +50,69 @@ def assert_both_paths_agree(layer, shape):
 @example(2, 4, 4, 1, 1, (7, 7), 2)
 def test_convolutions(batch, inputs, outputs, height, width, kernel, stride):
     assert_both_paths_agree(Conv2d(inputs, outputs, kernel, stride), (batch, inputs, height, width))
+
+
+@given(st.integers(2, 3), wide, wide, st.integers(13, 30), st.integers(13, 30), st.sampled_from([3, (1, 5), (5, 1)]))
+@example(1, 16, 17, 2, 2100, 3)
+@example(40, 140, 150, 1, 3, (5, 1))
+@example(5, 32, 32, 50, 50, 3)  # several shares of the weights' gradient
+def test_winograd_convolutions(batch, inputs, outputs, height, width, kernel):
+    assert_both_paths_agree(Conv2d(inputs, outputs, kernel), (batch, inputs, height, width))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize(("depth", "stride"), [(3, 1), (3, 2), (17, 1)])
+def test_convolutions_with_a_relu(depth, stride, bias):
+    assert_both_paths_agree(Conv2d(depth, 18, 3, stride, bias).with_relu(), (2, depth, 13, 14))
+
+
+@given(st.integers(1, 3), st.integers(1, 3), channels, sides, st.integers(3, 40), st.booleans(), st.booleans())
+def test_batch_norms(splits, each, depth, height, width, relu, adds):
+    rng = np.random.default_rng(0)
+    x, shortcut = rng.normal(3, 2, (2, splits * each, depth, height, width)).astype(np.float32)
+    gamma, beta = rng.normal(size=(2, depth)).astype(np.float32)
+    layers = [BatchNorm(depth, splits=splits).set_train(True) for _ in range(2)]
+    use_stock_kernels(layers[1])
+    results = []
+    for layer in layers:
+        layer.gamma.set_data(ms.Tensor(gamma)), layer.beta.set_data(ms.Tensor(beta))
+        found = output_and_gradients(layer.with_relu() if relu else layer, x, *[shortcut - 3] * adds)
+        results.append([*found, layer.moving_mean.asnumpy(), layer.moving_variance.asnumpy()])
+    assert_close(*results)
+
+
+@given(st.integers(1, 3), channels, sides, st.integers(3, 40), st.booleans())
+def test_instance_norms(batch, depth, height, width, relu):
+    layer = InstanceNorm(depth)
+    assert_both_paths_agree(layer.with_relu() if relu else layer, (batch, depth, height, width))
+
+
+def test_a_compiled_step_moves_the_running_statistics_once():
+    layer, x = BatchNorm(1).set_train(True), ms.Tensor(np.float32([1, 3, 1, 3]).reshape(1, 1, 2, 2))
+    differentiate = ms.value_and_grad(layer, None, layer.trainable_params())
+
+    @ms.jit
+    def step(x):
+        return differentiate(x)
+
+    for expected in (0.2, 0.38, 0.542):
+        step(x)
+        assert layer.moving_mean.asnumpy() == pytest.approx([expected])
+
+
+def test_a_users_own_convolution_avoids_the_reference_kernel(tmp_path):
+    """A copy's scripts call use_device before they build anything."""
+    script = tmp_path / "own.py"
+    script.write_text(
+        "from mindspore import nn, ops\n"
+        "from mszoo.common import device, options\n"
+        "device.use_device(options.DeviceOptions(device_target='CPU'))\n"
+        "nn.Conv2d(32, 32, 3)(ops.ones((2, 32, 16, 16))).asnumpy()\n"
+    )
+    environ = {name: value for name, value in os.environ.items() if name != "ONEDNN_MAX_CPU_ISA"}
+    lines = run_script(script, env=environ | {"ONEDNN_VERBOSE": "1"}).stdout.splitlines()
+    convolutions = [line for line in lines if ",convolution," in line]
+    assert convolutions and not [line for line in convolutions if "ref:" in line]
 
 
 @given(st.integers(1, 3), channels, channels, sides, sides)

@@ -9,7 +9,8 @@ from helpers import nchw, save_npz
 from mszoo.common.demo import photo
 from mszoo.common.errors import UserError
 from mszoo.common.layers import Resize
-from mszoo.common.resnet import Normalise, ResNet, ResNetOptions, batch_norm
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import Normalise, ResNet, ResNetOptions
 from mszoo.common.resnet_weights import find_backbone, load_backbone
 from mszoo.common.weight_files import locate, read_weights
 from mszoo.common.weights import count_parameters
@@ -77,7 +78,7 @@ def test_the_other_depths_have_torchvisions_sizes(name, classifier):
 
 def test_running_statistics_take_a_tenth_of_each_batch():
     """MindSpore has announced that `momentum` will change its meaning."""
-    norm = batch_norm(1).set_train(True)
+    norm = BatchNorm(1).set_train(True)
     norm(ms.ops.full((2, 1, 2, 2), 5.0, dtype=ms.float32))
     assert (norm.moving_mean.item(), norm.moving_variance.item()) == pytest.approx((0.5, 0.9))
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from helpers import assert_within, nchw, reference_case, save_as_model_zoo, save_npz
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
+from mszoo.common.norms import BatchNorm
 from mszoo.common.optim import SGD
 from mszoo.common.options import TrainOptions
 from mszoo.common.step import TrainStep
@@ -19,7 +20,7 @@ from mszoo.common.weight_files import read_weights
 from mszoo.common.weights import count_parameters, named_parameters, to_arrays
 from mszoo.moco_resnet.src.loss import MoCoLoss, ThreeViewContrast
 from mszoo.moco_resnet.src.network import Architecture, Encoder, MoCo
-from mszoo.moco_resnet.src.split_norm import SplitBatchNorm, key_order
+from mszoo.moco_resnet.src.shuffle import key_order
 from mszoo.moco_resnet.src.weights import import_weights, load_network, load_pre_trained
 
 SMALL = Architecture(width=2, low_dims=4)
@@ -62,9 +63,9 @@ def test_avas_loss_and_gradients_match_the_authors(shared):
         assert_within(value.asnumpy(), arrays[name], case["tolerance"][name])
 
 
-def test_split_batch_norm_is_a_batch_norm_for_each_group():
+def test_split_batch_norm_is_a_batch_norm_for_each_group(kernels):
     x = np.random.default_rng(0).normal(np.arange(6).reshape(6, 1, 1, 1), 2, (6, 4, 3, 3)).astype(np.float32)
-    norm = SplitBatchNorm(4, 1e-5, splits=3).set_train(True)
+    norm = BatchNorm(4, 1e-5, splits=3).set_train(True)
     actual = norm(ms.Tensor(x)).asnumpy()
     for group in range(3):
         part = x[group::3]

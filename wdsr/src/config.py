@@ -108,6 +108,7 @@ class Config(DataOptions, TrainOptions):
 
 
 _SHORT = {"block": "a", "scale": 2, "patch_size": 24, "lr_schedule": "cosine"}
+_T91 = {**_SHORT, "n_resblocks": 6, "n_feats": 32, "global_batch_size": 16, "lr": 4e-3, "warmup_steps": 200}
 _FAN = {  # ychfan/wdsr, whose weights gave the published scores
     **{"block": "a", "scale": 2, "r_mean": 0.5, "g_mean": 0.5, "b_mean": 0.5, "rgb_std": 1.0, "rgb_range": 1.0},
     **{"global_batch_size": 16, "lr": 1e-3, "epochs": 30, "test_every": 50_000},
@@ -124,6 +125,9 @@ PRESETS: dict[str, dict[str, object]] = {
         **{"n_resblocks": 4, "n_feats": 32, "global_batch_size": 16, "lr": 2e-3, "warmup_steps": 100},
         **{"num_steps": 3600, "val_freq": 900, "save_freq": 300, "rgb_std": 1.0},
     },
+    # The weights in weights/. x4 starts from x2.
+    "t91_x2": {**_T91, "num_steps": 10_000},
+    "t91_x4": {**_T91, "scale": 4, "patch_size": 20, "num_steps": 7000},
     "baseline": {**_FAN, "n_resblocks": 16, "n_feats": 32},
     "large": {**_FAN, "n_resblocks": 32, "n_feats": 128},
     # JiahuiYu/wdsr_ntire2018: the 8-block rows of its table.

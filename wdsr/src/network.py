@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from mszoo.common.layers import Conv2d
+from mszoo.common.layers import Conv2d, chain
 from mszoo.common.weights import load_into
 
 LINEAR_SHARE = 0.8  # of n_feats, in the narrow convolution of block b
@@ -67,7 +67,7 @@ class Block(nn.Cell):
         else:
             layers = [Conv(feats, wide, 1, norm, gain=2), nn.ReLU(), Conv(wide, narrow, 1, norm)]
             layers.append(Conv(narrow, feats, 3, norm, gain))
-        self.body = nn.SequentialCell(layers)
+        self.body = chain(*layers)
         self.res_scale = architecture.res_scale
 
     def construct(self, x: Tensor) -> Tensor:

@@ -1,0 +1,40 @@
+"""A model's own train.py, held after each step."""
+
+import importlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from mindspore import nn
+
+from mszoo.common.data import Batches, Dataset
+from mszoo.common.loop import fit
+from mszoo.common.progress import Event
+from mszoo.common.run import Run
+from mszoo.common.weights import named_parameters
+
+
+def train(report: Callable[[dict], None], model: str, flags: list[str], folder: Path) -> None:
+    """Leaves the first weights, the first batch and the options in `folder`, for the twin."""
+
+    def after_step(event: Event) -> None:
+        if event.values:
+            report(event.values)
+
+    def held_fit(run: Run, network: nn.Cell, loss: nn.Cell, dataset: Dataset, *rest: Any, **named: Any) -> None:
+        params = named_parameters(network)
+        np.savez(folder / "weights.npz", **{name: param.asnumpy() for name, param in params.items()})
+        batch = Batches(dataset, run.options.seed, run.batch_size)[0]
+        if isinstance(batch, Exception):
+            raise batch
+        np.savez(folder / "batch.npz", *batch)
+        trained = [name for name, param in params.items() if param.requires_grad]
+        (folder / "options.json").write_text(json.dumps(run.options.as_dict() | {"trained": trained}))
+        fit(run, network, loss, dataset, *rest, **named | {"validation": None, "callbacks": [after_step]})
+
+    script = importlib.import_module(f"mszoo.{model}.train")
+    with mock.patch.object(script, "fit", held_fit):
+        script.main([*flags, "--device_target", "CPU", "--num_steps", "999", "--output", str(folder / "run")])

@@ -1,0 +1,118 @@
+"""Time each model's real training step beside its PyTorch twin's. Run it on a quiet machine.
+
+Each side has a process of its own, so that its memory can be told apart, and takes a step only when it is told to.
+"""
+
+import importlib
+import math
+import multiprocessing
+import resource
+import statistics
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+Report = dict[str, Any]
+CASES = {  # published shapes, at a small batch
+    "wdsr": "--preset baseline --batch_size 16",
+    "psenet": "--preset ic15 --batch_size 1 --pre_trained None",
+    "simple_pose": "--preset microsoft --batch_size 8 --pre_trained None",
+    "raft_gma": "--preset chairs --batch_size 1",
+    "moco_resnet": "--preset v2 --batch_size 8 --bn_splits 1",
+}
+LOSS_TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2}
+STEPS_AHEAD = 3  # that the loader can get while the other side has its turn
+
+
+@dataclass(frozen=True)
+class Options:
+    models: tuple[str, ...] = tuple(CASES)
+    rounds: int = 5
+    """Timed steps of each side, in turns."""
+    data: dict[str, Path] = field(default_factory=dict)
+    """MODEL FOLDER ..., instead of the demo data."""
+    flags: str = ""
+    """More options for train.py."""
+
+
+class Side:
+    """A generator of reports, in a process of its own."""
+
+    def __init__(self, module: str, *arguments: object) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, other_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(other_end, module, arguments))
+        self.process.start()
+        other_end.close()
+        self.first: Report = self.pipe.recv()
+
+    def step(self) -> Report:
+        self.pipe.send(True)
+        return self.pipe.recv()
+
+    def close(self) -> None:
+        self.pipe.send(False)
+        self.process.join()
+
+
+def _serve(pipe: Connection, module: str, arguments: Sequence[object]) -> None:
+    def report(values: Report) -> None:
+        pipe.send(values | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024})
+        if not pipe.recv():
+            raise SystemExit
+
+    importlib.import_module(f"{__package__}.{module}").train(report, *arguments)
+
+
+def has_bf16() -> bool:
+    flags = Path("/proc/cpuinfo").read_text()
+    return "avx512_bf16" in flags or "amx_bf16" in flags
+
+
+def compare(model: str, options: Options, folder: Path) -> Iterator[str]:
+    """Rows of the table."""
+    flags = f"{CASES[model]} {options.flags}".split()
+    if model in options.data:
+        flags += ["--data_dir", str(options.data[model])]
+    sides = {"ours": Side("our_side", model, flags, folder)}
+    try:
+        for precision in ("fp32", "bf16") if has_bf16() else ("fp32",):
+            sides[precision] = Side("torch_side", model, precision, folder)
+            losses = sides["ours"].first["loss"], sides[precision].first["loss"]
+            if not math.isclose(*losses, rel_tol=LOSS_TOLERANCE[precision]):
+                raise SystemExit(f"{model}: our loss is {losses[0]}, but its {precision} twin's is {losses[1]}")
+        rounds = [{name: side.step() for name, side in sides.items()} for _ in range(1 + options.rounds)][1:]
+        alone = [sides["ours"].step() for _ in range(STEPS_AHEAD + options.rounds)][STEPS_AHEAD:]
+    finally:
+        for side in sides.values():
+            side.close()
+
+    waited, computed = (sum(step[key] for step in alone) for key in ("data_time", "step_time"))
+    times = {name: statistics.median(turn[name]["step_time"] for turn in rounds) for name in sides}
+    memory = {name: rounds[-1][name]["memory"] / 1e9 for name in sides}
+    ours, gflop = times.pop("ours"), sides["fp32"].first["flop"] / 1e9
+    for precision, theirs in times.items():
+        yield (
+            f"| {model} | {precision} | {ours:.2f} / {theirs:.2f} | **{theirs / ours:.2f}** "
+            f"| {gflop / ours:.0f} / {gflop / theirs:.0f} | {sides['ours'].first['first_step_time'] - ours:.0f} "
+            f"| {memory['ours']:.2f} / {memory[precision]:.2f} | {waited / (waited + computed):.1%} |"
+        )
+
+
+def main(options: Options) -> None:
+    print("| Model | PyTorch in | Step, s | Speed | GFLOPS | Compiling, s | Peak GB | Waiting for data |")
+    print("|---" * 8 + "|")
+    for model in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in compare(model, options, Path(folder)):
+                print(row)
+    print("\nPairs are ours / PyTorch's." + ("" if has_bf16() else " This processor has no bf16."))
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options))

@@ -1,0 +1,108 @@
+// Batch norm in training, with the sum and the ReLU that follow it. A channel is one task, and so stays in the cache.
+#pragma once
+
+#include <cmath>
+
+#include "grid.h"
+#include "vectors.h"
+#include "threads.h"
+
+// The samples n of one channel that share their statistics: those with n % splits == split.
+struct Group {
+  const Maps &maps;
+  long channel, split, splits;
+
+  long size() const { return maps.batch / splits * maps.height * maps.width; }
+
+  // Calls visit(index, how many) for at most kLanes pixels at a time.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    long plane = maps.height * maps.width;
+    for (long n = split; n < maps.batch; n += splits) {
+      long i = (n * maps.channels + channel) * plane, end = i + plane;
+      for (; i + kLanes <= end; i += kLanes) visit(i, kLanes);
+      if (i < end) visit(i, end - i);
+    }
+  }
+
+  struct Moments { float mean, variance; };
+  Moments moments() const {
+    Sum sum, squares;
+    for_each([&](long i, long count) { sum.add(load_first(maps.data + i, count)); });
+    float mean = sum.total() / size();
+    for_each([&](long i, long count) {
+      Vector centred = load_first(maps.data + i, count, mean) - mean;
+      squares.add(centred * centred);
+    });
+    return {mean, float(squares.total() / size())};
+  }
+};
+
+struct Norm {
+  Maps input;
+  const float *gamma;
+  float epsilon, momentum;  // the share of the running statistics that is new
+  long splits;              // 0 for each sample on its own
+  bool relu;
+
+  Norm(Maps input, const float *gamma, const float *settings)
+      : input(input), gamma(gamma), epsilon(settings[0]), momentum(settings[1]),
+        splits(settings[2] ? long(settings[2]) : input.batch), relu(settings[3]) {}
+
+  // The running statistics are (splits, channels), and are changed in place as MindSpore's own operator does.
+  void forward(const float *beta, float *means, float *variances, const float *shortcut, float *output) const {
+    Threads::shared().run(input.channels * splits, [&](long task) {
+      Group group{input, task % input.channels, task / input.channels, splits};
+      auto [mean, variance] = group.moments();
+      if (momentum) {
+        means[task] += momentum * (mean - means[task]);
+        variances[task] += momentum * (variance * group.size() / std::max(group.size() - 1, 1L) - variances[task]);
+      }
+      float gain = gamma[group.channel] / std::sqrt(variance + epsilon), shift = beta[group.channel];
+      group.for_each([=, mean = mean, x = input.data, finish = Finish{nullptr, relu}](long i, long count) {
+        Vector value = (load_first(x + i, count) - mean) * gain + shift;
+        store_first(output + i, finish.clip(shortcut ? value + load_first(shortcut + i, count) : value), count);
+      });
+    });
+  }
+
+  void backward(const float *output, const float *gradient, float *to_input, float *to_gamma, float *to_beta,
+                float *to_shortcut) const {
+    float *passed = to_shortcut ? to_shortcut : to_input;  // the gradient behind the ReLU
+    Threads::shared().run(input.channels, [&](long channel) {
+      to_gamma[channel] = to_beta[channel] = 0;
+      for (long split = 0; split < splits; split++) {
+        Group group{input, channel, split, splits};
+        Group::Moments moments = group.moments();
+        float mean = moments.mean, inverse = 1 / std::sqrt(moments.variance + epsilon), *x = input.data;
+        Sum sum, products;
+        group.for_each([=, &sum, &products, relu = relu](long i, long count) {
+          Vector value = load_first(gradient + i, count);
+          if (relu) value = load_first(output + i, count) > 0 ? value : 0;
+          store_first(passed + i, value, count);
+          sum.add(value), products.add(value * (load_first(x + i, count) - mean));
+        });
+        to_beta[channel] += sum.total(), to_gamma[channel] += products.total() * inverse;
+        float gain = gamma[channel] * inverse, offset = sum.total() / group.size();
+        float slope = products.total() * inverse * inverse / group.size();
+        group.for_each([=](long i, long count) {
+          Vector centred = load_first(x + i, count) - mean;
+          store_first(to_input + i, (load_first(passed + i, count) - offset - centred * slope) * gain, count);
+        });
+      }
+    });
+  }
+};
+
+// Of a convolution's Finish. Without a ReLU, `output` and `passed` are null.
+inline void finish_gradient(const Maps &gradient, const float *output, float *passed, float *to_bias) {
+  Threads::shared().run(gradient.channels, [&](long channel) {
+    Sum sum;
+    Group{gradient, channel, 0, 1}.for_each([=, &sum, data = gradient.data](long i, long count) {
+      Vector value = load_first(data + i, count);
+      if (output) store_first(passed + i, value = load_first(output + i, count) > 0 ? value : 0, count);
+      sum.add(value);
+    });
+    to_bias[channel] = sum.total();
+  });
+}

@@ -1,0 +1,75 @@
+// Between NCHW rows and strips, in which a pixel is one vector of kLanes channels.
+#pragma once
+
+#include <utility>
+
+#include "grid.h"
+#include "vectors.h"
+
+template <size_t half, size_t... lane>
+inline Vector zip(Vector a, Vector b, std::index_sequence<lane...>) {
+  return Vector{(lane % 2 ? b : a)[half * kLanes / 2 + lane / 2]...};
+}
+
+inline void transpose(Vector (&rows)[kLanes]) {
+#pragma GCC unroll 4
+  for (long round = 1; round < kLanes; round *= 2) {
+    Vector zipped[kLanes];
+#pragma GCC unroll 8
+    for (long i = 0; i < kLanes / 2; i++) {
+      zipped[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+    }
+#pragma GCC unroll 16
+    for (long i = 0; i < kLanes; i++) rows[i] = zipped[i];
+  }
+}
+
+// `length` pixels of row y from column x, in kLanes channels from `channel`. A strip has kLanes pixels to spare.
+struct Row { long picture, channel, y, x, length; };
+
+// What lies outside the maps is zero.
+inline void read_strip(const Maps &maps, Row row, float *strip) {
+  long from = std::max(row.x, 0L), to = std::min(row.x + row.length, maps.width), plane = maps.height * maps.width;
+  long channels = std::min(kLanes, maps.channels - row.channel);
+  if (row.y < 0 || row.y >= maps.height || channels <= 0) from = to = row.x;
+  const float *end = maps.channel(maps.batch * maps.channels);
+  for (long x = from; x < to; x += kLanes) {
+    const float *pixels = maps.channel(row.picture * maps.channels + row.channel) + row.y * maps.width + x;
+    float *out = strip + (x - row.x) * kLanes;
+    if (channels == kLanes && end - pixels >= (kLanes - 1) * plane + kLanes) {
+      Vector block[kLanes];
+#pragma GCC unroll 16
+      for (long c = 0; c < kLanes; c++) block[c] = at(pixels + c * plane);
+      transpose(block);
+#pragma GCC unroll 16
+      for (long i = 0; i < kLanes; i++) at(out + i * kLanes) = block[i];
+    } else {
+      for (long i = 0; i < std::min(kLanes, to - x); i++)
+        for (long c = 0; c < kLanes; c++) out[i * kLanes + c] = c < channels ? pixels[c * plane + i] : 0;
+    }
+  }
+  std::fill(strip, strip + (from - row.x) * kLanes, 0.f);
+  std::fill(strip + (to - row.x) * kLanes, strip + row.length * kLanes, 0.f);
+}
+
+inline void write_strip(const Maps &maps, Row row, const float *strip, Finish finish) {
+  long to = std::min(row.x + row.length, maps.width), plane = maps.height * maps.width;
+  long channels = std::min(kLanes, maps.channels - row.channel);
+  if (row.y >= maps.height || channels <= 0) return;
+  Vector bias = {};
+  for (long c = 0; c < channels; c++) bias[c] = finish.bias_of(row.channel + c);
+  for (long x = row.x; x < to; x += kLanes, strip += kLanes * kLanes) {
+    float *pixels = maps.channel(row.picture * maps.channels + row.channel) + row.y * maps.width + x;
+    Vector block[kLanes];
+#pragma GCC unroll 16
+    for (long i = 0; i < kLanes; i++) block[i] = finish.clip(at(strip + i * kLanes) + bias);
+    transpose(block);
+    if (channels == kLanes && x + kLanes <= to) {
+#pragma GCC unroll 16
+      for (long c = 0; c < kLanes; c++) at(pixels + c * plane) = block[c];
+    } else {
+      for (long c = 0; c < channels; c++) store_first(pixels + c * plane, block[c], std::min(kLanes, to - x));
+    }
+  }
+}

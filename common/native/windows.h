@@ -1,0 +1,38 @@
+// A square of bilinear samples, one cell apart, round a point in each of many maps. Outside a map is zero.
+#pragma once
+
+#include <cmath>
+
+#include "grid.h"
+#include "threads.h"
+
+struct Windows {
+  long count, height, width, side;
+  const float *xs, *ys;
+
+  // Calls visit(sample, cell, weight) for what makes up each sample of one map. Samples count by x, then by y.
+  template <typename Visit>
+  void for_each_term(long map, Visit visit) const {
+    float x = xs[map] - side / 2, y = ys[map] - side / 2;
+    if (!(x > -side && x < width && y > -side && y < height)) return;
+    long left = std::floor(x), top = std::floor(y);
+    for (long corner = 0; corner < 4; corner++) {
+      long column = left + corner % 2, row = top + corner / 2;
+      float weight = (1 - std::abs(x - column)) * (1 - std::abs(y - row));
+      for (long j = std::max(-row, 0L); j < std::min(side, height - row); j++)
+        for (long i = std::max(-column, 0L); i < std::min(side, width - column); i++)
+          visit((map * side + i) * side + j, (map * height + row + j) * width + column + i, weight);
+    }
+  }
+
+  // Clears `size` floats of `result` for each map, and then visits its terms.
+  template <typename Visit>
+  void sum_into(float *result, long size, Visit visit) const {
+    Threads::shared().run(divide_up(count, 64), [&](long task) {
+      for (long map = task * 64; map < std::min(count, task * 64 + 64); map++) {
+        std::fill_n(result + map * size, size, 0.f);
+        for_each_term(map, visit);
+      }
+    });
+  }
+};
