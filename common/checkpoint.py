@@ -37,7 +37,7 @@ class Checkpoint:
         settings = self.header.get("network")
         try:
             if settings:
-                return cls(**settings)
+                return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})  # JSON has none
         except TypeError:
             pass
         raise UserError(f"{path} is a checkpoint of another model")

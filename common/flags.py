@@ -12,6 +12,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -103,6 +104,15 @@ def drop_if(flags: Flags, name: str, value: str, reason: str) -> None:
     )
     if not same:
         raise UserError(f"--{name} can only be {value}: {reason}")
+
+
+def allow_fraction(flags: Flags, name: str) -> None:
+    if name in flags:
+        text = " ".join(flags[name])
+        try:
+            flags[name] = [str(float(Fraction(text) if "/" in text else text))]
+        except (ValueError, ZeroDivisionError, OverflowError):
+            raise UserError(f"--{name} is {text!r}; give a number or a fraction, such as 1/3") from None
 
 
 def refuse_modelarts(flags: Flags) -> None:

@@ -47,6 +47,12 @@ def one_cycle(
     return rate
 
 
+def rise_into(schedule: Schedule, num_steps: int, ratio: float) -> Schedule:
+    """A straight line from `ratio` times the first rate of `schedule`, which only begins after `num_steps`."""
+    rise = linear(schedule(0) * ratio, num_steps, schedule(0))
+    return lambda step: rise(step) if step < num_steps else schedule(step - num_steps)
+
+
 def warm_up(schedule: Schedule, num_steps: int) -> Schedule:
     """Scale the first `num_steps` rates of `schedule` by a ramp that ends at 1."""
     return lambda step: schedule(step) * min((step + 1) / max(num_steps, 1), 1.0)

@@ -43,6 +43,12 @@ def part_of(options: object, cls: type[T]) -> T:
     return cls(**{field.name: getattr(options, field.name) for field in dataclasses.fields(cls)})  # type: ignore[arg-type]
 
 
+def given_of(options: object, cls: type[Any]) -> dict[str, Any]:
+    """The options that have the names of the fields of `cls`, and are not None."""
+    values = {field.name: getattr(options, field.name) for field in dataclasses.fields(cls)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
 @dataclass(frozen=True, kw_only=True)
 class DeviceOptions:
     device_target: Literal["auto", "CPU", "GPU", "Ascend"] = "auto"

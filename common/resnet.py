@@ -10,6 +10,7 @@ from mindspore.common.initializer import HeNormal
 
 from .layers import Conv2d, MaxPool
 from .norms import BatchNorm
+from .tensors import Tensors
 
 Name = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
@@ -101,9 +102,11 @@ def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOpti
 
 
 class ResNet(nn.Cell):
-    """Returns four feature maps, at strides 4 to 32. With `small_pictures` the stem keeps the size: 1 to 8."""
+    """Returns a feature map for each of its stages, from stride 4 up. With `small_pictures` the stem keeps the size."""
 
-    def __init__(self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = BatchNorm) -> None:
+    def __init__(
+        self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = BatchNorm, stages: int = 4
+    ) -> None:
         super().__init__()
         self.options, self.deep, self.pools = options, options.stem == "deep", not small_pictures
         width, epsilon = options.width, options.bn_epsilon
@@ -115,20 +118,20 @@ class ResNet(nn.Cell):
             self.conv3, self.bn3 = he_conv(width, 2 * width, 3), norm(2 * width, epsilon).with_relu()
         self.pool = MaxPool(pad_after=options.pad_after != "nothing")
 
-        self.channels = tuple(width * 2**level * (4 if options.has_bottlenecks else 1) for level in range(4))
+        self.channels = tuple(width * 2**level * (4 if options.has_bottlenecks else 1) for level in range(stages))
         inputs, blocks = (2 * width if self.deep else width, *self.channels), BLOCKS[options.backbone]
-        self.layer1, self.layer2, self.layer3, self.layer4 = (
-            stage(inputs[level], width * 2**level, blocks[level], 2 if level else 1, options, norm)
-            for level in range(4)
-        )
+        for level in range(stages):
+            layer = stage(inputs[level], width * 2**level, blocks[level], 2 if level else 1, options, norm)
+            self.insert_child_to_cell(f"layer{level + 1}", layer)
 
-    def construct(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def construct(self, x: Tensor) -> Tensors:
         x = self.bn1(self.conv1(x))
         if self.deep:
             x = self.bn3(self.conv3(self.bn2(self.conv2(x))))
         if self.pools:
             x = self.pool(x)
-        c2 = self.layer1(x)
-        c3 = self.layer2(c2)
-        c4 = self.layer3(c3)
-        return c2, c3, c4, self.layer4(c4)
+        features: Tensors = ()
+        for level in range(len(self.channels)):
+            x = getattr(self, f"layer{level + 1}")(x)
+            features += (x,)
+        return features

@@ -66,6 +66,8 @@ def load_backbone(backbone: ResNet, checkpoint: Checkpoint, source: object, grou
             raise UserError(
                 f"{source} needs --{name} {value}, not {asked}; name other weights, or None, in --pre_trained"
             )
+    absent = tuple(f"layer{level}." for level in range(len(backbone.channels) + 1, 5))
+    arrays = {name: array for name, array in arrays.items() if not name.startswith(absent)}
     load_into(backbone, regroup_statistics(arrays, groups), source)
     log.info("the backbone starts from the %d tensors in %s", len(arrays), source)
 

@@ -1,4 +1,4 @@
-"""Score text detection by the ICDAR 2015 protocol: a checkpoint's, or results that exist already."""
+"""Score text detection: a checkpoint's, or results that exist already."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -12,42 +12,35 @@ from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
 from mszoo.common.flags import parse
 from mszoo.common.program import Argv, print_scores, program
-from mszoo.common.text.layouts import NoLabels, Page, find_pages, find_truth
-from mszoo.common.text.results import score_results, write_results
+from mszoo.common.text.detection import evaluate
+from mszoo.common.text.layouts import find_pages, find_truth
+from mszoo.common.text.results import score_results
 
 from .src.config import EvalConfig
 from .src.demo import write_demo_data
 from .src.detect import Detector
-from .src.evaluate import detect_all, score_pages, tune
 from .src.legacy import translate_eval_flags
+from .src.tune import tune
 from .src.weights import load_network
 
 
 def score(config: EvalConfig) -> dict[str, object]:
     if config.predictions:
         truth = config.data_dir or config.labels or demo_folder(write_demo_data)
-        return score_results(config.predictions, find_truth(truth, config.labels, config))
+        return score_results(config.predictions, find_truth(truth, config.labels, config), config.protocol)
 
     assert config.ckpt_path
     use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
-    try:
-        pages = find_pages(data_dir, "test", config.labels, config)
-    except NoLabels as error:
-        if not (config.submission and error.pictures):  # whose truth only a server may have
-            raise
-        pages = [Page(picture, [], config.labels_upright) for picture in error.pictures]
+    pages = config.find_pages(data_dir)
     network, decoding = load_network(config.ckpt_path)
     detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
     if config.tune_on:
         training = find_pages(data_dir, "train", None, config)[: config.tune_on]
         if {page.picture for page in training} & {page.picture for page in pages}:
             raise UserError(f"--tune_on needs a training split, and {data_dir} has only the pictures to be scored")
-        detector = Detector(network, tune(detector, training))
-    outlines = detect_all(detector, pages)
-    if config.submission:
-        write_results(config.submission, [page.picture for page in pages], outlines)
-    return score_pages(pages, outlines) if any(page.words for page in pages) else {"pictures": len(pages)}
+        detector = Detector(network, tune(detector, training, config.protocol))
+    return evaluate(detector, pages, config.protocol, submission=config.submission)
 
 
 @program

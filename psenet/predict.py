@@ -8,14 +8,13 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.common.device import use_device
-from mszoo.common.files import write_json
 from mszoo.common.flags import parse
-from mszoo.common.images import plan_outputs, read_rgb, write_png
-from mszoo.common.log import log
+from mszoo.common.images import plan_outputs
 from mszoo.common.program import Argv, program
+from mszoo.common.text.detection import write_predictions
 
 from .src.config import PredictConfig
-from .src.detect import Detector, draw
+from .src.detect import Detector
 from .src.weights import load_network
 
 
@@ -23,15 +22,7 @@ def predict(config: PredictConfig) -> None:
     use_device(config)
     outputs = plan_outputs(config.inputs, config.output, ".png")
     network, decoding = load_network(config.ckpt_path)
-    detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
-    for source, target in outputs.items():
-        image = read_rgb(source)
-        found = detector(image)
-        write_png(target, draw(image, (each.points for each in found)))
-        write_json(
-            target.with_suffix(".json"), [{"points": each.points.tolist(), "score": each.score} for each in found]
-        )
-        log.info("%s -> %s and .json, with %d outlines", source, target, len(found))
+    write_predictions(Detector(network, dataclasses.replace(decoding, **config.changes())), outputs)
 
 
 @program

@@ -14,14 +14,13 @@ from mszoo.common.loop import fit
 from mszoo.common.optim import build_optimizer
 from mszoo.common.program import Argv, program
 from mszoo.common.run import start_run
-from mszoo.common.text.layouts import find_held_out, find_pages
+from mszoo.common.text.detection import evaluate, sample_pictures
 from mszoo.common.train_flags import parse_training
 
 from .src.config import PRESETS, Config
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
-from .src.evaluate import detect_all, sample_pictures, score_pages
 from .src.legacy import translate_train_flags
 from .src.loss import DiceLoss
 from .src.lr import build_schedule
@@ -32,11 +31,8 @@ from .src.weights import load_pre_trained, options_of_weights
 def train(config: Config) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        dataset = Crops(find_pages(data_dir, "train", config.labels, config), config)
-        if config.eval_data_dir or config.eval_labels:
-            held_out = find_pages(config.eval_data_dir or data_dir, "val", config.eval_labels, config)
-        else:
-            held_out = find_held_out(data_dir, config)
+        pages, held_out = config.find_pages(data_dir)
+        dataset = Crops(pages, config)
 
         architecture, decoding = config.architecture(), config.decoding()
         network = PSENet(architecture)
@@ -50,7 +46,7 @@ def train(config: Config) -> None:
 
         detector = Detector(network, decoding)
         validation = Validation(
-            score=lambda: score_pages(held_out, detect_all(detector, held_out, run.ranks)),
+            score=lambda: evaluate(detector, held_out, config.protocol, run.ranks),
             key="hmean",
             pictures=lambda: sample_pictures(detector, held_out),
         )

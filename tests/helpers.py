@@ -21,6 +21,15 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("MSZOO_SHARED", ROOT.parent / "shared")).resolve()
 REGRESSION = ROOT / "tests" / "regression.py"
 TIMES = ("step_time", "data_time", "samples_per_s")
+MODELS = sorted(script.parent.name for script in ROOT.glob("*/train.py"))
+SMALLEST = {  # options that make a demo's step and its validation as cheap as they get
+    "ctpn": ("--width", 4, "--test_size", 64, 96, "--crop_size", 48, 64, "--global_batch_size", 2),
+    "moco_resnet": ("--width", 4, "--global_batch_size", 32),
+    "psenet": ("--width", 4, "--test_size", 64, "--crop_size", 64, "--global_batch_size", 2),
+    "raft_gma": ("--iters", 1, "--global_batch_size", 2),
+    "simple_pose": ("--width", 4, "--head_width", 4, "--global_batch_size", 4),
+    "wdsr": ("--n_resblocks", 1, "--n_feats", 8, "--global_batch_size", 2),
+}
 
 
 def reference_case(name):

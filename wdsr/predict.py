@@ -13,7 +13,7 @@ from mszoo.common.program import Argv, program
 
 from .src.config import PredictConfig
 from .src.upscale import Upscaler
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def predict(config: PredictConfig) -> None:
@@ -21,7 +21,7 @@ def predict(config: PredictConfig) -> None:
     targets = plan_outputs(config.inputs, config.output, ".png")
     for source in targets:  # find a bad file now, not after an hour
         image_size(source)
-    upscaler = Upscaler(load_network(config.ckpt_path, config), config.tile)
+    upscaler = Upscaler(load_network(config.ckpt_path or shipped_weights(config.scale or 2), config), config.tile)
     for source, target in targets.items():
         result = upscaler.picture(read_picture(source))
         write_png(target, result)

@@ -1,4 +1,4 @@
-"""The formats of text labels. docs/psenet.md shows a line of each."""
+"""The formats of text labels. docs/data.md shows a line of each."""
 
 import contextlib
 import io
@@ -17,7 +17,7 @@ import scipy.io
 
 from ..errors import UserError, first_line
 
-LabelFormat = Literal["auto", "quads", "polygons", "ctw1500_offsets"]
+LabelFormat = Literal["auto", "boxes", "quads", "polygons", "ctw1500_offsets"]
 LabelFile = Path | zipfile.Path
 SUFFIXES = (".txt", ".xml", ".mat")
 MAX_FILE_BYTES = 16 * 2**20
@@ -27,6 +27,7 @@ MAX_COORDINATE = 100_000
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
 _THOUSANDS = re.compile(r"0\d\d(\.\d*)?")  # the end of a word such as 1,000
 _CURVED_SHARE = 0.05  # of a set's lines; words such as 1,500 are far rarer
+_BOX = re.compile(r"(-?\d+(?:\.\d*)?)(?:\s*,\s*|\s+)" * 3 + r"(-?\d+(?:\.\d*)?)(?:[,\s]+(.*))?")
 _RECORD_START = re.compile(r"\s*x:")
 _RECORD = re.compile(r"x:\s*\[\[([^\]]*)\]\],\s*y:\s*\[\[([^\]]*)\]\],\s*ornt:[^\]]*\],\s*transcriptions:\s*\[(.*)\]")
 _MLT_DONT_CARE = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),###")
@@ -69,14 +70,16 @@ def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> t
 
 
 def read_outlines(file: LabelFile) -> list[np.ndarray]:
-    """A file of results: x,y,... on each line, and perhaps a confidence, which the protocol does not use."""
+    """A file of results: on each line x,y,... or left,top,right,bottom, and perhaps a confidence, which is unused."""
     outlines = []
     for number, line in read_lines(file):
         with _blame(f"{file}, line {number}"):
             values = [float(field) for field in line.rstrip(",").split(",")]
             if len(values) % 2 and not 0 <= values[-1] <= 1:
                 raise ValueError(f"{len(values)} numbers are neither points, nor points and a confidence in 0..1")
-            outlines.append(_points(values[: len(values) // 2 * 2], least=3))
+            outlines.append(
+                _rectangle(values[:4]) if len(values) in (4, 5) else _points(values[: len(values) // 2 * 2], 3)
+            )
     return outlines
 
 
@@ -103,8 +106,16 @@ def _guess_format(lines: Sequence[str]) -> str:
     rows = [line.rstrip(",").split(",") for line in lines]
     if rows and all(len(fields) == _count_numbers(fields) == 32 for fields in rows):
         return "ctw1500_offsets"
+    if 2 * sum(map(_is_box, lines)) > len(lines):
+        return "boxes"
     curved = sum(_count_numbers(fields) >= 10 for fields in rows)
     return "polygons" if curved > _CURVED_SHARE * len(rows) else "quads"
+
+
+def _is_box(line: str) -> bool:
+    """More numbers after the fourth would be corners. A word that begins with a digit has quotes round it."""
+    box = _BOX.fullmatch(line)
+    return box is not None and not re.match(r"-?[\d.]+[,\s]+-?\d", box[5] or "")
 
 
 def _count_numbers(fields: Sequence[str]) -> int:
@@ -118,6 +129,10 @@ def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool
     fields = line.split(",")
     count = _count_numbers(fields)
     with _blame(f"{file}, line {number}"):
+        if kind == "boxes":
+            if not (box := _BOX.fullmatch(line)) or (guessed and not _is_box(line)):
+                raise ValueError(f"expected left, top, right, bottom and the text, but found {line[:60]!r}")
+            return _word(_rectangle(box.groups()[:4]), re.sub(r'^"(.*)"$', r"\1", box[5] or ""), ("###",))
         if kind == "quads":
             if count < 8:
                 raise ValueError(f"expected eight numbers and the text, with commas between, but found {line[:60]!r}")
@@ -170,6 +185,13 @@ def _read_ctw_xml(file: LabelFile) -> list[Word]:
 def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Word:
     points, text = _points(coordinates), text.strip()
     return Word(points, text, text.strip("\"',") in dont_care or len(points) < 3)
+
+
+def _rectangle(sides: Sequence[object]) -> np.ndarray:
+    (left, top), (right, bottom) = _points(sides)
+    if right < left or bottom < top:
+        raise ValueError("a box is left, top, right, bottom, and not x, y, width, height; this one is inside out")
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
 
 
 def _points(coordinates: object, least: int = 1) -> np.ndarray:

@@ -11,20 +11,24 @@ from ..files import atomic
 from ..log import log
 from .labels import Word, read_outlines
 from .layouts import by_key, list_files
-from .scoring import count_matches, summarise
+from .scoring import Protocol, score
 
 
-def write_results(path: Path, pictures: Sequence[Path], outlines: Sequence[Sequence[np.ndarray]]) -> None:
+def write_results(
+    path: Path, pictures: Sequence[Path], outlines: Sequence[Sequence[np.ndarray]], protocol: Protocol = "iou"
+) -> None:
     by_key(pictures)  # refuses two pictures that would share a file
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         for picture, found in zip(pictures, outlines, strict=True):
+            if protocol == "deteval":  # left, top, right, bottom
+                found = [np.array([points.min(axis=0), points.max(axis=0)]) for points in found]
             lines = (",".join(map(str, points.ravel())) + "\r\n" for points in found)
             archive.writestr(f"res_{picture.stem}.txt", "".join(lines))
     log.info("wrote the detections to %s", path)
 
 
-def score_results(source: Path, truth: Mapping[str, Sequence[Word]]) -> dict[str, object]:
+def score_results(source: Path, truth: Mapping[str, Sequence[Word]], protocol: Protocol = "iou") -> dict[str, object]:
     """A picture without a file has no detections. A file without a picture is a sign of the wrong set."""
     files = by_key(list_files(source))
     if not files:
@@ -35,4 +39,5 @@ def score_results(source: Path, truth: Mapping[str, Sequence[Word]]) -> dict[str
         log.warning(
             "%d pictures have no file in %s, and count as having no detections", len(truth) - len(files), source
         )
-    return summarise([count_matches(truth[key], read_outlines(files[key]) if key in files else []) for key in truth])
+    outlines = [read_outlines(files[key]) if key in files else [] for key in truth]
+    return score(list(truth.values()), outlines, protocol)

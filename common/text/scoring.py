@@ -1,18 +1,41 @@
-"""The ICDAR 2015 protocol for text detection."""
+"""Scores of text detection, by the IoU protocol of ICDAR 2015 or by DetEval."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import shapely
 
+from .deteval import count_credits
 from .labels import Word
+
+Protocol = Literal["iou", "deteval"]
 
 
 class Counts(NamedTuple):
     matches: int
     words: int
     detections: int
+
+
+def score(
+    truth: Sequence[Sequence[Word]], outlines: Sequence[Sequence[np.ndarray]], protocol: Protocol
+) -> dict[str, Any]:
+    """From the sums over all pictures."""
+    pictures = list(zip(truth, outlines, strict=True))
+    if protocol == "iou":
+        return summarise([count_matches(*picture) for picture in pictures])
+    for_recall, for_precision, words, detections = map(sum, zip(*(count_credits(*p) for p in pictures), strict=True))
+    precision, recall = for_precision / max(detections, 1), for_recall / max(words, 1)
+    return {
+        "precision": precision,
+        "recall": recall,
+        "hmean": 2 * precision * recall / (precision + recall or 1),
+        "words": words,
+        "detections": detections,
+        "pictures": len(pictures),
+        "protocol": "ICDAR 2013 DetEval",
+    }
 
 
 def count_matches(truth: Sequence[Word], outlines: Sequence[np.ndarray]) -> Counts:

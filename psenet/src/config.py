@@ -1,6 +1,5 @@
 """Every option of the four scripts, and the presets."""
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,15 +7,16 @@ from typing import Any, Literal
 import tyro
 
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, ExportOptions, TrainOptions, part_of
-from mszoo.common.text.layouts import LabelOptions
+from mszoo.common.options import DeviceOptions, ExportOptions, given_of, part_of
+from mszoo.common.text.detection import MAX_INPUT_SIDE
+from mszoo.common.text.options import TextEvalOptions, TextTrainOptions
 
-from .decode import MAX_INPUT_SIDE, Decoding
+from .decode import Decoding
 from .network import Architecture
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(LabelOptions, Decoding, Architecture, TrainOptions):
+class Config(Decoding, Architecture, TextTrainOptions):
     """Train PSENet to find text in pictures."""
 
     epochs: int | None = 600
@@ -41,10 +41,6 @@ class Config(LabelOptions, Decoding, Architecture, TrainOptions):
     warmup_ratio: float = 1 / 3
     """The share of --lr that the warm-up starts from."""
 
-    labels: Path | None = None
-    """The training labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
-    eval_labels: Path | None = None
-    """The same for validation."""
     crop_size: int = 640
     """The side of a training crop."""
     scaling: Literal["paper", "test_size"] = "paper"
@@ -66,8 +62,6 @@ class Config(LabelOptions, Decoding, Architecture, TrainOptions):
         self.require_at_least(32, "crop_size")
         if not 0 < self.min_scale <= 1:
             raise UserError(f"--min_scale is {self.min_scale}; it must be over 0, and 1 at most")
-        if not self.data_dir and (self.labels or (self.eval_labels and not self.eval_data_dir)):
-            raise UserError("labels need their pictures; give --data_dir")
         _check_decoding(self)
 
     def unread(self) -> dict[str, str]:
@@ -157,39 +151,20 @@ class InferenceOptions(DeviceOptions):
         _check_decoding(self)
 
     def changes(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Decoding)}
-        return {name: value for name, value in values.items() if value is not None}
+        return given_of(self, Decoding)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(LabelOptions, InferenceOptions):
-    """Score text detection by the ICDAR 2015 protocol."""
+class EvalConfig(TextEvalOptions, InferenceOptions):
+    """Score text detection: a checkpoint's, or results that exist already."""
 
-    ckpt_path: Path | None = None
-    """The weights to score."""
-    predictions: Path | None = None
-    """Instead of weights, a zip or folder of results to score: one file for each picture."""
-    data_dir: Path | None = None
-    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the demo data."""
-    labels: Path | None = None
-    """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
     tune_on: int = 0
     """First choose --threshold, --min_area and --min_score on this many pictures of the training split."""
-    submission: Path | None = None
-    """Also write the detections to this zip, as the benchmark's server wants them."""
-    json: bool = False
-    """Print the scores as one JSON object."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(0, "tune_on")
-        if (self.ckpt_path is None) == (self.predictions is None):
-            raise UserError("give either --ckpt_path or --predictions")
-        if self.ckpt_path and self.labels and not self.data_dir:
-            raise UserError("--labels needs its pictures; give --data_dir")
-        needs_weights = [*self.changes(), *(name for name in ("tune_on", "submission") if getattr(self, name))]
-        if self.predictions and needs_weights:
-            raise UserError(f"--{needs_weights[0]} has no effect with --predictions")
+        self.check([*self.changes(), *["tune_on"] * bool(self.tune_on)])
         if self.tune_on and (fixed := sorted(self.changes().keys() & {"threshold", "min_area", "min_score"})):
             raise UserError(f"--tune_on chooses --{fixed[0]}; give one of them")
 

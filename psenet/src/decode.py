@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
-from .expand import expand
+from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
 
-MAX_INPUT_SIDE = 4096  # a long strip is scaled to this, whatever its short side
+from .expand import expand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +36,7 @@ class Decoding:
 
 
 @dataclass(frozen=True)
-class Detection:
-    points: np.ndarray  # integer (n, 2), x and y, clockwise on screen
-    score: float
+class Region(Detection):
     area: float  # in pixels of the scaled picture
 
 
@@ -53,7 +51,7 @@ def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[in
     return cv2.resize(image, (width, height)), (image.shape[0], image.shape[1])
 
 
-def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> list[Detection]:
+def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> list[Region]:
     cell_area = decoding.decode_stride**2
     labels = expand(logits > decoding.threshold, decoding.min_seed_area / cell_area)
     to_picture = np.divide(covered, labels.shape)[::-1]
@@ -66,7 +64,7 @@ def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> 
         if area >= decoding.min_area and score >= decoding.min_score:
             corner = (window[1].start, window[0].start)
             points = _outline(inside, corner, decoding.outline) * to_picture
-            detections.append(Detection(points.astype(int), score, area))
+            detections.append(Region(points.astype(int), score, area))
     return detections
 
 

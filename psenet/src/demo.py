@@ -1,18 +1,16 @@
 """Demo data: words rendered onto photographs, laid out and labelled as ICDAR 2015 is."""
 
-import string
 from pathlib import Path
 
 import cv2
-import matplotlib
 import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from mszoo.common.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
+from mszoo.common.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background
+from mszoo.common.text.lettering import paint, photos_without_text, random_font, random_word
 
 HEIGHT, WIDTH = 192, 256
-_FONTS = ("DejaVuSans-Bold.ttf", "DejaVuSerif-Bold.ttf", "DejaVuSans.ttf", "DejaVuSansMono-Bold.ttf")
 _SPLITS = (
     ("ch4_training_images", "ch4_training_localization_transcription_gt", TRAINING_PHOTOS, 300),
     ("ch4_test_images", "Challenge4_Test_Task1_GT", HELD_OUT_PHOTOS, 40),
@@ -21,7 +19,7 @@ _SPLITS = (
 
 def write_demo_data(folder: Path) -> None:
     for split, (pictures, labels, names, count) in enumerate(_SPLITS):
-        photos = [photo(name) for name in names if name != "page.png"]  # which has text of its own
+        photos = photos_without_text(names)
         (folder / pictures).mkdir()
         (folder / labels).mkdir()
         for number in range(1, count + 1):
@@ -35,8 +33,8 @@ def draw_page(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.nd
     image, lines = background(photos, (HEIGHT, WIDTH), rng), []
     room = shapely.box(0, 0, WIDTH - 1, HEIGHT - 1)
     for _ in range(10):
-        text = "".join(rng.choice(list(string.ascii_letters + string.digits), rng.integers(3, 8)))
-        ink = _render(text, _FONTS[rng.integers(len(_FONTS))], int(rng.integers(14, 32)))
+        text = random_word(rng)
+        ink = _render(text, random_font(rng))
         height, width = ink.shape
         placing = cv2.getRotationMatrix2D((0, 0), rng.uniform(-20, 20), 1)
         placing[:, 2] = rng.uniform((0, 0), (WIDTH - 40, HEIGHT - 15))
@@ -44,16 +42,12 @@ def draw_page(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.nd
         if not room.contains(shapely.Polygon(corners)):
             continue
         room -= shapely.Polygon(corners).buffer(3)
-        alpha = cv2.warpAffine(ink, placing, (WIDTH, HEIGHT))[..., None] / 255
-        on_dark = (image * alpha).sum() / (3 * alpha.sum()) < 128
-        colour = rng.uniform(0, 70, 3) + (185 if on_dark else 0)
-        image = (image * (1 - alpha) + colour * alpha).astype(np.uint8)
+        image = paint(image, cv2.warpAffine(ink, placing, (WIDTH, HEIGHT)), rng)
         lines.append(",".join([*map(str, corners.ravel()), text]))
     return image, lines
 
 
-def _render(text: str, font_name: str, size: int) -> np.ndarray:
-    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", font_name), size)
+def _render(text: str, font: ImageFont.FreeTypeFont) -> np.ndarray:
     left, top, right, bottom = map(int, font.getbbox(text))
     ink = Image.new("L", (right - left + 4, bottom - top + 4))
     ImageDraw.Draw(ink).text((2 - left, 2 - top), text, fill=255, font=font)

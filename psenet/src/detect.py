@@ -1,16 +1,12 @@
-"""Running the network on whole pictures, and drawing what it finds."""
+"""Running the network on whole pictures."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from mindspore import Tensor
 
-from .decode import Decoding, Detection, decode, prepare
+from .decode import Decoding, Region, decode, prepare
 from .network import PSENet
-
-GREEN = (0, 220, 0)
 
 
 @dataclass(frozen=True)
@@ -25,11 +21,5 @@ class Detector:
         run = self.network if self.decoding.decode_stride == 1 else self.network.coarse_logits
         return run(batch).asnumpy()[0].astype(np.float32, copy=False), covered
 
-    def __call__(self, image: np.ndarray) -> list[Detection]:
+    def __call__(self, image: np.ndarray) -> list[Region]:
         return decode(*self.logits(image), self.decoding)
-
-
-def draw(image: np.ndarray, outlines: Iterable[np.ndarray], colour: tuple[int, int, int] = GREEN) -> np.ndarray:
-    thickness = max(round(max(image.shape) / 640), 1)
-    polygons = [points.astype(np.int32) for points in outlines]
-    return cv2.polylines(image.copy(), polygons, True, colour, thickness, cv2.LINE_AA)

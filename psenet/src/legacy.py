@@ -1,9 +1,7 @@
 """The flags of the MindSpore model zoo's PSENet, which this directory replaces."""
 
-from fractions import Fraction
-
 from mszoo.common.errors import UserError
-from mszoo.common.flags import Flags, drop_if, numbers, refuse_modelarts, rename
+from mszoo.common.flags import Flags, allow_fraction, drop_if, numbers, refuse_modelarts, rename
 from mszoo.common.log import log
 from mszoo.common.resnet import BLOCKS
 
@@ -28,8 +26,7 @@ def translate_train_flags(flags: Flags) -> None:
         flags.pop("TRAIN_TOTAL_ITER", None)
     if "WARMUP_STEP" in flags:  # the version that had it also had the cosine
         flags.setdefault("lr_schedule", ["cosine"])
-    if "WARMUP_RATIO" in flags:
-        flags["WARMUP_RATIO"] = [_decimal(" ".join(flags["WARMUP_RATIO"]))]
+    allow_fraction(flags, "WARMUP_RATIO")
     if "BACKBONE_LAYER_NUMS" in flags:
         flags["BACKBONE_LAYER_NUMS"] = [_backbone(flags["BACKBONE_LAYER_NUMS"])]
     rename(flags, config_path="config", TRAIN_MODEL_SAVE_PATH="output", TRAIN_ROOT_DIR="data_dir")
@@ -68,13 +65,6 @@ def _translate_shared(flags: Flags) -> None:
         flags.setdefault("fit", ["square"])
     rename(flags, INFER_LONG_SIZE="test_size")
     drop_if(flags, "TEST_DROP_REMAINDER", "false", "every test picture is scored")
-
-
-def _decimal(text: str) -> str:
-    try:
-        return str(float(Fraction(text)))
-    except (ValueError, ZeroDivisionError):
-        raise UserError(f"--WARMUP_RATIO is {text!r}; give a number or a fraction, such as 1/3") from None
 
 
 def _backbone(words: list[str]) -> str:

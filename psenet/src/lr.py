@@ -2,20 +2,15 @@
 
 import math
 
-from mszoo.common.lr import Schedule, cosine, linear, multi_step
+from mszoo.common.lr import Schedule, cosine, multi_step, rise_into
 
 from .config import Config
 
 
 def build_schedule(config: Config, num_steps: int) -> Schedule:
     warmup = config.warmup_steps
-    rise = linear(config.lr * config.warmup_ratio, warmup, config.lr)
-    thirds = multi_step(config.lr, [math.ceil(num_steps / 3), math.ceil(2 * num_steps / 3)], 0.1)
-    fall = cosine(config.lr, num_steps - warmup)
-
-    def rate(step: int) -> float:
-        if step < warmup:
-            return rise(step)
-        return thirds(step) if config.lr_schedule == "thirds" else fall(step - warmup)
-
-    return rate
+    drops = [math.ceil(third * num_steps / 3) - warmup for third in (1, 2)]
+    fall = (
+        multi_step(config.lr, drops, 0.1) if config.lr_schedule == "thirds" else cosine(config.lr, num_steps - warmup)
+    )
+    return rise_into(fall, warmup, config.warmup_ratio)

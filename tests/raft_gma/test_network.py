@@ -26,7 +26,7 @@ KEEP_ALL = np.ones((2, 3, 256), np.float32)
     ("name", "compiled"),
     [("raft", False), ("gma", False), ("gma_position_only", False), ("gma_position_and_content_2heads", True)],
 )
-def test_flow_loss_and_gradients_match_the_authors(shared, tmp_path, name, compiled):
+def test_flow_loss_and_gradients_match_the_authors(shared, tmp_path, name, compiled, kernels):
     case, state_dict, arrays = reference_case(name)
     tolerance = case["tolerance"]
     np.savez(tmp_path / "weights.npz", **{f"module.{key}": value for key, value in state_dict.items()})
@@ -80,7 +80,7 @@ def test_the_small_network_has_the_published_size():
     assert count_parameters(RAFT(Architecture("raft_small", "bilinear"))) == 990_162
 
 
-def test_the_look_up_is_bilinear_with_x_as_the_slow_index():
+def test_the_look_up_is_bilinear_with_x_as_the_slow_index(kernels):
     rng = np.random.default_rng(0)
     pyramid = [rng.normal(size=(12, *size)).astype(np.float32) for size in ((3, 4), (1, 2))]
     flow = rng.uniform(-2, 2, (1, 2, 3, 4)).astype(np.float32)

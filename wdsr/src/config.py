@@ -125,9 +125,7 @@ PRESETS: dict[str, dict[str, object]] = {
         **{"n_resblocks": 4, "n_feats": 32, "global_batch_size": 16, "lr": 2e-3, "warmup_steps": 100},
         **{"num_steps": 3600, "val_freq": 900, "save_freq": 300, "rgb_std": 1.0},
     },
-    # The weights in weights/. x4 starts from x2.
-    "t91_x2": {**_T91, "num_steps": 10_000},
-    "t91_x4": {**_T91, "scale": 4, "patch_size": 20, "num_steps": 7000},
+    "t91": {**_T91, "num_steps": 10_000},  # of the weights in weights/
     "baseline": {**_FAN, "n_resblocks": 16, "n_feats": 32},
     "large": {**_FAN, "n_resblocks": 32, "n_feats": 128},
     # JiahuiYu/wdsr_ntire2018: the 8-block rows of its table.
@@ -171,8 +169,8 @@ class PredictConfig(WeightsOptions, DeviceOptions):
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
     """Pictures and folders."""
-    ckpt_path: Path
-    """The weights to use."""
+    ckpt_path: Path | None = None
+    """The weights to use. Default: those that come with the zoo, for --scale 2 or 4."""
     output: Path = Path("upscaled")
     """The folder for the results."""
     tile: int = DEFAULT_TILE

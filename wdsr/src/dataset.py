@@ -1,7 +1,9 @@
 """Training patches."""
 
+import functools
 import hashlib
 import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +83,12 @@ class Patches:
         return images
 
 
+@functools.cache
+def _recipe() -> int:
+    """Of the code that makes a pair: an edited copy of this directory must not be served the original's."""
+    return zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("pairs.py", "bicubic.py")))
+
+
 def _cache_files(pair: Pair) -> tuple[Path, Path]:
     """Named after the sources' paths, sizes and times, so that a changed picture is decoded again."""
     try:
@@ -88,6 +96,6 @@ def _cache_files(pair: Pair) -> tuple[Path, Path]:
     except OSError as error:
         raise UserError(f"{error.filename} can no longer be read: {error.strerror}") from None
     identity = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()]
-    key = hashlib.sha256(ascii((identity, pair.scale)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(ascii((identity, pair.scale, _recipe())).encode()).hexdigest()[:32]
     folder = cache_folder() / "decoded"
     return folder / f"{key}-low.npy", folder / f"{key}-high.npy"

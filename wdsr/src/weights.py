@@ -25,6 +25,14 @@ class Weights:
     knows_res_scale: bool
 
 
+def shipped_weights(scale: int) -> Path:
+    path = Path(__file__).parents[1] / "weights" / f"x{scale}.ckpt"
+    if not path.is_file():
+        raise UserError(f"{path.parent} has no weights for --scale {scale}; give --ckpt_path")
+    log.info("no --ckpt_path, so this uses %s", path)
+    return path
+
+
 def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
     """The network that `path` holds, ready for inference."""
     options = options or WeightsOptions()
@@ -46,7 +54,13 @@ def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
 
 def load_pre_trained(network: WDSR, source: str) -> None:
     weights = read_wdsr(Path(source))
-    load_into(network, weights.arrays, source)
+    arrays, old_scale = weights.arrays, weights.architecture.scale
+    if old_scale != network.scale:
+        log.info("%s is an x%d network; each new subpixel starts as the nearest of its own", source, old_scale)
+        nearest = (2 * np.arange(network.scale) + 1) * old_scale // (2 * network.scale)
+        filters = np.arange(3 * old_scale**2).reshape(3, old_scale, old_scale)[:, nearest[:, None], nearest].ravel()
+        arrays = {name: a[filters] if name.startswith(("tail.", "skip.")) else a for name, a in arrays.items()}
+    load_into(network, arrays, source)
     for name in ("r_mean", "g_mean", "b_mean", "rgb_std", *["res_scale"] * weights.knows_res_scale):
         theirs, ours = getattr(weights.architecture, name), getattr(network.architecture, name)
         if not math.isclose(theirs, ours, abs_tol=1e-6):  # the shapes would fit, but not the function

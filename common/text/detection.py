@@ -1,0 +1,79 @@
+"""Running a detector over pictures, and showing what it finds."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from ..distributed.ranks import Ranks
+from ..files import write_json
+from ..images import read_rgb, side_by_side, write_png
+from ..log import log
+from .layouts import Page
+from .results import write_results
+from .scoring import Protocol, score
+
+MAX_INPUT_SIDE = 4096  # a long strip is scaled to this, whatever its short side
+_GREEN, _GREY = (0, 220, 0), (160, 160, 160)
+
+
+@dataclass(frozen=True)
+class Detection:
+    points: np.ndarray  # integer (n, 2), x and y, clockwise on screen, in the picture's own pixels
+    score: float
+
+
+Detect = Callable[[np.ndarray], Sequence[Detection]]  # of a uint8 RGB picture
+
+
+def evaluate(
+    detect: Detect,
+    pages: Sequence[Page],
+    protocol: Protocol,
+    ranks: Ranks | None = None,
+    submission: Path | None = None,
+) -> dict[str, object]:
+    """Pages that are only for a `submission` need no words."""
+    ranks = ranks or Ranks()
+    with tqdm(total=len(pages), desc="detecting", leave=False, disable=bool(ranks.rank) or None) as bar:
+
+        def find(page: Page) -> list[list[list[int]]]:
+            bar.update(ranks.size)
+            return [detection.points.tolist() for detection in detect(page.read_image())]
+
+        outlines = [[np.array(points) for points in found] for found in ranks.map(find, pages)]
+    if submission:
+        write_results(submission, [page.picture for page in pages], outlines, protocol)
+    truth = [page.words for page in pages]
+    return score(truth, outlines, protocol) if any(truth) else {"pictures": len(pages)}
+
+
+def sample_pictures(detect: Detect, pages: Sequence[Page]) -> dict[str, np.ndarray]:
+    """Detections beside the truth, in which don't-care words are grey."""
+    pictures = {}
+    for page in pages[:3]:
+        image = page.read_image()
+        truth = draw(image, (word.points for word in page.words if word.ignored), _GREY)
+        truth = draw(truth, (word.points for word in page.words if not word.ignored))
+        pictures[page.picture.stem] = side_by_side([draw(image, (each.points for each in detect(image))), truth])
+    return pictures
+
+
+def write_predictions(detect: Detect, outputs: Mapping[Path, Path]) -> None:
+    """For each picture, one with the outlines drawn, and a JSON file beside it."""
+    for source, target in outputs.items():
+        image = read_rgb(source)
+        found = detect(image)
+        write_png(target, draw(image, (each.points for each in found)))
+        listed = [{"points": each.points.tolist(), "score": each.score} for each in found]
+        write_json(target.with_suffix(".json"), listed)
+        log.info("%s -> %s and .json, with %d outlines", source, target, len(found))
+
+
+def draw(image: np.ndarray, outlines: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:
+    thickness = max(round(max(image.shape) / 640), 1)
+    polygons = [points.astype(np.int32) for points in outlines]
+    return cv2.polylines(image.copy(), polygons, True, colour, thickness, cv2.LINE_AA)

@@ -1,0 +1,66 @@
+"""The options by which a text detector's scripts name their data, and the pages that those lead to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UserError
+from ..options import TrainOptions
+from .layouts import LabelOptions, NoLabels, Page, find_held_out, find_pages
+from .scoring import Protocol
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextTrainOptions(LabelOptions, TrainOptions):
+    labels: Path | None = None
+    """The training labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
+    eval_labels: Path | None = None
+    """The same for validation."""
+    protocol: Protocol = "iou"
+    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.data_dir and (self.labels or (self.eval_labels and not self.eval_data_dir)):
+            raise UserError("labels need their pictures; give --data_dir")
+
+    def find_pages(self, data_dir: Path) -> tuple[list[Page], list[Page]]:
+        """For training, and for validation."""
+        training = find_pages(data_dir, "train", self.labels, self)
+        if self.eval_data_dir or self.eval_labels:
+            return training, find_pages(self.eval_data_dir or data_dir, "val", self.eval_labels, self)
+        return training, find_held_out(data_dir, self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextEvalOptions(LabelOptions):
+    ckpt_path: Path | None = None
+    """The weights to score."""
+    predictions: Path | None = None
+    """Instead of weights, a zip or folder of results to score: one file for each picture."""
+    data_dir: Path | None = None
+    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the demo data."""
+    labels: Path | None = None
+    """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
+    protocol: Protocol = "iou"
+    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
+    submission: Path | None = None
+    """Also write the detections to this zip, as the --protocol's server wants them."""
+    json: bool = False
+    """Print the scores as one JSON object."""
+
+    def check(self, needs_weights: list[str]) -> None:
+        """`needs_weights` are the given options that only a network could obey."""
+        if (self.ckpt_path is None) == (self.predictions is None):
+            raise UserError("give either --ckpt_path or --predictions")
+        if self.ckpt_path and self.labels and not self.data_dir:
+            raise UserError("--labels needs its pictures; give --data_dir")
+        if self.predictions and (idle := needs_weights + ["submission"] * bool(self.submission)):
+            raise UserError(f"--{idle[0]} has no effect with --predictions")
+
+    def find_pages(self, data_dir: Path) -> list[Page]:
+        try:
+            return find_pages(data_dir, "test", self.labels, self)
+        except NoLabels as error:
+            if not (self.submission and error.pictures):  # whose truth only a server may have
+                raise
+            return [Page(picture, [], self.labels_upright) for picture in error.pictures]

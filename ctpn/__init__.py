@@ -1,0 +1,1 @@
+"""CTPN: text lines, from narrow vertical strips."""

@@ -1,0 +1,46 @@
+"""Score text detection: a checkpoint's, or results that exist already."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import dataclasses
+
+from mszoo.common.demo import demo_folder
+from mszoo.common.device import use_device
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, print_scores, program
+from mszoo.common.text.detection import evaluate
+from mszoo.common.text.layouts import find_truth
+from mszoo.common.text.results import score_results
+
+from .src.config import EvalConfig
+from .src.demo import write_demo_data
+from .src.detect import Detector
+from .src.legacy import translate_eval_flags
+from .src.weights import load_network
+
+
+def score(config: EvalConfig) -> dict[str, object]:
+    if config.predictions:
+        truth = config.data_dir or config.labels or demo_folder(write_demo_data)
+        return score_results(config.predictions, find_truth(truth, config.labels, config), config.protocol)
+
+    assert config.ckpt_path
+    use_device(config)
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    pages = config.find_pages(data_dir)
+    network, decoding = load_network(config.ckpt_path)
+    detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
+    return evaluate(detector, pages, config.protocol, submission=config.submission)
+
+
+@program
+def main(argv: Argv) -> None:
+    config = parse(EvalConfig, argv, translate_eval_flags)
+    print_scores(score(config), config.json)
+
+
+if __name__ == "__main__":
+    main()

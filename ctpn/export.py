@@ -1,0 +1,30 @@
+"""Export to MindIR or ONNX: float32 RGB pictures in 0..255 to the logits and deltas of each anchor."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+from mszoo.common.device import use_device
+from mszoo.common.export import example_pictures, export_network
+from mszoo.common.flags import parse
+from mszoo.common.program import Argv, program
+
+from .src.config import ExportConfig
+from .src.legacy import translate_export_flags
+from .src.weights import load_network
+
+
+def export(config: ExportConfig) -> None:
+    use_device(config)
+    network, _ = load_network(config.ckpt_path)
+    export_network(network, {"images": example_pictures(config.batch_size, config.image_size)}, config)
+
+
+@program
+def main(argv: Argv) -> None:
+    export(parse(ExportConfig, argv, translate_export_flags))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The anchors: in each cell of the feature map, strips of the cell's width and of many heights.
+
+A strip is (top, bottom) in a column of STRIDE pixels. Pixel y reaches from y to y + 1.
+"""
+
+import numpy as np
+
+STRIDE = 16
+HEIGHTS = (2, 4, 7, 11, 16, 23, 33, 48, 68, 97, 139, 198, 283, 406)
+_LARGEST_LOG = 4.0  # of a predicted height over its anchor's
+
+
+def column_anchors(rows: int) -> np.ndarray:
+    """(rows * heights, 2). Every column has the same."""
+    centres = (np.arange(rows)[:, None, None] + 0.5) * STRIDE
+    return (centres + np.outer(HEIGHTS, (-0.5, 0.5))).reshape(-1, 2)
+
+
+def heights(strips: np.ndarray) -> np.ndarray:
+    return strips[..., 1] - strips[..., 0]
+
+
+def overlaps(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(some, others): the height that they share."""
+    return (np.minimum(some[:, None, 1], others[:, 1]) - np.maximum(some[:, None, 0], others[:, 0])).clip(0)
+
+
+def ious(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    shared = overlaps(some, others)
+    return shared / (heights(some)[:, None] + heights(others) - shared)
+
+
+def encode(strips: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The shift of the centre, in anchor heights, and the logarithm of the height's ratio."""
+    shift = (strips.mean(axis=-1) - anchors.mean(axis=-1)) / heights(anchors)
+    return np.stack([shift, np.log(heights(strips) / heights(anchors))], axis=-1)
+
+
+def decode(deltas: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    centres = anchors.mean(axis=-1) + deltas[..., 0] * heights(anchors)
+    halves = np.exp(np.minimum(deltas[..., 1], _LARGEST_LOG)) * heights(anchors) / 2
+    return np.stack([centres - halves, centres + halves], axis=-1)

@@ -1,0 +1,169 @@
+"""Every option of the four scripts, and the presets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from mszoo.common.errors import UserError
+from mszoo.common.options import DeviceOptions, ExportOptions, given_of, part_of
+from mszoo.common.text.detection import MAX_INPUT_SIDE
+from mszoo.common.text.options import TextEvalOptions, TextTrainOptions
+from mszoo.common.text.scoring import Protocol
+
+from .anchors import STRIDE
+from .decode import Decoding
+from .network import Architecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Decoding, Architecture, TextTrainOptions):
+    """Train CTPN to find lines of text. The defaults are the MindSpore model zoo's pre-training."""
+
+    epochs: int | None = 100
+    """The length of the run in epochs, instead of --num_steps."""
+    batch_size: int | None = 1
+    """Pictures per device in one forward pass."""
+    lr: float = 9e-4
+    """The peak learning rate. It is never scaled by the number of ranks."""
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "sgd"
+    """Each computes what its namesake in torch.optim does."""
+    weight_decay: float = 1e-4
+    """On every parameter: decoupled in adamw, an L2 term in the others."""
+    pre_trained: str | None = None
+    """Weights of a whole CTPN, a VGG16 with batch norm or a ResNet: a file, or a Hugging Face name."""
+    val_freq: int = 5000
+    """Steps between validations."""
+    protocol: Protocol = "deteval"
+    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
+
+    task_type: Literal["Pretraining", "Finetune"] | None = None
+    """Pretraining takes only the backbone of --pre_trained, and Finetune the whole network. Default: all it holds."""
+    freeze_bn: bool = False
+    """Batch norm keeps the statistics of --pre_trained, which suits a batch of one."""
+    freeze_convs: int = 0
+    """So many of the first convolutions keep the weights of --pre_trained."""
+    warmup_steps: int = 30_000
+    """Steps in which the rate rises to --lr. A cosine takes it from there to 0."""
+    warmup_ratio: float = 1 / 3
+    """The share of --lr that the warm-up starts from."""
+    crop_size: tuple[int, int] | None = None
+    """Train on crops of this height and width, most of them round a word. Default: whole pictures at --test_size."""
+    samples: int = 512
+    """Anchors of a picture that the loss sees. Up to half are text."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon", "freeze_convs")
+        self.require_at_least(1, "width", "neck_width", "hidden_size")
+        self.require_at_least(2, "samples")
+        _check_size("crop_size", self.crop_size)
+        _check_decoding(self)
+        if self.fit == "keep" and not self.crop_size:
+            raise UserError("--fit keep gives pictures of many shapes, so training needs a --crop_size")
+        if not self.pre_trained and self.task_type:
+            raise UserError(f"--task_type {self.task_type} needs weights to start from; give --pre_trained")
+        if not self.pre_trained and (self.freeze_bn or self.freeze_convs):
+            raise UserError("--freeze_bn and --freeze_convs would freeze random weights; give --pre_trained")
+
+    def unread(self) -> dict[str, str]:
+        unread = super().unread() | ({} if self.warmup_steps else {"warmup_ratio": "--warmup_steps 0"})
+        only_resnet = ("stem", "strided_conv", "pad_after") if self.backbone == "vgg16" else ()
+        return unread | dict.fromkeys(only_resnet, "--backbone vgg16")
+
+    def architecture(self) -> Architecture:
+        return part_of(self, Architecture)
+
+    def decoding(self) -> Decoding:
+        return part_of(self, Decoding)
+
+
+def _check_size(name: str, size: tuple[int, int] | None) -> None:
+    if size and any(side % STRIDE or not 0 < side <= MAX_INPUT_SIDE for side in size):
+        raise UserError(f"--{name} is {size}; both must be multiples of {STRIDE}, up to {MAX_INPUT_SIDE}")
+
+
+def _check_decoding(options: "Config | InferenceOptions") -> None:
+    _check_size("test_size", options.test_size)
+    options.require_at_least(STRIDE, "max_gap")
+    options.require_at_least(1, "min_strips")
+    for name, value in (("strip_score", options.strip_score), ("min_score", options.min_score)):
+        if value is not None and not 0 <= value <= 1:
+            raise UserError(f"--{name} is {value}; it must lie between 0 and 1")
+
+
+_SHORT: dict[str, object] = {"backbone": "resnet18", "optimizer": "adamw", "fit": "keep", "global_batch_size": 8}
+_SHORT |= {"warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
+_ZOO: dict[str, object] = {"freeze_bn": True, "freeze_convs": 4}
+PRESETS: dict[str, dict[str, object]] = {
+    "demo": {**_SHORT, "width": 16, "neck_width": 64, "hidden_size": 32, "test_size": (192, 320), "samples": 256}
+    | {"crop_size": (96, 128), "lr": 5e-3, "num_steps": 800, "val_freq": 400, "save_freq": 100},
+    "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128, "hidden_size": 64}
+    | {"test_size": (720, 1280), "crop_size": (160, 224), "lr": 1e-3, "num_steps": 1200, "save_freq": 300},
+    # The MindSpore model zoo's two stages.
+    "pretraining": {**_ZOO, "task_type": "Pretraining"},
+    "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "warmup_steps": 300, "epochs": 50},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(DeviceOptions):
+    """Each of these replaces the checkpoint's own value."""
+
+    test_size: tuple[int, int] | None = None
+    """The height and width that pictures are scaled to. Default: the checkpoint's."""
+    fit: Literal["stretch", "keep"] | None = None
+    """keep keeps a picture's shape: its short side becomes the smaller number of --test_size."""
+    strip_score: float | None = None
+    """The lowest probability of a strip."""
+    min_score: float | None = None
+    """The lowest mean probability of a line."""
+    max_gap: int | None = None
+    """How far apart two strips of a line may begin, in pixels of the scaled picture. More also joins columns."""
+    min_strips: int | None = None
+    """The shortest line, in strips of 16 pixels. 1 keeps narrow single characters."""
+
+    def __post_init__(self) -> None:
+        _check_decoding(self)
+
+    def changes(self) -> dict[str, Any]:
+        return given_of(self, Decoding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig(TextEvalOptions, InferenceOptions):
+    """Score text detection: a checkpoint's, or results that exist already."""
+
+    protocol: Protocol = "deteval"
+    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(list(self.changes()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(InferenceOptions):
+    """Find the text in pictures. Each gives a picture with the outlines drawn, and a JSON file."""
+
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    """Pictures, and folders of them."""
+    ckpt_path: Path
+    """The weights to use."""
+    output: Path = Path("predictions")
+    """The folder for the results."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(ExportOptions):
+    """Export the network: float32 RGB pictures in 0..255, (batch, 3, height, width), to six numbers for each anchor."""
+
+    image_size: tuple[int, int] = (576, 960)
+    """The pictures' height and width."""
+    batch_size: int = 1
+    """Pictures in one call."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "batch_size")
+        _check_size("image_size", self.image_size)

@@ -1,0 +1,111 @@
+"""From the network's output to strips, and from strips to lines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
+
+from .anchors import STRIDE, column_anchors, decode, heights, ious, overlaps
+
+MIN_HEIGHT = 8  # pixels of the scaled picture
+NMS_IOU = 0.2
+MIN_OVERLAP = MIN_LIKENESS = 0.7  # of two strips in a line: their shared height, and the lower over the higher
+MIN_ASPECT = 0.5  # of a line: its width over its height
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """How a picture is scaled, and which of the network's findings count. It travels in checkpoints."""
+
+    test_size: tuple[int, int] = (576, 960)
+    """The height and width that pictures are scaled to."""
+    fit: Literal["stretch", "keep"] = "stretch"
+    """keep keeps a picture's shape: its short side becomes the smaller number of --test_size."""
+    strip_score: float = 0.7
+    """The lowest probability of a strip."""
+    min_score: float = 0.9
+    """The lowest mean probability of a line."""
+    max_gap: int = 60
+    """How far apart two strips of a line may begin, in pixels of the scaled picture. More also joins columns."""
+    min_strips: int = 2
+    """The shortest line, in strips of 16 pixels. 1 keeps narrow single characters."""
+
+
+@dataclass(frozen=True)
+class Strips:
+    columns: np.ndarray  # ascending
+    spans: np.ndarray  # top and bottom
+    scores: np.ndarray
+
+
+def scaled_size(sides: tuple[int, ...], decoding: Decoding) -> tuple[int, int]:
+    """The height and width at which the network sees a picture."""
+    if decoding.fit == "stretch":
+        return decoding.test_size
+    scale = min(min(decoding.test_size) / min(sides), MAX_INPUT_SIDE / max(sides))
+    height, width = (max(round(side * scale / STRIDE), 1) * STRIDE for side in sides)
+    return height, width
+
+
+def find_strips(output: np.ndarray, min_score: float) -> Strips:
+    """Of (rows, columns, anchors, 6). Strips of different columns never overlap, so each is thinned on its own."""
+    rows, columns = output.shape[:2]
+    output = output.swapaxes(0, 1).reshape(columns, -1, 6)
+    scores = special.expit(output[..., 1] - output[..., 0])
+    spans = decode(output[..., 3::2], column_anchors(rows)).clip(0, rows * STRIDE)
+    kept = []
+    for column, passes in enumerate((scores > min_score) & (heights(spans) >= MIN_HEIGHT)):
+        left = np.flatnonzero(passes)
+        left = left[np.argsort(-scores[column, left], kind="stable")]
+        while len(left):
+            kept.append((column, left[0]))
+            left = left[ious(spans[column, left[:1]], spans[column, left])[0] <= NMS_IOU]
+    index = tuple(np.array(kept, int).reshape(-1, 2).T)
+    return Strips(index[0], spans[index], scores[index])
+
+
+def connect(strips: Strips, max_gap: int) -> list[list[int]]:
+    """Chains of strips, from left to right. A strip without a neighbour is a chain too."""
+    tall = heights(strips.spans)
+
+    def nearest(index: int, direction: int) -> np.ndarray:
+        for distance in range(1, min(max_gap, MAX_INPUT_SIDE) // STRIDE + 1):
+            column = strips.columns[index] + direction * distance
+            others = np.arange(*np.searchsorted(strips.columns, (column, column + 1)))
+            lower, higher = np.minimum(tall[others], tall[index]), np.maximum(tall[others], tall[index])
+            shared = overlaps(strips.spans[[index]], strips.spans[others])[0]
+            if (alike := (shared >= MIN_OVERLAP * lower) & (lower >= MIN_LIKENESS * higher)).any():
+                return others[alike]
+        return np.array([], int)
+
+    successors = {}
+    for index in range(len(tall)):
+        if len(candidates := nearest(index, 1)):
+            best = int(candidates[strips.scores[candidates].argmax()])
+            if strips.scores[index] >= strips.scores[nearest(best, -1)].max():
+                successors[index] = best
+    chains = [[first] for first in sorted(set(range(len(tall))) - set(successors.values()))]
+    for chain in chains:
+        while chain[-1] in successors:
+            chain.append(successors[chain[-1]])
+    return chains
+
+
+def find_lines(strips: Strips, scale: tuple[float, float], decoding: Decoding) -> list[Detection]:
+    """`scale` takes x and y from the scaled picture to the original."""
+    lines = []
+    for chain in connect(strips, decoding.max_gap):
+        columns, spans, score = strips.columns[chain], strips.spans[chain], float(strips.scores[chain].mean())
+        if len(chain) > 1:  # straight lines through the tops and the bottoms, at the two ends
+            slopes, offsets = np.polyfit(columns, spans, 1)
+            spans = columns[[0, -1], None] * slopes + offsets
+        left, right, top, bottom = columns[0] * STRIDE, (columns[-1] + 1) * STRIDE, spans[:, 0].min(), spans[:, 1].max()
+        long_enough = right - left >= decoding.min_strips * STRIDE and right - left > MIN_ASPECT * (bottom - top)
+        if long_enough and score > decoding.min_score:
+            x0, y0 = round(left * scale[0]), max(round(top * scale[1]), 0)
+            x1, y1 = max(round(right * scale[0]) - 1, x0), max(round(bottom * scale[1]) - 1, y0)  # the last pixel
+            lines.append(Detection(np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]), score))
+    return lines

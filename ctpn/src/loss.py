@@ -1,0 +1,32 @@
+"""Cross-entropy on the sampled anchors, and smooth L1 on the deltas of those that are text."""
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+from .targets import BACKGROUND, TEXT
+
+REGRESSION_WEIGHT = 3
+BETA = 1 / 9  # where smooth L1 turns from a parabola into a line
+
+
+class AnchorLoss(nn.Cell):
+    """Returns the loss and its two parts. Both are divided by the number of `samples`, however many were found."""
+
+    def __init__(self, network: nn.Cell, samples: int) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.samples = network, samples
+
+    def construct(self, images: Tensor, classes: Tensor, deltas: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        # One row for each of the six, because short last axes are slow.
+        output = self.network(images).astype(ms.float32).reshape(-1, 6).transpose(1, 0)
+        other, text, dx, dy, dw, dh = ops.unstack(output)
+        true_dy, true_dh = ops.unstack(deltas.reshape(-1, 2).transpose(1, 0))
+        is_text, is_other = (classes.reshape(-1) == TEXT).astype(ms.float32), classes.reshape(-1) == BACKGROUND
+
+        surprise = is_text * ops.softplus(other - text) + is_other.astype(ms.float32) * ops.softplus(text - other)
+        errors = ops.stack((dx, dy - true_dy, dw, dh - true_dh)).abs()
+        near = ops.minimum(errors, BETA)
+        smooth = (near * near / (2 * BETA) + errors - near).sum(axis=0)
+        count = self.samples * images.shape[0]
+        class_loss, box_loss = surprise.sum() / count, REGRESSION_WEIGHT * (smooth * is_text).sum() / count
+        return class_loss + box_loss, class_loss, box_loss

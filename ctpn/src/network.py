@@ -1,0 +1,83 @@
+"""CTPN (Tian et al., 2016): a backbone, an LSTM along each row, and a score and a height for each anchor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import Normal, Zero
+
+from mszoo.common.layers import Conv2d, chain
+from mszoo.common.norms import BatchNorm
+from mszoo.common.resnet import MakeNorm, Name, Normalise, ResNet, ResNetOptions, he_conv
+from mszoo.common.tensors import Tensors
+
+from .anchors import HEIGHTS
+from .lstm import BidirectionalLSTM
+
+VGG_STAGES = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # times --width, and convolutions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(ResNetOptions):
+    backbone: Literal["vgg16", Name] = "vgg16"  # type: ignore[assignment]
+    """VGG16 with batch norm, or the first three stages of a ResNet."""
+    neck_width: int = 512
+    """Channels before and after the LSTM."""
+    hidden_size: int = 128
+    """Units of the LSTM in each direction."""
+
+
+class VGG16(nn.Cell):
+    """Without its last pool. Tensors are named as in torchvision's vgg16_bn."""
+
+    def __init__(self, width: int, epsilon: float, norm: MakeNorm) -> None:
+        super().__init__()
+        layers, inputs = [], 3
+        for factor, count in VGG_STAGES:
+            for _ in range(count):
+                layers += [he_conv(inputs, factor * width, 3), norm(factor * width, epsilon), nn.ReLU()]
+                inputs = factor * width
+            layers.append(nn.MaxPool2d(2, 2))
+        self.features, self.channels = chain(*layers[:-1]), (inputs,)
+
+    def construct(self, x: Tensor) -> Tensors:
+        return (self.features(x),)
+
+
+class CTPN(nn.Cell):
+    """RGB pictures in 0..255, with sides that are multiples of 16, to (batch, rows, columns, anchors, 6).
+
+    The six are the logits of background and text, and the deltas of x, y, width and height. Only y's and height's
+    are used; the others are trained to be zero, as in the MindSpore model zoo.
+    """
+
+    def __init__(self, architecture: Architecture, freeze_bn: bool = False) -> None:
+        super().__init__()
+        self.architecture, self.anchors = architecture, len(HEIGHTS)
+        width, hidden = architecture.neck_width, architecture.hidden_size
+
+        def norm(channels: int, epsilon: float) -> BatchNorm:
+            return BatchNorm(channels, epsilon, frozen=freeze_bn)
+
+        self.normalise = Normalise()
+        if architecture.backbone == "vgg16":
+            self.backbone = VGG16(architecture.width, architecture.bn_epsilon, norm)
+        else:
+            self.backbone = ResNet(architecture, norm=norm, stages=3)
+        self.conv = Conv2d(self.backbone.channels[-1], width, 3, bias=False)
+        self.lstm = BidirectionalLSTM(width, hidden)
+        self.fc = nn.Dense(2 * hidden, width)
+        self.classify, self.regress = (nn.Dense(width, self.anchors * n, Normal(0.01), Zero()) for n in (2, 4))
+
+    def freeze_convolutions(self, count: int) -> None:
+        """The backbone's first ones keep their weights."""
+        for conv in [cell for _, cell in self.backbone.cells_and_names() if isinstance(cell, Conv2d)][:count]:
+            conv.weight.requires_grad = False
+
+    def construct(self, images: Tensor) -> Tensor:
+        x = self.conv(self.backbone(self.normalise(images))[-1])
+        batch, channels, rows, columns = x.shape
+        x = self.lstm(x.transpose(3, 0, 2, 1).reshape(columns, batch * rows, channels))
+        x = self.fc(x.transpose(1, 0, 2).reshape(batch * rows * columns, -1))
+        shape = (batch, rows, columns, self.anchors, -1)
+        return ops.cat((self.classify(x).reshape(shape), self.regress(x).reshape(shape)), axis=4)

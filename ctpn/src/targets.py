@@ -1,0 +1,63 @@
+"""From words to what each anchor should say."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mszoo.common.text.labels import Word
+
+from .anchors import HEIGHTS, STRIDE, column_anchors, encode, ious
+
+TEXT, BACKGROUND, UNUSED = 1, 0, -1
+POSITIVE_IOU, NEGATIVE_IOU = 0.7, 0.5
+DONT_CARE_IOU = 0.2  # an anchor this close to unreadable text is no background
+
+
+def cut_strips(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int, float, float]]:
+    """(column, top, bottom) of an outline, in a picture of this height and width. A tilted word's strips follow it."""
+    left, right = points[:, 0].min(), points[:, 0].max()
+    starts, steps = points, np.roll(points, -1, axis=0) - points  # of the edges
+    ends, upright = np.stack([starts[:, 0], starts[:, 0] + steps[:, 0]]), steps[:, 0] == 0
+    slopes = steps[:, 1] / np.where(upright, 1, steps[:, 0])
+    for column in range(max(math.floor(left / STRIDE), 0), math.ceil(min(right, size[1]) / STRIDE)):
+        # An end strip may hold only a corner of the word, and so is measured a little further in.
+        x = max(min(column * STRIDE, right - STRIDE), left)
+        crosses = (ends.max(axis=0) >= x) & (ends.min(axis=0) <= x + STRIDE) & ~upright
+        ys = starts[crosses, 1] + (ends.clip(x, x + STRIDE) - ends[0])[:, crosses] * slopes[crosses]
+        if ys.size and (bottom := min(ys.max(), size[0])) - (top := max(ys.min(), 0)) >= 1:
+            yield column, top, bottom
+
+
+def assign(words: Sequence[Word], size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Classes (rows, columns, anchors), and the deltas of those that are TEXT. No strip is left without an anchor."""
+    rows, columns = size[0] // STRIDE, size[1] // STRIDE
+    strips = defaultdict(list)
+    for word in words:
+        for column, top, bottom in cut_strips(word.points, size):
+            strips[word.ignored, column].append((top, bottom))
+
+    anchors = column_anchors(rows)
+    classes, deltas = np.full((columns, len(anchors)), BACKGROUND, np.int32), np.zeros((columns, *anchors.shape))
+    for (ignored, column), listed in sorted(strips.items(), reverse=True):  # scored words last, so that they win
+        own = np.array(listed)
+        closeness = ious(anchors, own)
+        classes[column, closeness.max(axis=1) >= (DONT_CARE_IOU if ignored else NEGATIVE_IOU)] = UNUSED
+        if not ignored:
+            partner = np.where(closeness.max(axis=1) >= POSITIVE_IOU, closeness.argmax(axis=1), -1)
+            best, strip = np.nonzero(np.isclose(closeness, closeness.max(axis=0)))
+            partner[best] = strip
+            text = partner >= 0
+            classes[column, text], deltas[column, text] = TEXT, encode(own[partner[text]], anchors[text])
+    shape = (columns, rows, len(HEIGHTS))
+    return classes.reshape(shape).swapaxes(0, 1), deltas.reshape(*shape, 2).swapaxes(0, 1).astype(np.float32)
+
+
+def draw_samples(classes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Keep `count` anchors, of which up to half are text."""
+    text = rng.permutation(np.flatnonzero(classes == TEXT))[: count // 2]
+    background = rng.permutation(np.flatnonzero(classes == BACKGROUND))[: count - len(text)]
+    kept = np.full(classes.size, UNUSED, np.int32)
+    kept[text], kept[background] = TEXT, BACKGROUND
+    return kept.reshape(classes.shape)

@@ -1,0 +1,74 @@
+"""Train CTPN. With no options it trains on demo data; --help lists the options."""
+
+if not __package__:  # started as a file
+    from _standalone import find_package
+
+    __package__ = find_package()
+
+import dataclasses
+
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.demo import demo_folder
+from mszoo.common.distributed.launch import launch
+from mszoo.common.loop import fit
+from mszoo.common.optim import build_optimizer
+from mszoo.common.program import Argv, program
+from mszoo.common.run import start_run
+from mszoo.common.text.detection import evaluate, sample_pictures
+from mszoo.common.train_flags import parse_training
+
+from .src.config import PRESETS, Config
+from .src.dataset import Crops
+from .src.demo import write_demo_data
+from .src.detect import Detector
+from .src.legacy import translate_train_flags
+from .src.loss import AnchorLoss
+from .src.lr import build_schedule
+from .src.network import CTPN
+from .src.weights import load_pre_trained, options_of_weights
+
+
+def train(config: Config) -> None:
+    with start_run(config, __file__) as run:
+        data_dir = config.data_dir or demo_folder(write_demo_data)
+        pages, held_out = config.find_pages(data_dir)
+        dataset = Crops(pages, config)
+
+        architecture, decoding = config.architecture(), config.decoding()
+        network = CTPN(architecture, config.freeze_bn)
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, config.pre_trained, config.task_type)
+        network.freeze_convolutions(config.freeze_convs)
+
+        loss = AnchorLoss(network, config.samples)
+        num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
+        schedule = build_schedule(config, num_steps)
+        optimizer = build_optimizer(network.trainable_params(), config)
+
+        detector = Detector(network, decoding)
+        validation = Validation(
+            score=lambda: evaluate(detector, held_out, config.protocol, run.ranks),
+            key="hmean",
+            pictures=lambda: sample_pictures(detector, held_out),
+        )
+        fit(
+            run,
+            network,
+            loss,
+            dataset,
+            optimizer,
+            schedule,
+            num_steps,
+            validation=validation if held_out else None,
+            network_settings=dataclasses.asdict(architecture) | dataclasses.asdict(decoding),
+            extras=["class_loss", "box_loss"],
+        )
+
+
+@program
+def main(argv: Argv) -> None:
+    launch(train, parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights))
+
+
+if __name__ == "__main__":
+    main()

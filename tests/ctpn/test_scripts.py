@@ -1,0 +1,106 @@
+"""The four scripts and the launcher, as users run them."""
+
+import json
+import os
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+
+from helpers import ROOT, assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from mszoo.common.checkpoint import load_checkpoint
+from mszoo.common.demo import photo
+from mszoo.common.errors import UserError
+from mszoo.common.images import write_png
+from mszoo.common.train_flags import parse_training
+from mszoo.ctpn import eval as eval_script
+from mszoo.ctpn import export, train
+from mszoo.ctpn.src.config import PRESETS, Config
+from mszoo.ctpn.src.demo import draw_page
+from mszoo.ctpn.src.legacy import translate_train_flags
+from mszoo.ctpn.src.lr import build_schedule
+from mszoo.ctpn.src.weights import load_network
+
+TINY = words("--backbone", "vgg16", "--width", 4, "--neck_width", 16, "--hidden_size", 8, "--crop_size", 64, 64)
+TINY += words("--preset", "demo", "--test_size", 192, 320, "--global_batch_size", 4, "--lr", 0.01, "--warmup_steps", 5)
+TINY += words("--strip_score", 0.2, "--min_score", 0.2, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("文字 lines")
+    for number in range(13):
+        image, rows = draw_page([np.full((200, 400, 3), 60, np.uint8)], np.random.default_rng(number))
+        split = folder / ("train" if number < 10 else "test")
+        write_png(split / f"{number}.png", image)
+        (split / f"gt_{number}.txt").write_text("\n".join(map(" ".join, rows)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, pages):
+    folder = tmp_path_factory.mktemp("ctpn")
+    train.main(words(*TINY, "--data_dir", pages, "--output", folder))
+    return folder
+
+
+def test_it_learns_and_eval_and_its_submission_give_the_logged_score(trained, pages, tmp_path, capsys):
+    first, *_, last, logged = read_metrics(trained)
+    assert last["loss"] < first["loss"] / 2 and logged["detections"] and logged["protocol"] == "ICDAR 2013 DetEval"
+    weights = ["--ckpt_path", trained / "last.ckpt"]
+    for options in ([*weights, "--submission", tmp_path / "a.zip"], ["--predictions", tmp_path / "a.zip"]):
+        eval_script.main(words(*options, "--data_dir", pages, "--json"))
+        assert json.loads(capsys.readouterr().out) | {"step": 100} == logged
+    assert {line.count(b",") for line in zipfile.ZipFile(tmp_path / "a.zip").read("res_10.txt").split()} == {3}
+    eval_script.main(words(*weights, "--data_dir", pages, "--protocol", "iou"))
+    assert "ICDAR 2015 IoU" in capsys.readouterr().out
+
+
+def test_it_resumes_bit_equal(trained, tmp_path):
+    assert_resumes_exactly(train.main, trained, 90, tmp_path / "run")
+
+
+def test_the_finetune_recipe_keeps_what_it_freezes(trained, pages, tmp_path):
+    options = ["--task_type", "Finetune", "--pre_trained", trained / "last.ckpt", "--crop_size", 64, 64]
+    options += ["--fine_warmup_step", 0, "--loss_scale", 8, "--num_steps", 2, "--mode", "pynative"]
+    train.main(words(*options, "--data_dir", pages, "--output", tmp_path))
+    before, after = (load_checkpoint(folder / "last.ckpt").network_weights() for folder in (trained, tmp_path))
+    kept = {name for name in before if (before[name] == after[name]).all()}
+    assert {name for name in before if "moving" in name} < kept
+    assert {name for name in kept if "weight" in name} == {f"backbone.features.{n}.weight" for n in (0, 3, 7, 10)}
+
+
+@pytest.mark.slow
+def test_two_ranks_learn_and_score_each_picture_once(trained, pages, tmp_path):
+    train_on_two_ranks("ctpn", tmp_path / "run", *TINY, "--num_steps", 20, "--data_dir", pages)
+    first, second, scores = read_metrics(tmp_path / "run")
+    assert second["loss"] < first["loss"]
+    assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
+
+
+@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
+def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
+    options = ["--file_name", tmp_path / "a", "--file_format", file_format, "--img_height", 48, "--img_width", 80]
+    export.main(words("--ckpt_file", trained / "last.ckpt", *options))
+    image = nchw(photo("coffee.png")[None, :48, :80])
+    expected = load_network(trained / "last.ckpt")[0](image).asnumpy()
+    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-3)
+
+
+def test_the_replaced_scripts_command_lines():
+    command = ["bash", ROOT / "ctpn/scripts/run_distribute_train.sh", "t.json", "Finetune", "a b.ckpt", "--lr", 1]
+    printed = subprocess.check_output(words(*command), env=os.environ | {"PYTHON": "echo"}, text=True)
+    assert printed.endswith("--rank_table=t.json --task_type=Finetune --pre_trained=a b.ckpt --lr 1\n")
+
+    line = "--run_distribute=False --rank_id 0 --task_type Finetune --pre_trained a.ckpt --data_dir d"
+    line += " --fine_warmup_ratio 1/4 --pre_base_lr 0.009 --max_horizontal_gap 50 --img_width 640"
+    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    assert (config.epochs, config.max_gap, config.test_size, config.optimizer) == (50, 50, (576, 640), "sgd")
+    assert [build_schedule(config, 1300)(step) for step in (0, 300, 800)] == pytest.approx([5e-4 / 4, 5e-4, 2.5e-4])
+
+
+@pytest.mark.parametrize("options", ["--task_type Finetune", "--task_type Pretraining --pre_trained=", "--freeze_bn"])
+def test_nothing_starts_from_scratch_without_a_word(options):
+    with pytest.raises(UserError, match="give --pre_trained"):
+        parse_training(Config, PRESETS, [*options.split(), "--data_dir", "d"], translate_train_flags)
