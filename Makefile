@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := common $(patsubst %/train.py,%,$(wildcard */train.py))
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow test-device lint bench
 
 install: .venv/installed
 
@@ -19,6 +19,12 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest --durations 10 -m slow
+
+# With the Python that is active, which has the MindSpore that your card needs.
+DEVICE ?= CPU
+test-device:
+	MSZOO_TEST_DEVICE=$(DEVICE) $(PYTHON) -m pytest -m 'not slow' tests/common/test_optim.py tests/common/test_resnet.py \
+		$(wildcard tests/*/test_network.py) tests/test_demos.py
 
 bench: install
 	$(BIN)/pip install --quiet --editable '.[torch]'

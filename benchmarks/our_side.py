@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,8 +34,10 @@ def train(report: Callable[[dict], None], model: str, flags: list[str], folder: 
         np.savez(folder / "batch.npz", *batch)
         trained = [name for name, param in params.items() if param.requires_grad]
         (folder / "options.json").write_text(json.dumps(run.options.as_dict() | {"trained": trained}))
-        fit(run, network, loss, dataset, *rest, **named | {"validation": None, "callbacks": [after_step]})
+        named.update(validation=None, callbacks=[after_step])
+        fit(run, network, loss, dataset, *rest, **named)
 
+    multiprocessing.set_start_method("fork", force=True)  # as in train.py; this process was spawned
     script = importlib.import_module(f"mszoo.{model}.train")
     with mock.patch.object(script, "fit", held_fit):
         script.main([*flags, "--device_target", "CPU", "--num_steps", "999", "--output", str(folder / "run")])

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import mindspore as ms
 
 from .errors import UserError, ZooError
-from .files import atomic
+from .files import atomic, check_size
 from .log import quiet
 from .weights import Arrays
 
 T = TypeVar("T")
 FORMAT = 1
 HEADER = "mszoo"
+MAX_WEIGHT_BYTES = 8 * 2**30
 _CRC_MARK, _CRC_TRAILER_BYTES = b"crc_num", 17
 
 
@@ -38,7 +39,7 @@ class Checkpoint:
         try:
             if settings:
                 return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})  # JSON has none
-        except TypeError:
+        except (TypeError, AttributeError):
             pass
         raise UserError(f"{path} is a checkpoint of another model")
 
@@ -60,6 +61,7 @@ def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read any MindSpore .ckpt, checking its CRC if it has one. Ours must have one."""
+    check_size(path, path.stat().st_size, MAX_WEIGHT_BYTES)
     with path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - _CRC_TRAILER_BYTES, 0))
         has_crc = file.read().startswith(_CRC_MARK)
@@ -67,11 +69,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         with quiet():
             entries = ms.load_checkpoint(str(path), crc_check=has_crc)
         header = json.loads(entries.pop(HEADER, "{}"))
-    except (ValueError, RuntimeError, TypeError):
+        is_newer = header != {} and header["format"] > FORMAT
+    except (ValueError, RuntimeError, TypeError, KeyError):
         raise DamagedFile(f"{path} is damaged, or is not a MindSpore checkpoint") from None
     if header and not has_crc:
         raise DamagedFile(f"{path} is damaged: its end is missing")
-    if header and header["format"] > FORMAT:
+    if is_newer:
         raise UserError(f"{path} has format {header['format']}, from a newer mszoo; upgrade to read it")
     arrays = {name: value.asnumpy() for name, value in entries.items() if not isinstance(value, str)}
     return Checkpoint(arrays, header)

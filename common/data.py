@@ -6,6 +6,7 @@ exact, and makes N ranks of batch B see what one rank of N x B sees.
 """
 
 import contextlib
+import gc
 import multiprocessing
 import signal
 import zlib
@@ -75,6 +76,7 @@ def load(batches: Batches, passes: range, num_workers: int) -> Iterator[Iterator
             yield number
 
     others = set(multiprocessing.active_children())
+    gc.freeze()  # or each worker's collector would write to, and so copy, every object of this process
     with quiet():
         loader = DataLoader(
             batches,
@@ -85,6 +87,7 @@ def load(batches: Batches, passes: range, num_workers: int) -> Iterator[Iterator
             worker_init_fn=_leave_signals_to_parent if num_workers else None,
         )
         stream = iter(loader)
+    gc.unfreeze()
     workers = set(multiprocessing.active_children()) - others
     try:
         yield map(_raise_errors, stream)

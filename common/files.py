@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from .errors import UserError
+
 PARTIAL = ".partial-"
 
 
@@ -26,6 +28,13 @@ def write_json(path: Path, content: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         draft.write_text(json.dumps(content) + "\n")
+
+
+def check_size(path: object, size: int, limit: int) -> None:
+    """Before reading: `size` is what a file holds, or says that it unpacks to."""
+    if size > limit:
+        most = f"{limit >> 30} GB" if limit >= 2**30 else f"{limit >> 20} MB"
+        raise UserError(f"{path} is over the limit of {most} for such a file; is it the right one?")
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -97,11 +97,10 @@ def rename(flags: Flags, **new_names: str) -> None:
 def drop_if(flags: Flags, name: str, value: str, reason: str) -> None:
     """Accept an old flag with the one value that is true here, and refuse any other."""
     given = flags.pop(name, [value])
-    same = (
-        switch(name, given) == (value == "true")
-        if value in ("true", "false")
-        else " ".join(given).lower() == value.lower()
-    )
+    if value in ("true", "false"):
+        same = switch(name, given) == (value == "true")
+    else:
+        same = [*map(_plain, numbers(given))] == [*map(_plain, numbers([value]))]
     if not same:
         raise UserError(f"--{name} can only be {value}: {reason}")
 
@@ -133,6 +132,10 @@ def numbers(words: list[str]) -> list[str]:
 def to_words(value: object) -> list[str]:
     """A Python value as it would be typed."""
     return [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
+
+
+def _plain(word: str) -> str:
+    return word.lower().removesuffix(".0")
 
 
 def _group(words: list[str]) -> list[tuple[str, list[str]]]:

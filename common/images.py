@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageOps
 
 from .errors import UserError, first_line
@@ -30,7 +33,12 @@ def find_images(folder: Path) -> list[Path]:
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """In and below `folder`, in an order that is the same on every machine."""
-    found, visited = [], set()
+    return [parent / name for parent, names in walk_files(folder, suffixes) for name in names]
+
+
+def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[Path, list[str]]]:
+    """The same files, as each folder and the names in it. A million Path objects are slow to make."""
+    visited, endings = set(), tuple(suffixes)
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
         if "train.log" in files and ".lock" in files:  # a run folder: its curves and samples are not data
             folders.clear()
@@ -38,9 +46,8 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
         visited.add(os.path.realpath(parent))
         below = (name for name in sorted(folders) if not is_hidden(name))
         folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]
-        paths = (Path(parent, name) for name in sorted(files) if not is_hidden(name))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
-    return found
+        if names := sorted(name for name in files if name.lower().endswith(endings) and not is_hidden(name)):
+            yield Path(parent), names
 
 
 def find_inputs(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
@@ -86,6 +93,7 @@ def image_size(path: Path) -> tuple[int, int]:
 def read_picture(path: Path, upright: bool = True) -> Image.Image:
     """The picture in 8-bit RGB, or RGBA if it has transparency. `upright` turns it as its EXIF tag says."""
     with _open(path) as file:
+        _check_whole(file, path)
         image = ImageOps.exif_transpose(file) if upright else file
         if image.mode.startswith("I;16") or (image.mode == "I" and file.format == "PPM"):
             image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))  # convert() would clip
@@ -112,6 +120,21 @@ def side_by_side(pictures: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
     """RGB pictures of one height, with white between them."""
     padded = [np.pad(picture, ((0, 0), (0, gap), (0, 0)), constant_values=255) for picture in pictures]
     return np.concatenate(padded, axis=1)[:, :-gap]
+
+
+def _check_whole(image: Image.Image, path: Path) -> None:
+    """Pillow fills in what a damaged JPEG or a short PNG lacks, without a word."""
+    if image.format in ("JPEG", "MPO"):
+        try:
+            simplejpeg.decode_jpeg(
+                path.read_bytes(), "CMYK" if image.mode == "CMYK" else "GRAY", min_height=1, min_width=1
+            )
+        except ValueError as error:
+            if re.search(r"(?i)premature end|bad \w+ code|instead of RST|\d{3} extraneous", str(error)):
+                raise  # its other complaints are about the quirks of cameras
+    ends_blank = image.format == "PNG" and not any(image.crop((0, image.height - 1, *image.size)).tobytes())
+    if ends_blank and cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE) is None:
+        raise ValueError("it holds fewer rows than its header claims")
 
 
 @contextlib.contextmanager

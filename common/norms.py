@@ -1,6 +1,6 @@
 """Batch and instance normalisation, each with the sum and the ReLU that may follow it."""
 
-from typing import Self
+from typing import Any, Self
 
 import mindspore as ms
 import numpy as np
@@ -26,7 +26,8 @@ class BatchNorm(nn.Cell):
         self.gamma, self.beta = (Parameter(_filled(channels, value)) for value in (1, 0))
         self.by_batch = ops.BatchNorm(is_training=True, epsilon=epsilon, momentum=MOMENTUM)
         self.by_history = ops.BatchNorm(is_training=False, epsilon=epsilon)
-        self.native, self.native_add = native.find("Normalise"), native.find("NormaliseAdd")
+        self.native = native.find("Normalise")
+        self.native_add: Any = native.find("NormaliseAdd")
         self.settings = native.norm_settings(epsilon, MOMENTUM, splits, relu=False)
         self.to_float(ms.float32)
 
@@ -42,7 +43,7 @@ class BatchNorm(nn.Cell):
                 means = means.reshape(self.splits, -1).mean(axis=0)
                 variances = variances.reshape(self.splits, -1).mean(axis=0)
             x = self.by_history(x, self.gamma, self.beta, means, variances)[0]
-        elif self.native is not None:
+        elif self.native is not None and x.ndim == 4 and (shortcut is None or shortcut.shape == x.shape):
             if shortcut is None:
                 return self.native(x, self.gamma, self.settings, self.beta, means, variances)
             return self.native_add(x, self.gamma, self.settings, self.beta, means, variances, shortcut)
@@ -72,7 +73,7 @@ class InstanceNorm(nn.Cell):
         return self
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.native is not None:
+        if self.native is not None and x.ndim == 4:
             return self.native(x, self.ones, self.settings, self.zeros, self.zeros, self.ones)
         planes = x.reshape(x.shape[0] * x.shape[1], -1)
         centred = planes - planes.mean(axis=1, keep_dims=True)

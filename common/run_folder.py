@@ -84,21 +84,15 @@ class RunFolder:
             raise UserError(f"every checkpoint in {self.path} is damaged; restore one, or change --output")
         return None
 
-    def stored_options(self, or_config: bool) -> dict[str, Any]:
-        """The options of the run that --resume would carry on: a checkpoint's, `or_config`.yaml's, or none."""
+    def stored_options(self) -> dict[str, Any]:
+        """The options of the run that --resume would carry on: none before its first checkpoint."""
         for path in self.checkpoints():
             with contextlib.suppress(DamagedFile):
                 return load_checkpoint(path).header.get("options", {})
-        return self._read_config() if or_config and self.config.exists() else {}
+        return {}
 
     def write_config(self, options: TrainOptions) -> None:
         with atomic(self.config) as draft:
             draft.write_text(
                 yaml.safe_dump(options.replayable(), sort_keys=False, allow_unicode=True), encoding="utf-8"
             )
-
-    def _read_config(self) -> dict[str, Any]:
-        try:
-            return dict(yaml.safe_load(self.config.read_bytes()))
-        except (yaml.YAMLError, TypeError, ValueError):
-            raise UserError(f"{self.config} is not the config of a run; change --output") from None

@@ -24,8 +24,13 @@ def parse_training(
     argv: Sequence[str] | None = None,
     translate: Translate | None = None,
     options_of_weights: Callable[[str], Mapping[str, object]] | None = None,
+    preset_option: str | None = None,
 ) -> T:
-    """Read train.py's command line. `options_of_weights` gives the architecture of a --pre_trained file."""
+    """Read train.py's command line.
+
+    `options_of_weights` gives the architecture of a --pre_trained file. Without --preset, the value of
+    `preset_option` names one.
+    """
     typed = read_flags(cls, argv, translate, notes="Presets: " + ", ".join(presets) + ".")
     check_names(cls, typed)
     config_file = _text(typed, "config")
@@ -38,11 +43,16 @@ def parse_training(
             raise UserError("--resume needs --output, the folder of the run")
         # Before the first checkpoint there is no run to conflict with, so a new recipe replaces the old.
         has_recipe = any(_text(given, name) for name in ("preset", "data_dir", "pre_trained"))
-        options = RunFolder(Path(output)).stored_options(or_config=not has_recipe)
-        stored = _as_flags({name: value for name, value in options.items() if name not in PLACEMENT})
+        folder = RunFolder(Path(output))
+        stored = _as_flags(folder.stored_options())
+        if not stored and not has_recipe and folder.config.exists():
+            stored = _read_yaml(cls, folder.config, None)
+        stored = {name: words for name, words in stored.items() if name not in PLACEMENT}
 
     chosen = _merge(stored, given)
-    preset = _text(chosen, "preset") or (None if _text(chosen, "data_dir") else "demo")
+    implied = (_text(chosen, preset_option) or "").lower() if preset_option else None
+    usual = (implied if implied in presets else None) if _text(chosen, "data_dir") else "demo"
+    preset = _text(chosen, "preset") or usual
     if preset is not None and preset not in presets:
         raise UserError(f"--preset {preset} does not exist; choose from {', '.join(presets)}")
     layers = [_as_flags({**presets[preset], "preset": preset})] if preset else []
@@ -86,10 +96,10 @@ def _as_flags(values: Mapping[str, object]) -> Flags:
 
 def _read_yaml(cls: type[Any], path: Path, translate: Translate | None) -> Flags:
     if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise UserError(f"--config {path} is over {MAX_CONFIG_BYTES // 1024} KB; is it the right file?")
+        raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB; is it the right file?")
     content = path.read_bytes()
     if content.count(b"[") + content.count(b"{") > MAX_BRACKETS:
-        raise UserError(f"--config {path} opens over {MAX_BRACKETS} brackets; options have no nesting")
+        raise UserError(f"{path} opens over {MAX_BRACKETS} brackets; options have no nesting")
     try:
         document = yaml.compose(content, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:

@@ -1,14 +1,16 @@
 """Reading weights that were saved by us, by MindSpore or by PyTorch. No file can run code."""
 
 import re
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
-from .checkpoint import Checkpoint, DamagedFile, load_checkpoint
+from .checkpoint import MAX_WEIGHT_BYTES, Checkpoint, DamagedFile, load_checkpoint
 from .errors import UserError, first_line
+from .files import check_size
 from .weights import Arrays
 
 # What MindSpore's Model.train saves beside the network.
@@ -37,6 +39,7 @@ def read_weights(path: Path) -> Checkpoint:
     if reader is None:
         raise UserError(f"{path}: weights must be in a file that ends in .ckpt, {', '.join(_READERS)}")
     try:
+        check_size(path, _unpacked_size(path), MAX_WEIGHT_BYTES)
         arrays = reader(path)
     except UserError:
         raise
@@ -80,6 +83,13 @@ def rename_batch_norms(arrays: Arrays) -> Arrays:
     return renamed
 
 
+def _unpacked_size(path: Path) -> int:
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
 def _read_npz(path: Path) -> Arrays:
     with np.load(path, allow_pickle=False) as archive:
         return dict(archive)
@@ -92,6 +102,7 @@ def _read_torch(path: Path) -> Arrays:
         raise UserError(f"reading {path} needs PyTorch; in the zoo's folder, run: pip install '.[torch]'") from None
     content = torch.load(path, map_location="cpu", weights_only=True)
     state = next((content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), Mapping)), content)
+    check_size(path, sum(t.nbytes for t in state.values()), MAX_WEIGHT_BYTES)  # a view may repeat a few bytes
     return {name: (t.float() if t.is_floating_point() else t).detach().numpy() for name, t in state.items()}
 
 

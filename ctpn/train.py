@@ -21,7 +21,7 @@ from .src.config import PRESETS, Config
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
-from .src.legacy import translate_train_flags
+from .src.legacy import train_flag_translator
 from .src.loss import AnchorLoss
 from .src.lr import build_schedule
 from .src.network import CTPN
@@ -67,7 +67,7 @@ def train(config: Config) -> None:
 
 @program
 def main(argv: Argv) -> None:
-    launch(train, parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights))
+    launch(train, parse_training(Config, PRESETS, argv, train_flag_translator(), options_of_weights, "task_type"))
 
 
 if __name__ == "__main__":

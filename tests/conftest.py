@@ -9,6 +9,7 @@ from mszoo.common.log import log
 from mszoo.common.native import operators
 from mszoo.common.options import DeviceOptions
 
+DEVICE = os.environ.get("MSZOO_TEST_DEVICE", "CPU")
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other worker needs a core too
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -21,16 +22,18 @@ def isolated(tmp_path_factory):
     """Keeps caches, default run folders and MindSpore's droppings out of the user's folders."""
     os.environ["MSZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.chdir(tmp_path_factory.mktemp("cwd"))
-    use_device(DeviceOptions(device_target="CPU"))
+    use_device(DeviceOptions(device_target=DEVICE))
 
 
 @pytest.fixture(params=["stock", "native"])
 def kernels(request):
     """Runs a test on both paths."""
-    use_device(DeviceOptions(device_target="CPU", kernels=request.param))
+    if DEVICE != "CPU" and request.param == "native":
+        pytest.skip("native kernels are for the CPU")
+    use_device(DeviceOptions(device_target=DEVICE, kernels=request.param))
     assert (operators.find("Convolve") is not None) == (request.param == "native"), "no C++ compiler?"
     yield request.param
-    use_device(DeviceOptions(device_target="CPU"))
+    use_device(DeviceOptions(device_target=DEVICE))
 
 
 @pytest.fixture(scope="session")

@@ -108,30 +108,36 @@ int windows_gradient(Arguments given) {  // maps, x, y, the samples' gradient
   return 0;
 }
 
+bool are_usable(int count, const int *ranks, int64_t **shapes, const char **types) {
+  for (int i = 0; i < count; i++)
+    if (std::strcmp(types[i], "float32") || std::count(shapes[i], shapes[i] + ranks[i], 0)) return false;
+  return true;
+}
+
 }  // namespace
 
 // Any status but 0 is an error. MindSpore tells operators apart by name, so each use of a function has its own.
-#define OPERATOR(name, function)                                                                                \
-  extern "C" int name(int count, void **data, int *, int64_t **shapes, const char **types, void *, void *) {    \
-    bool float32 = std::all_of(types, types + count, [](auto type) { return !std::strcmp(type, "float32"); });  \
-    return float32 && shapes[1][0] > 0 ? function({count, data, shapes}) : 1;                                   \
+// Argument number `maps` is the one that comes from the user, and must have `rank` axes.
+#define OPERATOR(name, function, maps, rank)                                                                      \
+  extern "C" int name(int count, void **data, int *ranks, int64_t **shapes, const char **types, void *, void *) { \
+    return are_usable(count, ranks, shapes, types) && ranks[maps] == rank ? function({count, data, shapes}) : 1;  \
   }
 
-OPERATOR(Convolve, convolve<false>)
-OPERATOR(ConvolveBias, convolve<false>)
-OPERATOR(ConvolveBiasRelu, convolve<true>)
-OPERATOR(Transposed, input_gradient)
-OPERATOR(InputGradient, input_gradient)
-OPERATOR(WeightGradient, weight_gradient)
-OPERATOR(BiasGradient, bias_gradient)
-OPERATOR(ReluGradient, relu_gradient)
-OPERATOR(Normalise, normalise)
-OPERATOR(NormaliseGradient, normalise_gradient)
-OPERATOR(NormaliseAdd, normalise)
-OPERATOR(NormaliseAddGradient, normalise_gradient)
-OPERATOR(SampleWindows, sample_windows)
-OPERATOR(WindowsGradient, windows_gradient)
-OPERATOR(Pool, pool)
-OPERATOR(PoolGradient, pool_gradient)
+OPERATOR(Convolve, convolve<false>, 1, 4)
+OPERATOR(ConvolveBias, convolve<false>, 1, 4)
+OPERATOR(ConvolveBiasRelu, convolve<true>, 1, 4)
+OPERATOR(Transposed, input_gradient, 1, 4)
+OPERATOR(InputGradient, input_gradient, 1, 4)
+OPERATOR(WeightGradient, weight_gradient, 1, 4)
+OPERATOR(BiasGradient, bias_gradient, 0, 4)
+OPERATOR(ReluGradient, relu_gradient, 0, 4)
+OPERATOR(Normalise, normalise, 0, 4)
+OPERATOR(NormaliseGradient, normalise_gradient, 0, 4)
+OPERATOR(NormaliseAdd, normalise, 0, 4)
+OPERATOR(NormaliseAddGradient, normalise_gradient, 0, 4)
+OPERATOR(SampleWindows, sample_windows, 0, 3)
+OPERATOR(WindowsGradient, windows_gradient, 0, 3)
+OPERATOR(Pool, pool, 0, 4)
+OPERATOR(PoolGradient, pool_gradient, 0, 4)
 
 extern "C" void UseThreads(int count) { Threads::shared().grow_to(count); }

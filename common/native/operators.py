@@ -4,6 +4,7 @@ import functools
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import mindspore as ms
 import numpy as np
@@ -14,7 +15,7 @@ from ..tensors import Tensors
 from .build import count_cores, load_library
 
 Shape = Sequence[int]
-T = Tensor
+T: TypeAlias = Tensor
 _library: Path | None = None
 
 
@@ -44,7 +45,7 @@ def norm_settings(epsilon: float, momentum: float, splits: int | None, relu: boo
 
 def stride_tensor(stride: int) -> Tensor:
     """The stride is this tensor's length: MindSpore remembers an output's shape by the inputs' shapes alone."""
-    return Tensor(np.zeros(stride, np.float32))
+    return Tensor(np.zeros(int(stride), np.float32))  # a pair must fail here, and not pass for a shape
 
 
 def _convolved(stride: Shape, x: Shape, weights: Shape, *bias: Shape) -> Shape:

@@ -1,6 +1,8 @@
 // ResNet's max pool: 3x3, at stride 2, with a padding of 1.
 #pragma once
 
+#include <cmath>
+
 #include "grid.h"
 #include "threads.h"
 
@@ -19,8 +21,8 @@ void for_each_maximum(const Maps &input, const Maps &pooled, Start start, Take t
         for (long row : rows)
           for (long column : columns) {
             long pixel = row * input.width + column;
-            best += (pixel - best) & -long(pixels[pixel] > largest);  // a branch could not be predicted
-            largest = std::max(largest, pixels[pixel]);
+            best += (pixel - best) & -long((pixels[pixel] > largest) | std::isnan(pixels[pixel]));  // a branch could not be predicted
+            largest = pixels[best];
           }
         take(channel, y * pooled.width + x, best);
       }

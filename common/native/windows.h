@@ -14,6 +14,7 @@ struct Windows {
   template <typename Visit>
   void for_each_term(long map, Visit visit) const {
     float x = xs[map] - side / 2, y = ys[map] - side / 2;
+    if (std::isnan(x + y)) visit(map * side * side, map * height * width, x + y);  // hide no divergence
     if (!(x > -side && x < width && y > -side && y < height)) return;
     long left = std::floor(x), top = std::floor(y);
     for (long corner = 0; corner < 4; corner++) {

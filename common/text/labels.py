@@ -16,12 +16,14 @@ import numpy as np
 import scipy.io
 
 from ..errors import UserError, first_line
+from ..files import check_size
 
 LabelFormat = Literal["auto", "boxes", "quads", "polygons", "ctw1500_offsets"]
 LabelFile = Path | zipfile.Path
 SUFFIXES = (".txt", ".xml", ".mat")
 MAX_FILE_BYTES = 16 * 2**20
 MAX_LIST_BYTES = 2**30  # one file for a whole data set
+MAX_MAT_BYTES = 2**20  # it is compressed
 MAX_COORDINATE = 100_000
 
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
@@ -130,7 +132,7 @@ def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool
     count = _count_numbers(fields)
     with _blame(f"{file}, line {number}"):
         if kind == "boxes":
-            if not (box := _BOX.fullmatch(line)) or (guessed and not _is_box(line)):
+            if not (box := _BOX.fullmatch(line)) or count >= 8 or (guessed and not _is_box(line)):
                 raise ValueError(f"expected left, top, right, bottom and the text, but found {line[:60]!r}")
             return _word(_rectangle(box.groups()[:4]), re.sub(r'^"(.*)"$', r"\1", box[5] or ""), ("###",))
         if kind == "quads":
@@ -167,7 +169,7 @@ def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[
 
 
 def _read_total_text_mat(file: LabelFile) -> list[Word]:
-    content = io.BytesIO(_read_bytes(file))
+    content = io.BytesIO(_read_bytes(file, MAX_MAT_BYTES))
     with _blame(str(file), scipy.io.matlab.MatReadError, OSError, NotImplementedError):
         rows = scipy.io.loadmat(content, variable_names=["polygt"])["polygt"]
         return [_word(np.column_stack([row[1].ravel(), row[3].ravel()]), "".join(row[4]), ("#",)) for row in rows]
@@ -189,6 +191,8 @@ def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Word:
 
 def _rectangle(sides: Sequence[object]) -> np.ndarray:
     (left, top), (right, bottom) = _points(sides)
+    if any(0 < value < 1 for value in (right, bottom)):
+        raise ValueError("these numbers are shares of the picture, as YOLO's are; give pixels")
     if right < left or bottom < top:
         raise ValueError("a box is left, top, right, bottom, and not x, y, width, height; this one is inside out")
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
@@ -202,10 +206,11 @@ def _points(coordinates: object, least: int = 1) -> np.ndarray:
 
 
 def _read_bytes(file: LabelFile, limit: int = MAX_FILE_BYTES) -> bytes:
+    if isinstance(file, Path):
+        check_size(file, file.stat().st_size, limit)
     with _blame(str(file), zipfile.BadZipFile, RuntimeError, zlib.error), file.open("rb") as stream:
         content = stream.read(limit + 1)
-    if len(content) > limit:
-        raise UserError(f"{file} is over the limit of {limit // 2**20} MB for such a file; is it the right one?")
+    check_size(file, len(content), limit)
     return content
 
 

@@ -13,9 +13,19 @@ import numpy as np
 from PIL import ExifTags
 
 from ..errors import UserError, listing
+from ..files import check_size
 from ..images import find_files, find_images, is_hidden, read_picture
 from ..log import log
-from .labels import SUFFIXES, LabelFile, LabelFormat, Word, is_paddle_list, read_label_files, read_paddle_list
+from .labels import (
+    MAX_LIST_BYTES,
+    SUFFIXES,
+    LabelFile,
+    LabelFormat,
+    Word,
+    is_paddle_list,
+    read_label_files,
+    read_paddle_list,
+)
 
 Split = Literal["train", "val", "test"]
 File = TypeVar("File", bound=LabelFile)
@@ -84,6 +94,7 @@ def list_files(source: Path) -> list[LabelFile]:
         raise UserError(f"{source} is neither a folder nor a whole zip file") from None
     names = [PurePosixPath(name) for name in sorted(archive.namelist())]
     wanted = [name for name in names if name.suffix.lower() in SUFFIXES and not any(map(is_hidden, name.parts))]
+    check_size(source, sum(member.file_size for member in archive.infolist()), MAX_LIST_BYTES)
     return [zipfile.Path(archive, str(name)) for name in wanted]
 
 

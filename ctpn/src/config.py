@@ -39,7 +39,7 @@ class Config(Decoding, Architecture, TextTrainOptions):
     """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
 
     task_type: Literal["Pretraining", "Finetune"] | None = None
-    """Pretraining takes only the backbone of --pre_trained, and Finetune the whole network. Default: all it holds."""
+    """Pretraining takes only the backbone of --pre_trained, and Finetune the whole network. Each has a preset."""
     freeze_bn: bool = False
     """Batch norm keeps the statistics of --pre_trained, which suits a batch of one."""
     freeze_convs: int = 0
@@ -58,6 +58,8 @@ class Config(Decoding, Architecture, TextTrainOptions):
         self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon", "freeze_convs")
         self.require_at_least(1, "width", "neck_width", "hidden_size")
         self.require_at_least(2, "samples")
+        if self.warmup_ratio > 1:
+            raise UserError(f"--warmup_ratio is {self.warmup_ratio}; it is a share of --lr, so 1 at most")
         _check_size("crop_size", self.crop_size)
         _check_decoding(self)
         if self.fit == "keep" and not self.crop_size:

@@ -1,34 +1,63 @@
 """The flags of the MindSpore model zoo's CTPN, which this directory replaces."""
 
+import re
+
 from mszoo.common.errors import UserError
-from mszoo.common.flags import Flags, allow_fraction, drop_if, refuse_modelarts, rename
+from mszoo.common.flags import Flags, Translate, allow_fraction, drop_if, refuse_modelarts, rename, switch
 from mszoo.common.log import log
 
+from .anchors import HEIGHTS
+
 _STAGE_KEYS = {"base_lr": "lr", "warmup_step": "warmup_steps", "warmup_ratio": "warmup_ratio", "total_epoch": "epochs"}
+_FIXED = {  # the keys that can only have the value that they had there
+    **{"rank_id": "0", "warmup_mode": "linear", "use_dropout": "false", "save_checkpoint": "true", "flip_ratio": "0"},
+    **{"num_anchors": "14", "anchor_base": "16", "anchor_width": "16", "anchor_height": str(HEIGHTS)},
+    **{"rpn_loss_cls_weight": "1", "rpn_loss_reg_weight": "3", "rpn_cls_out_channels": "2", "use_sigmoid_cls": "false"},
+    **{"activate_num_classes": "2", "neg_iou_thr": "0.5", "pos_iou_thr": "0.7", "min_pos_iou": "0.001"},
+    **{"text_proposals_nms_thresh": "0.2", "min_v_overlaps": "0.7", "min_size_sim": "0.7", "min_ratio": "0.5"},
+    **{"text_proposals_width": "16", "save_best_ckpt": "true"},
+}
+# Caps that are gone, sizes that follow from others, counts in epochs, and what served MindRecord and other tools.
+_MOOT = re.compile(
+    r"rpn_(proposal|nms|max|min)_.*|rpn_(in|feat)_channels|test_(iou_thr|max_per_img|batch_size|dataset_path)|num_gts"
+    r"|num_expected_pos|photo_ratio|expand_ratio|feature_shapes|num_step|rnn_batch_size|use_python_proposal|run_eval"
+    r"|save_checkpoint_epochs|eval_(start_epoch|interval)|coco.*|(icdar\d+|flick|svt)_t\w+_path|\w+_url|object_name"
+    r"|(pretrain|finetune|export)_dataset_path|(data|output|load|result|label)_path|img_dir|modelarts_home"
+)
 
 
-def translate_train_flags(flags: Flags) -> None:
-    """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch, --loss_scale,
-    --img_height and --max_horizontal_gap. docs/ctpn.md lists them."""
-    _translate_shared(flags)
-    finetunes = " ".join(flags.get("task_type", [])).lower() == "finetune"
-    if finetunes and "data_dir" in flags and not flags.keys() & {"config", "config_path", "resume"}:
-        flags.setdefault("preset", ["finetune"])
-    own, other = ("fine", "pre") if finetunes else ("pre", "fine")
+def train_flag_translator() -> Translate:
+    """For one command line. A config file has keys for both stages, and the typed --task_type picks among them."""
+    stages: list[str] = []
+
+    def translate(flags: Flags) -> None:
+        """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch,
+        --loss_scale, --img_height and --max_horizontal_gap. docs/ctpn.md lists them."""
+        stages.extend(word.lower() for word in flags.get("task_type") or flags.get("preset", []))
+        _translate_stage(flags, stages[0] if stages else None)
+        if "anchor_height" in flags and "file_format" in flags:  # its whole config file, with the other scripts' keys
+            for name in ("file_name", "file_format", "device_id", "ckpt_file", "checkpoint_path", "image_path"):
+                flags.pop(name, None)
+        _translate_shared(flags)
+        rename(flags, config_path="config", save_checkpoint_path="output", eval_image_path="eval_data_dir")
+        if flags.get("loss_scale") in (["1"], ["1.0"]):
+            del flags["loss_scale"]
+        rename(flags, num_expected_neg="samples", input_size="neck_width", loss_scale="init_loss_scale")
+        if flags.get("pre_trained") == [""]:
+            flags["pre_trained"] = ["None"]
+
+    return translate
+
+
+def _translate_stage(flags: Flags, stage: str | None) -> None:
+    given = {prefix for prefix in ("pre", "fine") for key in _STAGE_KEYS if f"{prefix}_{key}" in flags}
+    own, other = ("fine", "pre") if stage == "finetune" or (not stage and given == {"fine"}) else ("pre", "fine")
+    if given == {other}:
+        raise UserError(f"the --{other}_ options belong to the other --task_type")
     allow_fraction(flags, f"{own}_warmup_ratio")
     rename(flags, **{f"{own}_{old}": new for old, new in _STAGE_KEYS.items()})
-    if idle := [f"{other}_{old}" for old in _STAGE_KEYS if flags.pop(f"{other}_{old}", None)]:
-        log.warning("these keys belong to the other --task_type: %s", ", ".join(idle))
-    rename(flags, config_path="config", save_checkpoint_path="output", eval_image_path="eval_data_dir")
-    rename(flags, num_expected_neg="samples", input_size="neck_width")
-    if (scale := flags.pop("loss_scale", ["1"])) != ["1"]:
-        flags.setdefault("init_loss_scale", scale)
-    drop_if(flags, "rank_id", "0", "ranks are numbered by the launcher")
-    drop_if(flags, "warmup_mode", "linear", "there is no other")
-    drop_if(flags, "use_dropout", "false", "the LSTM has none")
-    drop_if(flags, "save_checkpoint", "true", "every run can be resumed")
-    if flags.get("pre_trained") == [""]:
-        flags["pre_trained"] = ["None"]
+    for old in _STAGE_KEYS:
+        flags.pop(f"{other}_{old}", None)
 
 
 def translate_eval_flags(flags: Flags) -> None:
@@ -48,12 +77,22 @@ def _translate_shared(flags: Flags) -> None:
     for name in ("pretraining_dataset_file", "finetune_dataset_file", "dataset_path", "eval_dataset_path"):
         if flags.pop(name, [""]) != [""]:
             raise UserError(f"--{name} names a MindRecord, which is not needed; give the pictures in --data_dir")
+    for name, value in _FIXED.items():
+        drop_if(flags, name, value, "it is a constant here")
+    if moot := [name for name in list(flags) if _MOOT.fullmatch(name) and flags.pop(name) is not None]:
+        log.warning("these keys of the replaced script have nothing to set here: %s", ", ".join(moot))
+    if flags.get("eval_image_path") == [""]:
+        del flags["eval_image_path"]
+    if "keep_ratio" in flags:
+        flags["keep_ratio"] = ["keep" if switch("keep_ratio", flags["keep_ratio"]) else "stretch"]
     _join_size(flags, "test_size")
     rename(flags, max_horizontal_gap="max_gap", text_proposals_min_scores="strip_score")
-    rename(flags, line_min_score="min_score", min_num_proposals="min_strips")
+    rename(flags, keep_ratio="fit", line_min_score="min_score", min_num_proposals="min_strips")
 
 
 def _join_size(flags: Flags, name: str) -> None:
     if flags.keys() & {"img_height", "img_width"}:
-        flags["img_height"] = flags.get("img_height", ["576"]) + flags.pop("img_width", ["960"])
+        if not flags.keys() >= {"img_height", "img_width"}:
+            raise UserError("give both --img_height and --img_width")
+        flags["img_height"] += flags.pop("img_width")
         rename(flags, img_height=name)

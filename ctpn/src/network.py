@@ -6,6 +6,7 @@ from typing import Literal
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal, Zero
 
+from mszoo.common.errors import UserError
 from mszoo.common.layers import Conv2d, chain
 from mszoo.common.norms import BatchNorm
 from mszoo.common.resnet import MakeNorm, Name, Normalise, ResNet, ResNetOptions, he_conv
@@ -71,7 +72,10 @@ class CTPN(nn.Cell):
 
     def freeze_convolutions(self, count: int) -> None:
         """The backbone's first ones keep their weights."""
-        for conv in [cell for _, cell in self.backbone.cells_and_names() if isinstance(cell, Conv2d)][:count]:
+        convs = [cell for _, cell in self.backbone.cells_and_names() if isinstance(cell, Conv2d)]
+        if count > len(convs):
+            raise UserError(f"--freeze_convs is {count}, and the backbone has {len(convs)} convolutions")
+        for conv in convs[:count]:
             conv.weight.requires_grad = False
 
     def construct(self, images: Tensor) -> Tensor:

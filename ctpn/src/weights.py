@@ -70,7 +70,9 @@ def options_of_weights(source: str) -> dict[str, Any]:
     """The training options that build the network of a --pre_trained file."""
     checkpoint = read_weights(locate(source))
     if found := import_weights(checkpoint, source):
-        return dataclasses.asdict(found[1])
+        if not checkpoint.header:  # which says nothing of how its pictures were scaled
+            return dataclasses.asdict(part_of(found[1], Architecture))
+        return dataclasses.asdict(found[1]) | {"crop_size": checkpoint.header.get("options", {}).get("crop_size")}
     if arrays := _find_vgg(checkpoint.arrays):
         return {"backbone": "vgg16", "width": len(arrays["features.0.weight"])}
     if any(re.search(r"features\.|conv1_1", name) for name in checkpoint.arrays):
@@ -95,8 +97,13 @@ def import_weights(checkpoint: Checkpoint, source: object) -> tuple[Arrays, Sett
 
 
 def _zoo_lstm(arrays: Arrays, source: object) -> Arrays:
-    """The zoo saves two LSTMs, and trained the one that its device picked. Ascend's biases start at zero."""
-    if "rnn.b1" in arrays and (arrays["rnn.b1"].any() or "rnn2.weight_ih_l0" not in arrays):
+    """The zoo saves two LSTMs, and trained the one that its device picked. The other is still in its first range."""
+    candidates = {name: arrays[name] for name in ("rnn.w1", "rnn2.weight_ih_l0") if name in arrays}
+    first_range = (len(arrays["rnn.b1" if "rnn.w1" in arrays else "rnn2.bias_ih_l0"]) / 4) ** -0.5
+    trained = [name for name, weights in candidates.items() if np.abs(weights).max() > 1.001 * first_range]
+    if len(candidates) > 1 and len(trained) != 1:
+        raise UserError(f"{source} holds two LSTMs, and either may be the trained one; remove rnn.* or rnn2.* from it")
+    if "rnn.w1" in (trained or candidates):
         log.info("%s was trained on Ascend; taking its LSTM `rnn`", source)
         hidden = len(arrays["rnn.b1"]) // 4
         order = np.arange(4 * hidden).reshape(4, -1)[[0, 2, 1, 3]].ravel()  # there, the cell's gate comes second

@@ -32,7 +32,7 @@ class Task:
                 raise UserError(f"{pictures.source} has no labels to score by; sort it into a folder for each class")
         if unknown := sorted({*map(str, self.test.labels)} - {*map(str, self.bank.labels)}):  # type: ignore[arg-type]
             raise UserError(f"{self.test.source} has classes that {self.bank.source} lacks: {listing(unknown)}")
-        if self.test.places() & self.bank.places():
+        if self.test.folders & self.bank.folders:
             raise UserError(f"the pictures in {self.test.source} are among those that train; hold them out")
 
     def classes(self, pictures: Pictures) -> np.ndarray:

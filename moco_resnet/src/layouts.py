@@ -1,6 +1,6 @@
 """Reading CIFAR's binary files, folders of classes, and plain folders. A held-out split never trains."""
 
-import functools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,20 +11,24 @@ from typing import Literal
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.common.images import find_files, find_images, read_rgb
+from mszoo.common.files import check_size
+from mszoo.common.images import SUFFIXES, find_files, read_rgb, walk_files
 from mszoo.common.log import log
+from mszoo.common.packed import Packed
 
 Split = Literal["train", "test"]
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _FOLDER_NAMES = {"train": r"(.*_)?train(ing)?\d*", "val": r"(.*_)?val(id|idation)?\d*", "test": r"(.*_)?test(ing)?\d*"}
+_MAX_CIFAR_BYTES = 2 * 2**30
 _PIXELS = 3 * 32 * 32
 
 
 @dataclass(frozen=True)
 class Pictures:
     source: Path
-    items: np.ndarray | Sequence[Path]  # CIFAR's planes, or files
+    items: np.ndarray | Sequence[str | Path]  # CIFAR's planes, or files
     labels: np.ndarray | None = None  # a class's name or number, so that a missing class shifts no other
+    folders: frozenset[Path] = frozenset()  # the real places of the files
 
     def __len__(self) -> int:
         return len(self.items)
@@ -32,12 +36,7 @@ class Pictures:
     def __getitem__(self, index: int) -> np.ndarray:
         """uint8 RGB"""
         item = self.items[index]
-        return read_rgb(item) if isinstance(item, Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
-
-    def places(self) -> set[tuple[Path, str]]:
-        """Each file's real folder and its name."""
-        resolve = functools.cache(Path.resolve)
-        return {(resolve(item.parent), item.name) for item in self.items if isinstance(item, Path)}
+        return read_rgb(Path(item)) if isinstance(item, str | Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
 
     def at_most(self, count: int) -> "Pictures":
         """A fixed random choice of them."""
@@ -77,7 +76,7 @@ def _find_split(root: Path, split: Split, or_rest: bool) -> Pictures | None:
     else:
         pictures = _read_folder(root, split, or_rest)
     if pictures:
-        classes = "no labels" if pictures.labels is None else f"{len(set(pictures.labels))} classes"
+        classes = "no labels" if pictures.labels is None else f"{len(np.unique(pictures.labels))} classes"
         log.info("%s: %d %s pictures, %s", pictures.source, len(pictures), split, classes)
     return pictures
 
@@ -89,6 +88,7 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
     for file in files:
         # CIFAR-100 has a coarse label before the fine one.
         label_bytes, classes = (1, 10) if "batch" in file.name.lower() else (2, 100)
+        check_size(file, file.stat().st_size, _MAX_CIFAR_BYTES)
         content, length = np.fromfile(file, np.uint8), label_bytes + _PIXELS
         if not len(content) or len(content) % length or content[label_bytes - 1 :: length].max() >= classes:
             raise UserError(f"{file} is cut short, or is not CIFAR-{classes}: records of {length} bytes do not fit it")
@@ -100,14 +100,14 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
 
 def _read_folder(root: Path, split: Split, or_rest: bool) -> Pictures | None:
     groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose pictures
-    for file in find_images(root):
-        groups[root if file.parent == root else root / file.parts[len(root.parts)]].append(file)
+    for parent, names in walk_files(root, SUFFIXES):
+        groups[root if parent == root else root / parent.parts[len(root.parts)]].append((parent, names))
     named = {
         kind: [f for f in groups if f != root and re.fullmatch(pattern, f.name.lower())]
         for kind, pattern in _FOLDER_NAMES.items()
     }
     splits = {"train": named["train"], "test": named["val"] + named["test"]}
-    is_flat = all(groups[folder][0].parent == folder for folder in splits["train"])
+    is_flat = all(groups[folder][0][0] == folder for folder in splits["train"])
     if is_flat and not splits["test"] and len(groups.keys() - {root}) > len(splits["train"]):
         splits["train"] = []  # a class, between tractor and trout
     if splits[split]:
@@ -120,5 +120,8 @@ def _read_folder(root: Path, split: Split, or_rest: bool) -> Pictures | None:
     if not files:
         return None
     depth = len(root.parts)
-    in_classes = all(len(file.parts) > depth + 1 for file in files)
-    return Pictures(root, files, np.array([file.parts[depth] for file in files]) if in_classes else None)
+    labels = None
+    if all(len(parent.parts) > depth for parent, _ in files):
+        labels = np.repeat([parent.parts[depth] for parent, _ in files], [len(names) for _, names in files])
+    paths = Packed(f"{parent}{os.sep}{name}" for parent, names in files for name in names)
+    return Pictures(root, paths, labels, frozenset(parent.resolve() for parent, _ in files))

@@ -60,6 +60,8 @@ class Config(Decoding, Architecture, TextTrainOptions):
         self.require_at_least(1, "width", "neck_width")
         self.require_at_least(2, "kernel_num")
         self.require_at_least(32, "crop_size")
+        if self.warmup_ratio > 1:
+            raise UserError(f"--warmup_ratio is {self.warmup_ratio}; it is a share of --lr, so 1 at most")
         if not 0 < self.min_scale <= 1:
             raise UserError(f"--min_scale is {self.min_scale}; it must be over 0, and 1 at most")
         _check_decoding(self)

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from mszoo.common.data import Sample
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
+from mszoo.common.packed import Packed
 
 from .augment import Augmentation
 from .config import Config
@@ -43,7 +45,7 @@ _MIXTURES = {
         Ingredient("hd1k", _HD1K, 5),
     ],
 }
-Source = tuple[Ingredient, list[Pair]]
+Source = tuple[Ingredient, Sequence[Pair]]
 
 
 def training_sources(data_dir: Path, config: Config) -> list[Source]:
@@ -51,7 +53,7 @@ def training_sources(data_dir: Path, config: Config) -> list[Source]:
     if config.stage is None and len(found) > 1:
         raise UserError(f"{data_dir} holds {', '.join(found)}; choose with --stage, or name one set's folder")
     name = str(config.stage or min(found))
-    sources = []
+    sources: list[Source] = []
     for ingredient in _MIXTURES[config.train_ds] if config.stage == "sintel" else [Ingredient(name, _ALONE[name])]:
         if ingredient.name not in found:
             advice = "check --data_dir" + " and --train_ds" * (config.stage == "sintel")
@@ -68,7 +70,7 @@ def training_sources(data_dir: Path, config: Config) -> list[Source]:
             log.warning("%s has only the %s pass; the recipe uses clean and final", found[ingredient.name], *parts)
         pairs[0].read()  # a set that is wrong throughout should not wait for its first turn
         log.info("%s: %d pairs x %d", ingredient.name, len(pairs), ingredient.repeats)
-        sources.append((ingredient, pairs))
+        sources.append((ingredient, Packed(pairs)))
     return sources
 
 

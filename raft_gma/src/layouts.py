@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from mszoo.common.errors import UserError
+from mszoo.common.files import check_size
 from mszoo.common.images import SUFFIXES, is_hidden
 
 from .pairs import Pair
@@ -15,6 +16,7 @@ from .pairs import Pair
 Split = Literal["train", "validation", "test"]
 _FLOW_SUFFIXES = frozenset({".flo", ".pfm", ".png"})
 _CHAIRS_SPLIT_FILES = ("FlyingChairs_train_val.txt", "chairs_split.txt")
+_MAX_SPLIT_BYTES = 16 * 2**20
 _SEARCH_DEPTH = 3
 _MOST_FOLDERS = 100  # a folder with more is some other data set, such as ImageNet, and is not searched
 _SIGNS = {  # a set is recognised by holding one of these
@@ -90,6 +92,7 @@ def _chairs(folder: Path, split: Split) -> Iterator[Pair]:
     frames, flows = _Files(folder), _Files(folder, _FLOW_SUFFIXES)
     stems = sorted({match[1] for stem in (*frames, *flows) if (match := re.fullmatch("(.+)_(img[12]|flow)", stem))})
     if split_file := chairs_split_file(folder):
+        check_size(split_file, split_file.stat().st_size, _MAX_SPLIT_BYTES)
         marks = split_file.read_text(encoding="utf-8-sig", errors="replace").split()  # entry n is about pair n
         if not set(marks) <= {"1", "2"}:
             raise UserError(f"{split_file} must hold only 1 (training) and 2 (validation), one to a line")

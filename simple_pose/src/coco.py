@@ -98,7 +98,13 @@ def read_json(path: Path) -> Any:
     if path.stat().st_size > MAX_JSON_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_JSON_BYTES // 2**30} GB; split it into several files")
     with _blame(path, "is not valid JSON"):
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_bytes(), object_hook=_without_mask)
+
+
+def _without_mask(record: Record) -> Record:
+    """Masks are most of a COCO file, and nothing here reads them."""
+    record.pop("segmentation", None)
+    return record
 
 
 def _list(content: Any) -> list[Record]:

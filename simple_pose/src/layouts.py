@@ -1,6 +1,7 @@
 """Finding a data set's annotation files and pictures, and listing the persons in them."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from mszoo.common.errors import UserError, listing
 from mszoo.common.images import is_hidden, read_picture
 from mszoo.common.log import log
+from mszoo.common.packed import Packed
 
 from .coco import Annotations, Record, read_annotations, read_boxes
 from .skeleton import Skeleton
@@ -41,7 +43,7 @@ def find_annotations(root: Path, split: str, given: Path | None = None) -> Path 
     """`given` may be a bare name in the data set's annotations folder. `split` is train or val."""
     if given:
         return next((path for path in (given, root / "annotations" / given, root / given) if path.is_file()), given)
-    files = [path for folder in _folders(root) for path in sorted(folder.iterdir()) if path.suffix.lower() == ".json"]
+    files = [path for folder in _folders(root) for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"))]
     files = [path for path in files if not is_hidden(path.name) and "detection" not in path.name.lower()]
     named = [path for path in files if split in str(path.relative_to(root)).lower()]
     for wanted in (f"person_keypoints_{split}2017.json", "keypoint", ""):
@@ -52,7 +54,7 @@ def find_annotations(root: Path, split: str, given: Path | None = None) -> Path 
     return None
 
 
-def training_persons(root: Path, given: Sequence[Path]) -> tuple[list[Person], Skeleton]:
+def training_persons(root: Path, given: Sequence[Path]) -> tuple[Sequence[Person], Skeleton]:
     persons, skeletons = [], {}
     names: Sequence[Path | None] = given
     for name in names or [None]:
@@ -66,7 +68,7 @@ def training_persons(root: Path, given: Sequence[Path]) -> tuple[list[Person], S
     path, skeleton = next(iter(skeletons.items()))
     if not skeleton.mirror:
         log.warning("%s shows no left and right joints, so nothing is mirrored; `flip_pairs`, even [], allows it", path)
-    return persons, skeleton
+    return Packed(persons), skeleton
 
 
 def labelled_persons(root: Path, annotations: Annotations) -> list[Person]:
@@ -100,7 +102,7 @@ def _folders(root: Path) -> list[Path]:
     """`root`, and two levels below it: enough for images/train2017, and for an archive unpacked into a folder."""
 
     def below(folder: Path) -> list[Path]:
-        return [path for path in sorted(folder.iterdir()) if not is_hidden(path.name) and path.is_dir()]
+        return sorted(Path(entry) for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name))
 
     first = below(root)
     holds_data = [folder for folder in first if not folder.name.lower().startswith(("train", "val", "test"))]
@@ -117,14 +119,11 @@ def _person_builder(root: Path, annotations: Annotations) -> Callable[[Record], 
         image = annotations.images[image_id]
         name = str(image.get("file_name")).replace("\\", "/")
         for places in (own, folders):
-            if len(found := {path.resolve(): path for f in places if (path := f / name).is_file()}) == 1:
+            found = [f / name for f in places if os.path.isfile(f"{f}/{name}")]  # noqa: PTH113, Path is much slower
+            if found and all(path.samefile(found[0]) for path in found[1:]):
                 size = (image.get("width"), image.get("height"))
-                return found.popitem()[1], size if all(size) else None  # type: ignore[return-value]
-        where = (
-            f"is in several folders: {listing([str(path) for path in found.values()])}"
-            if found
-            else f"is not in {root}"
-        )
+                return found[0], size if all(size) else None  # type: ignore[return-value]
+        where = f"is in several folders: {listing([str(path) for path in found])}" if found else f"is not in {root}"
         raise UserError(f"{annotations.path} names the picture {name}, which {where}")
 
     def build(record: Record) -> Person:

@@ -87,6 +87,15 @@ def test_instance_norms(batch, depth, height, width, relu):
     assert_both_paths_agree(layer.with_relu() if relu else layer, (batch, depth, height, width))
 
 
+def test_what_the_native_operators_cannot_take_is_never_misread():
+    rows = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
+    normalised = BatchNorm(4).set_train(True)(ms.Tensor(rows)).asnumpy()
+    np.testing.assert_allclose(normalised, (rows - rows.mean(0)) / rows.std(0), atol=1e-4)
+    with pytest.raises(TypeError):
+        Conv2d(2, 3, 3, stride=(2, 1))
+    assert np.isnan(MaxPool()(ms.Tensor(np.float32([[[[0, 0], [np.nan, 1]]]]))).asnumpy()).all()
+
+
 def test_a_compiled_step_moves_the_running_statistics_once():
     layer, x = BatchNorm(1).set_train(True), ms.Tensor(np.float32([1, 3, 1, 3]).reshape(1, 1, 2, 2))
     differentiate = ms.value_and_grad(layer, None, layer.trainable_params())

@@ -29,6 +29,9 @@ def test_the_published_size():
 def zoo_file(path, on_ascend):
     """A small network under the zoo's names, with both of its LSTMs. Returns it, and the LSTM of other devices."""
     network, lstm, rng = CTPN(SMALL), ms.nn.LSTM(6, 5, bidirectional=True), np.random.default_rng(0)
+    if not on_ascend:  # as if trained
+        for param in lstm.get_parameters():
+            param.set_data(2 * param)
     own, arrays = to_arrays(named_parameters(network)), {}
     for stage, place in zip(STAGES, PLACES, strict=True):
         arrays[f"vgg16_feature_extractor.conv{stage}.0.weight"] = own[f"backbone.features.{place}.weight"]
@@ -38,8 +41,9 @@ def zoo_file(path, on_ascend):
         arrays |= {f"rpn_with_loss.rpn_convs_list.{old}.{kind}": own[f"{new}.{kind}"] for kind in ("weight", "bias")}
     arrays |= {"conv.weight": own["conv.weight"]} | {f"rnn2.{p.name}": p.asnumpy() for p in lstm.get_parameters()}
     for end in ("", "_bw"):
-        arrays[f"rnn.w1{end}"] = rng.normal(size=(11, 20)).astype(np.float32)
-        arrays[f"rnn.b1{end}"] = rng.normal(size=20).astype(np.float32) * on_ascend
+        bound = 1 if on_ascend else 5**-0.5
+        arrays[f"rnn.w1{end}"] = rng.uniform(-bound, bound, (11, 20)).astype(np.float32)
+        arrays[f"rnn.b1{end}"] = rng.uniform(-bound, bound, 20).astype(np.float32)
     return save_as_model_zoo(path, arrays), lstm, arrays
 
 

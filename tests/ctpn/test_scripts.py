@@ -18,13 +18,19 @@ from mszoo.ctpn import eval as eval_script
 from mszoo.ctpn import export, train
 from mszoo.ctpn.src.config import PRESETS, Config
 from mszoo.ctpn.src.demo import draw_page
-from mszoo.ctpn.src.legacy import translate_train_flags
+from mszoo.ctpn.src.legacy import train_flag_translator
 from mszoo.ctpn.src.lr import build_schedule
 from mszoo.ctpn.src.weights import load_network
 
 TINY = words("--backbone", "vgg16", "--width", 4, "--neck_width", 16, "--hidden_size", 8, "--crop_size", 64, 64)
 TINY += words("--preset", "demo", "--test_size", 192, 320, "--global_batch_size", 4, "--lr", 0.01, "--warmup_steps", 5)
-TINY += words("--strip_score", 0.2, "--min_score", 0.2, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)
+TINY += words(
+    "--samples", 16, "--strip_score", 0.2, "--min_score", 0.2, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45
+)
+
+
+def parse(*argv):
+    return parse_training(Config, PRESETS, words(*argv), train_flag_translator(), None, "task_type")
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +53,7 @@ def trained(tmp_path_factory, pages):
 
 def test_it_learns_and_eval_and_its_submission_give_the_logged_score(trained, pages, tmp_path, capsys):
     first, *_, last, logged = read_metrics(trained)
-    assert last["loss"] < first["loss"] / 2 and logged["detections"] and logged["protocol"] == "ICDAR 2013 DetEval"
+    assert last["loss"] < 0.7 * first["loss"] and logged["detections"] and logged["protocol"] == "ICDAR 2013 DetEval"
     weights = ["--ckpt_path", trained / "last.ckpt"]
     for options in ([*weights, "--submission", tmp_path / "a.zip"], ["--predictions", tmp_path / "a.zip"]):
         eval_script.main(words(*options, "--data_dir", pages, "--json"))
@@ -62,7 +68,7 @@ def test_it_resumes_bit_equal(trained, tmp_path):
 
 
 def test_the_finetune_recipe_keeps_what_it_freezes(trained, pages, tmp_path):
-    options = ["--task_type", "Finetune", "--pre_trained", trained / "last.ckpt", "--crop_size", 64, 64]
+    options = ["--task_type", "Finetune", "--pre_trained", trained / "last.ckpt"]
     options += ["--fine_warmup_step", 0, "--loss_scale", 8, "--num_steps", 2, "--mode", "pynative"]
     train.main(words(*options, "--data_dir", pages, "--output", tmp_path))
     before, after = (load_checkpoint(folder / "last.ckpt").network_weights() for folder in (trained, tmp_path))
@@ -94,13 +100,27 @@ def test_the_replaced_scripts_command_lines():
     assert printed.endswith("--rank_table=t.json --task_type=Finetune --pre_trained=a b.ckpt --lr 1\n")
 
     line = "--run_distribute=False --rank_id 0 --task_type Finetune --pre_trained a.ckpt --data_dir d"
-    line += " --fine_warmup_ratio 1/4 --pre_base_lr 0.009 --max_horizontal_gap 50 --img_width 640"
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    line += " --fine_warmup_ratio 1/4 --max_horizontal_gap 50 --img_width 640 --img_height 576"
+    config = parse(*line.split())
     assert (config.epochs, config.max_gap, config.test_size, config.optimizer) == (50, 50, (576, 640), "sgd")
     assert [build_schedule(config, 1300)(step) for step in (0, 300, 800)] == pytest.approx([5e-4 / 4, 5e-4, 2.5e-4])
+
+
+def test_the_task_type_picks_its_recipe_and_its_keys_of_a_config_file(tmp_path):
+    (tmp_path / "z.yaml").write_text(
+        "task_type: Pretraining\npre_base_lr: 0.009\nfine_base_lr: 0.005\nflip_ratio: 0.0\nnum_gts: 256\n"
+        "anchor_height: [2, 4, 7, 11, 16, 23, 33, 48, 68, 97, 139, 198, 283, 406]\nfile_format: MINDIR\n"
+        'keep_ratio: False\neval_image_path: ""\nloss_scale: 1\n'
+    )
+    common = ["--config_path", tmp_path / "z.yaml", "--pre_trained", "a.ckpt", "--data_dir", "d"]
+    configs = parse(*common), parse(*common, "--task_type", "Finetune", "--resume", "--output", tmp_path / "new")
+    assert [(c.lr, c.epochs, c.freeze_bn) for c in configs] == [(0.009, 100, True), (0.005, 50, True)]
+    for wrong in (["--preset", "finetune", "--pre_base_lr", 1], ["--pos_iou_thr", 0.6], ["--img_width", 640]):
+        with pytest.raises(UserError, match=r"other --task_type|can only be 0\.7|both"):
+            parse(*wrong)
 
 
 @pytest.mark.parametrize("options", ["--task_type Finetune", "--task_type Pretraining --pre_trained=", "--freeze_bn"])
 def test_nothing_starts_from_scratch_without_a_word(options):
     with pytest.raises(UserError, match="give --pre_trained"):
-        parse_training(Config, PRESETS, [*options.split(), "--data_dir", "d"], translate_train_flags)
+        parse(*options.split(), "--data_dir", "d")

@@ -10,6 +10,8 @@ import numpy as np
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.weights import Arrays
 
+_MOST_COMPRESSION = 100  # trained weights hardly shrink at all
+
 
 def read_keras_weights(path: Path) -> Arrays:
     try:
@@ -34,6 +36,8 @@ def _tensors(layer: h5py.Group) -> Arrays:
 
     def collect(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
+            if item.external or item.nbytes > _MOST_COMPRESSION * item.id.get_storage_size():
+                raise ValueError(f"{name} claims more than the file holds")
             tensors[name.rpartition("/")[2].partition(":")[0]] = np.asarray(item)
 
     layer.visititems(collect)

@@ -1,0 +1,165 @@
+"""Damaged files and files past a limit are refused by name, and every parser of ours survives any edit."""
+
+import contextlib
+import io
+import json
+import struct
+import time
+import tracemalloc
+import zipfile
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from mszoo.common.checkpoint import save_checkpoint
+from mszoo.common.demo import photo
+from mszoo.common.errors import UserError
+from mszoo.common.images import read_rgb
+from mszoo.common.packed import Packed
+from mszoo.common.text.labels import read_label_files, read_outlines, read_paddle_list
+from mszoo.common.text.layouts import list_files
+from mszoo.common.train_flags import parse_training
+from mszoo.common.weight_files import read_weights
+from mszoo.moco_resnet.src.layouts import training_pictures
+from mszoo.raft_gma.src.flow_files import read_flow
+from mszoo.simple_pose.src.coco import read_annotations, read_boxes
+from mszoo.wdsr.src.config import PRESETS, Config
+from mszoo.wdsr.src.weights import load_network
+
+
+def encoded(file_format, mode="RGB", **options):
+    stream = io.BytesIO()
+    Image.fromarray(photo("astronaut.png")).convert(mode).save(stream, file_format, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(("mode", "progressive"), [("RGB", False), ("RGB", True), ("L", False), ("CMYK", False)])
+def test_a_jpeg_with_a_gap_is_refused_and_one_with_a_trailer_is_not(tmp_path, mode, progressive):
+    content, path = encoded("JPEG", mode, progressive=progressive), tmp_path / "a.jpg"
+    path.write_bytes(content[:-2] + b"\0\0" + content[-2:] + b"a phone's video")
+    assert np.abs(read_rgb(path).mean(axis=2) - photo("astronaut.png").mean(axis=2)).mean() < 10
+    path.write_bytes(content[:-6000] + content[-3000:])
+    with pytest.raises(UserError, match=r"a\.jpg"):
+        read_rgb(path)
+
+
+def test_a_png_that_ends_in_black_is_whole(tmp_path):
+    Image.new("RGB", (5, 4)).save(tmp_path / "a.png")
+    assert read_rgb(tmp_path / "a.png").shape == (4, 5, 3)
+
+
+def tall_png(path):
+    content = encoded("PNG")
+    header = b"IHDR" + struct.pack(">II", 512, 250_000) + content[24:29]
+    path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+
+
+def lying_zip(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a.txt", "1")
+        archive.infolist()[0].file_size = 2**34
+
+
+def hollow_h5(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("conv/kernel:0", (2**17, 2**17), "f4")
+
+
+def sparse(path):
+    with path.open("wb") as file:
+        file.truncate(2**34)
+
+
+def wide_checkpoint(path):
+    network = {"scale": 2, "block": "a", "n_resblocks": 1, "n_feats": 10**8, "expansion": 4}
+    save_checkpoint(path, {"a": np.zeros(1, np.float32)}, {"network": network})
+
+
+def laughs(path):
+    path.write_text("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "read", "cause"),
+    [
+        ("a.png", tall_png, read_rgb, "fewer rows"),
+        ("a.npz", lying_zip, read_weights, "limit of 8 GB"),
+        ("a.zip", lying_zip, list_files, "limit of 1 GB"),
+        ("a.h5", hollow_h5, load_network, "claims more"),
+        ("a.ckpt", sparse, read_weights, "limit of 8 GB"),
+        ("a.ckpt", wide_checkpoint, load_network, "check the widths"),
+        ("a.json", sparse, read_annotations, "limit of 2 GB"),
+        ("a.txt", sparse, read_paddle_list, "limit of 1 GB"),
+        ("train.bin", sparse, lambda path: training_pictures(path.parent), "limit of 2 GB"),
+        (
+            "config.yaml",
+            laughs,
+            lambda p: parse_training(Config, PRESETS, ["--resume", f"--output={p.parent}"]),
+            "nest",
+        ),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_at_once(tmp_path, name, write, read, cause):
+    write(tmp_path / name)
+    started = time.process_time()
+    tracemalloc.start()
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path / name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert time.process_time() - started < 5 and peak < 200e6
+
+
+def points_of(path):
+    return [word.points for word in read_label_files([path], "auto")[0][0]]
+
+
+COCO = {
+    "images": [{"id": 1, "file_name": "a.jpg"}],
+    "categories": [{"id": 1, "keypoints": ["left_eye", "right_eye"], "skeleton": [[1, 2]]}],
+    "annotations": [
+        {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "keypoints": [1, 2, 2, 3, 4, 1], "area": 5}
+    ],
+}
+PARSERS = {  # a file's name: a good content, and a reader that returns its numbers
+    "quads.txt": ("1,2,9,2,9,8,1,8,a\n", points_of),
+    "boxes.txt": ('1 2 9 8 "a"\n', points_of),
+    "records.txt": ("x: [[1 9 9]], y: [[2 2 8]], ornt: [u'h'], transcriptions: [u'a']\n", points_of),
+    "ctw.xml": ("<image><box><label>a</label><segs>1,2,9,2,9,8</segs></box></image>", points_of),
+    "res.txt": ("1,2,9,2,9,8,0.5\n", read_outlines),
+    "paddle.txt": (
+        'a.jpg\t[{"transcription": "a", "points": [[1, 2], [9, 2], [9, 8]]}]\n',
+        lambda path: [word.points for _, words, _ in read_paddle_list(path) for word in words],
+    ),
+    "coco.json": (json.dumps(COCO), lambda path: [record["keypoints"] for record in read_annotations(path).records]),
+    "boxes.json": ('[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', lambda path: [box["bbox"] for box in read_boxes(path)]),
+    "a.flo": ("PIEH\1\0\0\0\1\0\0\0AAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
+    "a.pfm": ("PF\n1 1\n-1.0\nAAAAAAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
+}
+pieces = st.sampled_from(
+    ["", ",", " ", "\n", "\0", "-", ".", "[", "]", "{}", '"', "null", "1e999", "9" * 400, "nan", "中"]
+)
+
+
+@pytest.mark.parametrize("name", PARSERS)
+@settings(max_examples=120)
+@given(edits=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), pieces), min_size=1, max_size=2))
+def test_an_edited_file_gives_finite_numbers_or_a_message(tmp_path_factory, name, edits):
+    (text, read), path = PARSERS[name], tmp_path_factory.getbasetemp() / name
+    path.write_text(text)
+    assert len(read(path)) == 1
+    for place, length, piece in edits:
+        text = text[: place % len(text)] + piece + text[place % len(text) + length :]
+    path.write_text(text)
+    with contextlib.suppress(UserError):
+        assert all(np.isfinite(numbers).all() for numbers in read(path))
+
+
+@given(st.lists(st.text() | st.integers()), st.slices(5))
+def test_a_packed_list_is_the_list(items, part):
+    assert list(Packed(items)) == items and Packed(items)[part] == items[part]
