@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import multiprocessing
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,6 @@ def train(report: Callable[[dict], None], model: str, flags: list[str], folder: 
         named.update(validation=None, callbacks=[after_step])
         fit(run, network, loss, dataset, *rest, **named)
 
-    multiprocessing.set_start_method("fork", force=True)  # as in train.py; this process was spawned
     script = importlib.import_module(f"mszoo.{model}.train")
     with mock.patch.object(script, "fit", held_fit):
         script.main([*flags, "--device_target", "CPU", "--num_steps", "999", "--output", str(folder / "run")])

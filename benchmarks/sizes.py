@@ -51,7 +51,6 @@ def measure(model: str, folder: Path, seconds: float) -> None:
                 cells.append(", ".join(readings))
         print("|", " | ".join(cells), "|", flush=True)
 
-    multiprocessing.set_start_method("fork", force=True)  # as in train.py; this process was spawned
     os.environ["MSZOO_CACHE"] = str(folder / "cache")
     script = importlib.import_module(f"mszoo.{model}.train")
     with mock.patch.object(script, "fit", only_load):

@@ -7,19 +7,20 @@ exact, and makes N ranks of batch B see what one rank of N x B sees.
 
 import contextlib
 import gc
+import itertools
 import multiprocessing
 import signal
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Protocol
 
 import numpy as np
-from mindspore.dataset.dataloader import DataLoader
 
 from .distributed.adopt import die_with_parent
-from .errors import UserError
-from .log import quiet
+from .errors import UserError, ZooError
 
 Sample = tuple[np.ndarray, ...]
 _ORDER, _AUGMENTATION = 0, 1  # keep the two kinds of generator apart
@@ -66,52 +67,45 @@ class Batches:
 
 @contextlib.contextmanager
 def load(batches: Batches, passes: range, num_workers: int) -> Iterator[Iterator[Sample]]:
-    """Load `passes` in order. Each worker keeps two batches ahead of the step, and no more."""
-    wanted = True
+    """Load `passes` in order. The workers take turns, and each waits with one batch in hand."""
+    if not num_workers:
+        yield (_raise_errors(batches[number]) for number in passes)
+        return
+    pipes: list[Connection] = []
+    with ThreadPoolExecutor(1) as receiver, contextlib.ExitStack() as workers:
+        gc.freeze()  # or each worker's collector would write to, and so copy, every object of this process
+        for index in range(num_workers):
+            pipe, other_end = multiprocessing.Pipe(duplex=False)
+            share = passes[index::num_workers]
+            worker = multiprocessing.get_context("fork").Process(target=_work, args=(batches, share, other_end))
+            worker.start()
+            workers.callback(worker.join)
+            workers.callback(worker.kill)
+            other_end.close()
+            pipes.append(pipe)
+        gc.unfreeze()
+        # Each is asked for one turn early, so that it crosses the pipe during a step.
+        arrivals = (receiver.submit(_receive, pipes[turn % num_workers]) for turn in range(len(passes)))
+        yield (_raise_errors(this.result()) for this, _ in itertools.pairwise(itertools.chain(arrivals, [Future()])))
 
-    def numbers() -> Iterator[int]:
-        for number in passes:
-            if not wanted:
-                return
-            yield number
 
-    others = set(multiprocessing.active_children())
-    gc.freeze()  # or each worker's collector would write to, and so copy, every object of this process
-    with quiet():
-        loader = DataLoader(
-            batches,
-            batch_size=None,
-            sampler=numbers(),
-            num_workers=num_workers,
-            collate_fn=_unchanged,
-            worker_init_fn=_leave_signals_to_parent if num_workers else None,
-        )
-        stream = iter(loader)
-    gc.unfreeze()
-    workers = set(multiprocessing.active_children()) - others
+def _work(batches: Batches, passes: range, pipe: Connection) -> None:
+    # Ctrl-C and job schedulers signal every process, but the step in hand still needs its data.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    die_with_parent()
+    for number in passes:
+        pipe.send(batches[number])
+
+
+def _receive(pipe: Connection) -> Sample | UserError:
     try:
-        yield map(_raise_errors, stream)
-    finally:
-        wanted = False
-        with contextlib.suppress(RuntimeError), quiet():
-            for _ in stream:  # a worker only ends once its last batches have been taken
-                pass
-        for worker in workers:
-            worker.kill()
-
-
-def _unchanged(batch: Sample | UserError) -> Sample | UserError:
-    return batch
+        return pipe.recv()
+    except (EOFError, OSError):
+        raise ZooError("a process that loads data has died: of the error above, or for lack of memory") from None
 
 
 def _raise_errors(batch: Sample | UserError) -> Sample:
     if isinstance(batch, UserError):
         raise batch
     return batch
-
-
-def _leave_signals_to_parent(worker_id: int) -> None:
-    """Ctrl-C and job schedulers signal every process, but the step in hand still needs its data."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    die_with_parent()

@@ -95,14 +95,16 @@ def _check_decoding(options: "Config | InferenceOptions") -> None:
             raise UserError(f"--{name} is {value}; it must lie between 0 and 1")
 
 
-_SHORT: dict[str, object] = {"backbone": "resnet18", "optimizer": "adamw", "fit": "keep", "global_batch_size": 8}
+# A small crop has few anchors. Drawing 512 would leave text too rare among them to reach the thresholds.
+_SHORT: dict[str, object] = {"optimizer": "adamw", "fit": "keep", "global_batch_size": 8, "samples": 128}
 _SHORT |= {"warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
 _ZOO: dict[str, object] = {"freeze_bn": True, "freeze_convs": 4}
 PRESETS: dict[str, dict[str, object]] = {
-    "demo": {**_SHORT, "width": 16, "neck_width": 64, "hidden_size": 32, "test_size": (192, 320), "samples": 256}
-    | {"crop_size": (96, 128), "lr": 5e-3, "num_steps": 800, "val_freq": 400, "save_freq": 100},
-    "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128, "hidden_size": 64}
-    | {"test_size": (720, 1280), "crop_size": (160, 224), "lr": 1e-3, "num_steps": 1200, "save_freq": 300},
+    "demo": {**_SHORT, "width": 8, "neck_width": 64, "hidden_size": 32, "test_size": (256, 416), "crop_size": (96, 128)}
+    | {"lr": 4e-3, "num_steps": 1500, "val_freq": 500, "save_freq": 250, "strip_score": 0.6, "min_score": 0.8},
+    "cpu": {**_SHORT, "backbone": "resnet18", "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128}
+    | {"hidden_size": 64, "test_size": (720, 1280), "crop_size": (160, 224)}
+    | {"lr": 1e-3, "num_steps": 1200, "val_freq": 1200, "save_freq": 300},
     # The MindSpore model zoo's two stages.
     "pretraining": {**_ZOO, "task_type": "Pretraining"},
     "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "warmup_steps": 300, "epochs": 50},

@@ -32,7 +32,7 @@ def train_flag_translator() -> Translate:
 
     def translate(flags: Flags) -> None:
         """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch,
-        --loss_scale, --img_height and --max_horizontal_gap. docs/ctpn.md lists them."""
+        --loss_scale, --img_height and --max_horizontal_gap. docs/migration.md lists them."""
         stages.extend(word.lower() for word in flags.get("task_type") or flags.get("preset", []))
         _translate_stage(flags, stages[0] if stages else None)
         if "anchor_height" in flags and "file_format" in flags:  # its whole config file, with the other scripts' keys

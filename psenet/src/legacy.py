@@ -17,7 +17,7 @@ _MOOT = (
 
 def translate_train_flags(flags: Flags) -> None:
     """The replaced script's flags and config keys work too, such as --config_path, --TRAIN_ROOT_DIR, --BASE_LR,
-    --EPOCH_NUM, --TRAIN_BATCH_SIZE and --WARMUP_STEP. docs/psenet.md lists them."""
+    --EPOCH_NUM, --TRAIN_BATCH_SIZE and --WARMUP_STEP. docs/migration.md lists them."""
     _translate_shared(flags)
     if "TRAIN_BATCH_SIZE" in flags and "file_format" in flags:  # its whole config file, with the keys of export
         for name in ("batch_size", "file_name", "file_format", "device_id"):

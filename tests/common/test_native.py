@@ -119,7 +119,7 @@ def test_a_users_own_convolution_avoids_the_reference_kernel(tmp_path):
         "nn.Conv2d(32, 32, 3)(ops.ones((2, 32, 16, 16))).asnumpy()\n"
     )
     environ = {name: value for name, value in os.environ.items() if name != "ONEDNN_MAX_CPU_ISA"}
-    lines = run_script(script, env=environ | {"ONEDNN_VERBOSE": "1"}).stdout.splitlines()
+    lines = run_script(script, env=environ | {"DNNL_VERBOSE": "1"}).stdout.splitlines()
     convolutions = [line for line in lines if ",convolution," in line]
     assert convolutions and not [line for line in convolutions if "ref:" in line]
 

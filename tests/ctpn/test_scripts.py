@@ -51,9 +51,10 @@ def trained(tmp_path_factory, pages):
     return folder
 
 
-def test_it_learns_and_eval_and_its_submission_give_the_logged_score(trained, pages, tmp_path, capsys):
+def test_the_loss_falls_and_eval_and_its_submission_give_the_logged_score(trained, pages, tmp_path, capsys):
     first, *_, last, logged = read_metrics(trained)
-    assert last["loss"] < 0.7 * first["loss"] and logged["detections"] and logged["protocol"] == "ICDAR 2013 DetEval"
+    assert last["class_loss"] < 0.7 * first["class_loss"]
+    assert logged["detections"] and logged["protocol"] == "ICDAR 2013 DetEval"
     weights = ["--ckpt_path", trained / "last.ckpt"]
     for options in ([*weights, "--submission", tmp_path / "a.zip"], ["--predictions", tmp_path / "a.zip"]):
         eval_script.main(words(*options, "--data_dir", pages, "--json"))
@@ -61,6 +62,12 @@ def test_it_learns_and_eval_and_its_submission_give_the_logged_score(trained, pa
     assert {line.count(b",") for line in zipfile.ZipFile(tmp_path / "a.zip").read("res_10.txt").split()} == {3}
     eval_script.main(words(*weights, "--data_dir", pages, "--protocol", "iou"))
     assert "ICDAR 2015 IoU" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_lines_on_held_out_pages(tmp_path):
+    train.main(words("--output", tmp_path))
+    assert read_metrics(tmp_path)[-1]["hmean"] >= 0.7
 
 
 def test_it_resumes_bit_equal(trained, tmp_path):

@@ -168,7 +168,7 @@ def test_convolutions_never_run_on_the_reference_kernel():
         "import mindspore as ms; from mszoo.common.layers import Conv2d;"
         "Conv2d(16, 16, 3)(ms.ops.ones((1, 16, 8, 8))).asnumpy()"
     )
-    environ = {k: v for k, v in os.environ.items() if k != "ONEDNN_MAX_CPU_ISA"} | {"ONEDNN_VERBOSE": "1"}
+    environ = {k: v for k, v in os.environ.items() if k != "ONEDNN_MAX_CPU_ISA"} | {"DNNL_VERBOSE": "1"}
     kernels = [line for line in run_script("-c", program, env=environ).stdout.splitlines() if ",convolution," in line]
     assert kernels and not any("ref:" in line for line in kernels)
 
