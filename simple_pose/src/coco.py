@@ -116,7 +116,7 @@ def _list(content: Any) -> list[Record]:
 def _numbers(values: Any, count: int, name: str) -> np.ndarray:
     array = np.array(values, float).ravel()
     if len(array) != count or not np.isfinite(array).all():
-        raise ValueError(f"`{name}` must hold {count} finite numbers, and has {len(array)} values")
+        raise ValueError(f"`{name}` must hold {count} finite numbers, and is {str(values)[:80]}")
     return array
 
 
