@@ -50,8 +50,8 @@ def use_device(options: DeviceOptions) -> str:
         raise UserError(f"--device_id {options.device_id} picks a card, but the device is the CPU")
     _set_device(target, options.device_id if target != "CPU" else None)
     if target == "CPU":
-        in_float32 = getattr(options, "amp_level", "O0") == "O0"
-        log.info("computing on the CPU with %s", operators.choose(options.kernels == "native" and in_float32))
+        mixed = getattr(options, "amp_level", "O0") != "O0"
+        log.info("computing on the CPU with %s", operators.choose(options.kernels == "native", mixed))
     return target
 
 

@@ -43,7 +43,7 @@ class Conv2d(nn.Cell):
         self.native = (
             native.find("ConvolveBias" if bias else "Convolve") if "pad" in mode and height * width % 2 else None
         )
-        self.stride, self.relu = native.stride_tensor(stride), False
+        self.settings, self.relu = native.convolution_settings(stride), False
         bound = 1 / math.sqrt(inputs * height * width)
         self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
         self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
@@ -59,9 +59,10 @@ class Conv2d(nn.Cell):
         return self.weight
 
     def construct(self, x: Tensor) -> Tensor:
+        settings = self.settings[int(self.training)]
         if self.native is not None and self.bias is not None:
-            return self.native(self.stride, x, self.kernel(), self.bias)
-        x = self.convolve(x, self.kernel()) if self.native is None else self.native(self.stride, x, self.kernel())
+            return self.native(settings, x, self.kernel(), self.bias)
+        x = self.convolve(x, self.kernel()) if self.native is None else self.native(settings, x, self.kernel())
         if self.bias is not None:
             x = ops.bias_add(x, self.bias)
         return ops.relu(x) if self.relu else x
@@ -74,7 +75,7 @@ class Deconv2d(nn.Cell):
         super().__init__()
         avoid_reference_convolutions()
         self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
-        self.native, self.stride = native.find("Transposed"), native.stride_tensor(2)
+        self.native, self.settings = native.find("Transposed"), native.convolution_settings(2)
         self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
         self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
 
@@ -83,7 +84,7 @@ class Deconv2d(nn.Cell):
         if self.native is None:
             x = self.spread(x, self.weight, (batch, self.weight.shape[1], 2 * height, 2 * width))
         else:
-            x = self.native(self.stride, x, self.weight)
+            x = self.native(self.settings[int(self.training)], x, self.weight)
         return x if self.bias is None else ops.bias_add(x, self.bias)
 
 

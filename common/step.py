@@ -4,6 +4,7 @@ import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, amp, nn, ops
 
 from .distributed.reduce import FusedSum
+from .native.operators import uses_bfloat16
 from .optim import Optimizer
 from .options import TrainOptions
 from .tensors import Tensors, add, each, global_norm, scale, store
@@ -23,14 +24,15 @@ class TrainStep(nn.Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         mixed = options.amp_level != "O0"
-        self.loss = amp.auto_mixed_precision(loss, "auto") if mixed else loss
+        float16 = mixed and not uses_bfloat16()
+        self.loss = amp.auto_mixed_precision(loss, "auto") if float16 else loss
         self.optimizer = optimizer
         self.params = optimizer.params
         self.differentiate = ms.value_and_grad(self.scaled_loss, None, self.params, has_aux=True)
         self.clip, self.ema = options.clip, options.ema
         self.accumulates, self.distributed = options.accumulate > 1, num_ranks > 1
         self.shares = options.accumulate * num_ranks
-        self.scales = mixed or options.init_loss_scale is not None
+        self.scales = float16 or options.init_loss_scale is not None
         initial_scale = options.init_loss_scale or (DEFAULT_LOSS_SCALE if mixed else 1.0)
         self.scaler = amp.DynamicLossScaler(initial_scale, 2, LOSS_SCALE_WINDOW)
 
@@ -69,7 +71,11 @@ class TrainStep(nn.Cell):
     def scaled_loss(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
         result = self.loss(*batch)
         values = [value.astype(ms.float32) for value in (result if isinstance(result, tuple) else (result,))]
-        return values[0] * self.scaler.scale_value, ops.stack([value.reshape(()) for value in values])
+        return values[0] * self.loss_scale(), ops.stack([value.reshape(()) for value in values])
+
+    def loss_scale(self) -> Tensor | float:
+        """A run in bfloat16 keeps the scaler's state untouched, since it may be resumed on a device with float16."""
+        return self.scaler.scale_value if self.scales else 1.0
 
     def finish(self, tensors: Tensors, lr: Tensor) -> Tensor:
         if self.distributed:
@@ -77,7 +83,7 @@ class TrainStep(nn.Cell):
         notes = tensors[-1] / self.shares
         grads = tensors[:-1]
         if self.scales or self.shares > 1:
-            grads = scale(grads, 1 / (self.scaler.scale_value * self.shares))
+            grads = scale(grads, 1 / (self.loss_scale() * self.shares))
         norm = global_norm(grads)
         norm = ops.select(notes[-1] > 0, ops.full_like(norm, float("inf")), norm)
         finite = ops.isfinite(norm)

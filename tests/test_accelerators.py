@@ -33,19 +33,8 @@ def test_the_documentation_tells_platforms_apart():
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "options"), VARIANTS)
 def test_a_step_in_mixed_precision_has_only_operators_that_ascend_has(model, options, tmp_path):
-    short = [
-        "--amp_level",
-        "O2",
-        "--init_loss_scale",
-        4,
-        "--num_steps",
-        2,
-        "--profile",
-        "1:2",
-        "--device_target",
-        "CPU",
-    ]
-    run_script(ROOT / model / "train.py", *SMALLEST[model], *options, *short, "--output", tmp_path)
+    short = "--amp_level O2 --init_loss_scale 4 --num_steps 2 --profile 1:2 --device_target CPU --kernels stock"
+    run_script(ROOT / model / "train.py", *SMALLEST[model], *options, *short.split(), "--output", tmp_path)
     assert math.isfinite(read_metrics(tmp_path)[0]["grad_norm"])
     (table,) = tmp_path.rglob("cpu_op_type_info*.csv")
     kernels = {row["op_type"] for row in csv.DictReader(table.read_text().splitlines())}

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "vectors.h"
+
 inline long divide_up(long a, long b) { return (a + b - 1) / b; }
 inline long round_up(long a, long b) { return divide_up(a, b) * b; }
 
@@ -45,17 +47,13 @@ struct Grid {
   }
 };
 
-// Calls visit(cell, pixel) for all of `runs`. The usual strides are constants, so that the loop is vectorised.
+// Calls visit(cell, pixel, how many) for at most kLanes cells of `runs` at a time.
 template <typename Visit>
-inline void for_each_cell(const std::vector<Run> &runs, long stride, Visit visit) {
-  auto walk = [&](auto step) {
-    for (auto [cell, pixel, length] : runs)
-#pragma GCC ivdep
-      for (long i = 0; i < length; i++) visit(cell + i, pixel + i * step);
-  };
-  if (stride == 1) walk(std::integral_constant<long, 1>());
-  else if (stride == 2) walk(std::integral_constant<long, 2>());
-  else walk(stride);
+inline void for_each_piece(const std::vector<Run> &runs, long stride, Visit visit) {
+  for (auto [cell, pixel, length] : runs) {
+    for (; length >= kLanes; length -= kLanes, cell += kLanes, pixel += kLanes * stride) visit(cell, pixel, kLanes);
+    if (length) visit(cell, pixel, length);
+  }
 }
 
 // A place in a filter: its index there, the phase that it reads, and how far down and right.
@@ -86,24 +84,36 @@ class Window {
     return found;
   }
 
-  void fill(float *buffer, long first, long first_channel, long channels) const {
-    std::vector<Run> runs;
+  // The pixels of the stretch that starts at cell `first`.
+  struct Stretch { std::vector<Run> runs; long covered = 0; };
+  Stretch find(long first) const {
+    Stretch found;
     first += top_ * grid_.pitch + left_;
     for (long phase = 0; phase < long(phases_.size()); phase++) {
       if (row_step_ == grid_.pitch)
-        grid_.find_runs(phases_[phase], first, phase_step_, phase * phase_step_, runs);
+        grid_.find_runs(phases_[phase], first, phase_step_, phase * phase_step_, found.runs);
       else
         for (long row = 0; row < rows_; row++)
           grid_.find_runs(phases_[phase], first + row * grid_.pitch, width_,
-                          phase * phase_step_ + row * row_step_, runs);
+                          phase * phase_step_ + row * row_step_, found.runs);
     }
-    long covered = 0;  // cells from the start that have no padding among them, as in most 1x1 convolutions
-    for (const Run &run : runs) covered += run.cell == covered ? run.length : 0;
-    for (long c = 0; c < channels; c++, buffer += channel_step) {
-      const float *pixels = phases_[0].channel(first_channel + c);
-      std::fill(buffer + covered, buffer + channel_step, 0.f);
-      for_each_cell(runs, phases_[0].stride, [=](long cell, long pixel) { buffer[cell] = pixels[pixel]; });
-    }
+    // The cells from the start that have no padding among them, as in most 1x1 convolutions, need no zeros first.
+    for (const Run &run : found.runs) found.covered += run.cell == found.covered ? run.length : 0;
+    return found;
+  }
+
+  // A channel past the last is all zeros.
+  void read(const Stretch &stretch, long channel, float *line) const {
+    const Maps &maps = phases_[0];
+    bool exists = channel < maps.channels;
+    for (long i = exists ? stretch.covered / kLanes * kLanes : 0; i < channel_step; i += kLanes) at(line + i) = Vector{};
+    if (!exists) return;
+    const float *pixels = maps.channel(channel), *ahead = maps.channel(channel + 2);
+    for_each_piece(stretch.runs, maps.stride, [=, stride = maps.stride](long cell, long pixel, long count) {
+      __builtin_prefetch(ahead + pixel);  // the processor cannot foresee the jump to another channel
+      if (stride > 1) __builtin_prefetch(ahead + pixel + kLanes);
+      store_first(line + cell, load_spaced(pixels + pixel, stride, count), count);
+    });
   }
 
   long channel_step;

@@ -1,6 +1,7 @@
 // What MindSpore calls, as "aot" custom operators in float32. See README.md.
 
 #include <cstring>
+#include <numeric>
 
 #include "convolution.h"
 #include "norm.h"
@@ -10,7 +11,7 @@
 
 namespace {
 
-// The inputs and then the outputs. A convolution's first input is as long as its stride.
+// The inputs and then the outputs. A convolution's first input is as long as its stride, and is not 0 for bfloat16.
 struct Arguments {
   int count;
   void **data;
@@ -20,6 +21,9 @@ struct Arguments {
   float *floats(int index) const { return static_cast<float *>(data[index]); }
   Maps result() const { return (*this)[count - 1]; }
   long stride() const { return shapes[0][0]; }
+
+  template <typename Use>
+  void with_precision(Use use) const { *floats(0) ? use(BFloat16()) : use(Float32()); }
 };
 
 template <bool relu>
@@ -31,7 +35,9 @@ int convolve(Arguments given) {  // input, weights, and perhaps a bias
   auto fast = [&](auto winograd) { winograd.apply(input, output, weights.data, filter, taps, false, finish); };
   if (with_winograd(input, weights, given.stride(), fast)) return 0;
   Convolution conv(input, output, weights, given.stride());
-  apply(conv.grid, conv.phases, conv.taps, output, weights.data, filter, taps, finish);
+  given.with_precision([&](auto precision) {
+    apply<decltype(precision)>(conv.grid, conv.phases, conv.taps, output, weights.data, filter, taps, finish);
+  });
   return 0;
 }
 
@@ -40,16 +46,18 @@ int input_gradient(Arguments given) {  // the output's gradient, weights
   if (gradient.channels != weights.batch) return 1;
   long taps = weights.height * weights.width, filter = weights.channels * taps;
   auto fast = [&](auto winograd) { winograd.apply(gradient, result, weights.data, taps, filter, true, {}); };
-  if (!with_winograd(gradient, weights, given.stride(), fast))
-    spread({result, gradient, weights, given.stride()}, weights.data);
+  if (with_winograd(gradient, weights, given.stride(), fast)) return 0;
+  Convolution conv(result, gradient, weights, given.stride());
+  given.with_precision([&](auto precision) { spread<decltype(precision)>(conv, weights.data); });
   return 0;
 }
 
 int weight_gradient(Arguments given) {  // input, the output's gradient
   Maps input = given[1], gradient = given[2], result = given.result();
   auto fast = [&](auto winograd) { winograd.sum_products(input, gradient, result.data); };
-  if (!with_winograd(input, result, given.stride(), fast))
-    sum_products({input, gradient, result, given.stride()}, result.data);
+  if (with_winograd(input, result, given.stride(), fast)) return 0;
+  Convolution conv(input, gradient, result, given.stride());
+  given.with_precision([&](auto precision) { sum_products<decltype(precision)>(conv, result.data); });
   return 0;
 }
 
@@ -108,9 +116,12 @@ int windows_gradient(Arguments given) {  // maps, x, y, the samples' gradient
   return 0;
 }
 
-bool are_usable(int count, const int *ranks, int64_t **shapes, const char **types) {
-  for (int i = 0; i < count; i++)
-    if (std::strcmp(types[i], "float32") || std::count(shapes[i], shapes[i] + ranks[i], 0)) return false;
+bool prepare(int count, void **data, const int *ranks, int64_t **shapes, const char **types) {
+  for (int i = 0; i < count; i++) {
+    long size = std::accumulate(shapes[i], shapes[i] + ranks[i], 1L, std::multiplies());
+    if (std::strcmp(types[i], "float32") || !size) return false;
+    prefer_huge_pages(data[i], size);
+  }
   return true;
 }
 
@@ -120,7 +131,7 @@ bool are_usable(int count, const int *ranks, int64_t **shapes, const char **type
 // Argument number `maps` is the one that comes from the user, and must have `rank` axes.
 #define OPERATOR(name, function, maps, rank)                                                                      \
   extern "C" int name(int count, void **data, int *ranks, int64_t **shapes, const char **types, void *, void *) { \
-    return are_usable(count, ranks, shapes, types) && ranks[maps] == rank ? function({count, data, shapes}) : 1;  \
+    return prepare(count, data, ranks, shapes, types) && ranks[maps] == rank ? function({count, data, shapes}) : 1; \
   }
 
 OPERATOR(Convolve, convolve<false>, 1, 4)
@@ -140,4 +151,5 @@ OPERATOR(WindowsGradient, windows_gradient, 0, 3)
 OPERATOR(Pool, pool, 0, 4)
 OPERATOR(PoolGradient, pool_gradient, 0, 4)
 
+extern "C" int HasBFloat16() { return BFloat16::kPerWord == 2; }
 extern "C" void UseThreads(int count) { Threads::shared().grow_to(count); }

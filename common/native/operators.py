@@ -1,5 +1,6 @@
 """The compiled functions as MindSpore operators, with their shapes and gradients."""
 
+import ctypes
 import functools
 import subprocess
 from collections.abc import Callable, Sequence
@@ -17,20 +18,29 @@ from .build import count_cores, load_library
 Shape = Sequence[int]
 T: TypeAlias = Tensor
 _library: Path | None = None
+_bfloat16 = False
 
 
-def choose(native: bool) -> str:
+def choose(native: bool, mixed: bool = False) -> str:
     """Set the path of the layers that are made from now on. Returns words for the log."""
-    global _library
-    _library = None
+    global _library, _bfloat16
+    _library, _bfloat16 = None, False
     if not native:
         return "stock kernels"
     try:
-        _library = load_library()
+        library = load_library()
     except (OSError, subprocess.CalledProcessError) as error:
         reason = error if isinstance(error, OSError) else error.stderr.decode(errors="replace")
         return f"stock kernels, as the faster native ones need a C++17 compiler ({first_line(reason)})"
-    return f"native kernels on {count_cores()} threads"
+    if mixed and not ctypes.CDLL(str(library)).HasBFloat16():
+        return "stock kernels in float16, which is slow; this processor has no bfloat16, so leave --amp_level out"
+    _library, _bfloat16 = library, mixed
+    return f"native kernels on {count_cores()} threads" + (", in bfloat16 where that is faster" if mixed else "")
+
+
+def uses_bfloat16() -> bool:
+    """Then the convolutions round their own factors, and every tensor of the graph stays float32."""
+    return _bfloat16
 
 
 def find(name: str) -> ops.Custom | None:
@@ -43,9 +53,13 @@ def norm_settings(epsilon: float, momentum: float, splits: int | None, relu: boo
     return Tensor(np.array([epsilon, momentum, splits or 0, relu], np.float32))
 
 
-def stride_tensor(stride: int) -> Tensor:
-    """The stride is this tensor's length: MindSpore remembers an output's shape by the inputs' shapes alone."""
-    return Tensor(np.zeros(int(stride), np.float32))  # a pair must fail here, and not pass for a shape
+def convolution_settings(stride: int) -> tuple[Tensor, Tensor]:
+    """Those for inference and for training.
+
+    The stride is a tensor's length, as MindSpore remembers an output's shape by the inputs' shapes alone.
+    """
+    length = int(stride)  # a pair must fail here, and not pass for a shape
+    return Tensor(np.zeros(length, np.float32)), Tensor(np.full(length, _bfloat16, np.float32))
 
 
 def _convolved(stride: Shape, x: Shape, weights: Shape, *bias: Shape) -> Shape:

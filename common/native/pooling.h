@@ -6,37 +6,46 @@
 #include "grid.h"
 #include "threads.h"
 
-// Calls take(channel, cell, pixel) for each cell of `pooled`, with the first of the largest pixels in its window.
+typedef int Indices __attribute__((vector_size(4 * kLanes)));
+
+// Calls take(channel, cell, how many, their maxima, the pixels of these) along the rows of `pooled`. Of equal pixels,
+// the first wins.
 template <typename Start, typename Take>
 void for_each_maximum(const Maps &input, const Maps &pooled, Start start, Take take) {
+  long pitch = 2 * round_up(pooled.width, kLanes) + 2, size = (input.height + 2) * pitch;
+  Indices across;
+  for (long i = 0; i < kLanes; i++) across[i] = 2 * i;
   Threads::shared().run(input.batch * input.channels, [&](long channel) {
-    const float *pixels = input.channel(channel);
+    float *padded = scratch<1>(size);
+    std::fill_n(padded, size, -INFINITY);
+    for (long y = 0; y < input.height; y++)
+      std::copy_n(input.channel(channel) + y * input.width, input.width, padded + (y + 1) * pitch + 1);
     start(channel);
-    for (long y = 0; y < pooled.height; y++) {
-      long rows[] = {std::max(2 * y - 1, 0L), 2 * y, std::min(2 * y + 1, input.height - 1)};
-      for (long x = 0; x < pooled.width; x++) {
-        long columns[] = {std::max(2 * x - 1, 0L), 2 * x, std::min(2 * x + 1, input.width - 1)};
-        long best = rows[0] * input.width + columns[0];
-        float largest = pixels[best];
-        for (long row : rows)
-          for (long column : columns) {
-            long pixel = row * input.width + column;
-            best += (pixel - best) & -long((pixels[pixel] > largest) | std::isnan(pixels[pixel]));  // a branch could not be predicted
-            largest = pixels[best];
-          }
-        take(channel, y * pooled.width + x, best);
+    for (long y = 0; y < pooled.height; y++)
+      for (long x = 0; x < pooled.width; x += kLanes) {
+        Vector largest = -INFINITY - Vector{};
+        Indices centres = across + int(2 * y * input.width + 2 * x), best = centres;
+#pragma GCC unroll 9
+        for (long place = 0; place < 9; place++) {
+          Vector values = load_spaced(padded + (2 * y + place / 3) * pitch + 2 * x + place % 3, 2, kLanes);
+          Indices wins = (values > largest) | (values != values);
+          best = wins ? centres + int((place / 3 - 1) * input.width + place % 3 - 1) : best;
+          largest = wins ? values : largest;
+        }
+        take(channel, y * pooled.width + x, std::min(kLanes, pooled.width - x), largest, best);
       }
-    }
   });
 }
 
 inline void max_pool(const Maps &input, const Maps &output) {
-  auto take = [&](long c, long cell, long pixel) { output.channel(c)[cell] = input.channel(c)[pixel]; };
-  for_each_maximum(input, output, [](long) {}, take);
+  for_each_maximum(input, output, [](long) {}, [&](long c, long cell, long count, Vector largest, Indices) {
+    store_first(output.channel(c) + cell, largest, count);
+  });
 }
 
 inline void max_pool_gradient(const Maps &input, const Maps &gradient, const Maps &result) {
   auto clear = [&](long c) { std::fill_n(result.channel(c), input.height * input.width, 0.f); };
-  auto take = [&](long c, long cell, long pixel) { result.channel(c)[pixel] += gradient.channel(c)[cell]; };
-  for_each_maximum(input, gradient, clear, take);
+  for_each_maximum(input, gradient, clear, [&](long c, long cell, long count, Vector, Indices pixels) {
+    for (long i = 0; i < count; i++) result.channel(c)[pixels[i]] += gradient.channel(c)[cell + i];
+  });
 }

@@ -1,29 +1,8 @@
 // Between NCHW rows and strips, in which a pixel is one vector of kLanes channels.
 #pragma once
 
-#include <utility>
-
 #include "grid.h"
 #include "vectors.h"
-
-template <size_t half, size_t... lane>
-inline Vector zip(Vector a, Vector b, std::index_sequence<lane...>) {
-  return Vector{(lane % 2 ? b : a)[half * kLanes / 2 + lane / 2]...};
-}
-
-inline void transpose(Vector (&rows)[kLanes]) {
-#pragma GCC unroll 4
-  for (long round = 1; round < kLanes; round *= 2) {
-    Vector zipped[kLanes];
-#pragma GCC unroll 8
-    for (long i = 0; i < kLanes / 2; i++) {
-      zipped[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
-      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
-    }
-#pragma GCC unroll 16
-    for (long i = 0; i < kLanes; i++) rows[i] = zipped[i];
-  }
-}
 
 // `length` pixels of row y from column x, in kLanes channels from `channel`. A strip has kLanes pixels to spare.
 struct Row { long picture, channel, y, x, length; };
@@ -38,12 +17,7 @@ inline void read_strip(const Maps &maps, Row row, float *strip) {
     const float *pixels = maps.channel(row.picture * maps.channels + row.channel) + row.y * maps.width + x;
     float *out = strip + (x - row.x) * kLanes;
     if (channels == kLanes && end - pixels >= (kLanes - 1) * plane + kLanes) {
-      Vector block[kLanes];
-#pragma GCC unroll 16
-      for (long c = 0; c < kLanes; c++) block[c] = at(pixels + c * plane);
-      transpose(block);
-#pragma GCC unroll 16
-      for (long i = 0; i < kLanes; i++) at(out + i * kLanes) = block[i];
+      transpose(pixels, plane, out, kLanes);
     } else {
       for (long i = 0; i < std::min(kLanes, to - x); i++)
         for (long c = 0; c < kLanes; c++) out[i * kLanes + c] = c < channels ? pixels[c * plane + i] : 0;

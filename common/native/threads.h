@@ -4,19 +4,11 @@
 #include <atomic>
 #include <cfenv>
 #include <condition_variable>
-#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <thread>
-#include <vector>
 
-// Memory that a thread keeps between calls, on a cache line's boundary. Each `slot` is another.
-template <int slot>
-float *scratch(long floats) {
-  thread_local std::vector<float> kept;
-  if (long(kept.size()) < floats + 16) kept = std::vector<float>(floats + 16);
-  return kept.data() + (-reinterpret_cast<uintptr_t>(kept.data()) % 64) / 4;
-}
+#include "memory.h"
 
 class Threads {
  public:

@@ -1,6 +1,9 @@
 // The compiler's portable vectors, as wide as this processor's.
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #if defined(__AVX512F__)
 #include <immintrin.h>
 constexpr long kLanes = 16;
@@ -34,6 +37,59 @@ inline void store_first(float *address, Vector lanes, long count) {
 #else
   for (long i = 0; i < count; i++) address[i] = lanes[i];
 #endif
+}
+
+template <size_t half, size_t... lane>
+inline Vector zip(Vector a, Vector b, std::index_sequence<lane...>) {
+  return Vector{(lane % 2 ? b : a)[half * kLanes / 2 + lane / 2]...};
+}
+
+inline void transpose(Vector (&rows)[kLanes]) {
+#pragma GCC unroll 4
+  for (long round = 1; round < kLanes; round *= 2) {
+    Vector zipped[kLanes];
+#pragma GCC unroll 8
+    for (long i = 0; i < kLanes / 2; i++) {
+      zipped[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+    }
+#pragma GCC unroll 16
+    for (long i = 0; i < kLanes; i++) rows[i] = zipped[i];
+  }
+}
+
+// A square of kLanes, of which `rows` by `columns` are stored.
+inline void transpose(const float *from, long from_step, float *to, long to_step, long rows = kLanes,
+                      long columns = kLanes) {
+  Vector square[kLanes];
+#pragma GCC unroll 16
+  for (long i = 0; i < kLanes; i++) square[i] = at(from + i * from_step);
+  transpose(square);
+#pragma GCC unroll 16
+  for (long i = 0; i < kLanes; i++)
+    if (i < rows) store_first(to + i * to_step, square[i], columns);
+}
+
+template <size_t... lane>
+inline Vector even_lanes(Vector a, Vector b, std::index_sequence<lane...>) {
+  return Vector{(2 * lane < kLanes ? a : b)[2 * lane % kLanes]...};
+}
+
+// `count` numbers that lie `stride` apart.
+inline Vector load_spaced(const float *address, long stride, long count) {
+  if (stride == 1) return load_first(address, count);
+  Vector lanes = {};
+  if (long reach = 2 * count - 1; stride == 2) {
+    if (reach > kLanes) lanes = load_first(address + kLanes, reach - kLanes);
+    return even_lanes(load_first(address, std::min(reach, kLanes)), lanes, std::make_index_sequence<kLanes>());
+  }
+  for (long i = 0; i < count; i++) lanes[i] = address[i * stride];
+  return lanes;
+}
+
+inline void store_spaced(float *address, long stride, Vector lanes, long count) {
+  if (stride == 1) return store_first(address, lanes, count);
+  for (long i = 0; i < count; i++) address[i * stride] = lanes[i];
 }
 
 // A long sum, whose float32 part stays short.

@@ -101,10 +101,7 @@ class Winograd {
               parts[share * size + ((f0 + f + lane) * channels + c0 + c) * kArea + t] = taps[t][lane];
         }
     });
-    if (shares == 1) return;
-    std::copy_n(parts, size, result);
-    for (long share = 1; share < shares; share++)
-      for (long i = 0; i < size; i++) result[i] += parts[share * size + i];
+    add_up(parts, shares, size, result);
   }
 
  private:

@@ -2,10 +2,10 @@
 
 import mindspore as ms
 import numpy as np
-from mindspore import ParameterTuple, Tensor, nn, ops
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.tensors import Tensors, add, scale, store
+from mszoo.common.tensors import Tensors, each
 from mszoo.common.weights import named_parameters
 
 from .network import Encoder, MoCo
@@ -38,7 +38,8 @@ class MoCoLoss(nn.Cell):
         self, network: MoCo, temperature: float, momentum: float, symmetric: bool, batch_size: int, ranks: Ranks
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.network, self.momentum, self.info_nce = network, momentum, InfoNCE(temperature)
+        self.network, self.info_nce = network, InfoNCE(temperature)
+        self.descend, self.rate = ops.ApplyGradientDescent(), Tensor(1 - momentum, ms.float32)
         self.pairs = ((0, 1), (1, 0)) if symmetric else ((0, 1),)
         trained = {name: param for name, param in named_parameters(network).items() if param.requires_grad}
         followers = named_parameters(network.key)
@@ -54,8 +55,7 @@ class MoCoLoss(nn.Cell):
         self.offsets = Tensor(np.arange(self.arriving - self.kept, self.arriving)[:, None], ms.int32)
 
     def construct(self, views: Tensor) -> tuple[Tensor, Tensor]:
-        followed = add(scale(self.key_params, self.momentum), scale(self.query_params, 1 - self.momentum))
-        store(self.key_params, ops.stop_gradient(followed))
+        each(self.follow, self.key_params, self.query_params)
         views = ops.unstack(views.astype(ms.float32), 1)
         loss, found = 0, 0
         new_keys: Tensors = ()
@@ -67,6 +67,10 @@ class MoCoLoss(nn.Cell):
             loss, found, new_keys = loss + part, found + share, (keys, *new_keys)
         self.enqueue(ops.cat(new_keys))
         return loss, found / len(self.pairs)
+
+    def follow(self, key: Parameter, query: Parameter) -> Tensor:
+        """momentum * key + (1 - momentum) * query, in two passes over memory and not five."""
+        return self.descend(key, self.rate, ops.stop_gradient(key - query))
 
     def keys_of_all_ranks(self, images: Tensor) -> Tensor:
         shuffled = ops.gather(ops.stop_gradient(self.gather(images)), self.shuffle, 0)

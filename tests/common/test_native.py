@@ -24,9 +24,9 @@ def native():
     assert operators.choose(True).startswith("native kernels")
 
 
-def output_and_gradients(layer, *inputs):
+def output_and_gradients(layer, *inputs, change_gradient=np.float32):
     output, pull_back = ms.vjp(layer, *map(ms.Tensor, inputs), weights=layer.trainable_params())
-    by_input, by_weights = pull_back(ms.Tensor(np.random.default_rng(1).normal(size=output.shape), ms.float32))
+    by_input, by_weights = pull_back(ms.Tensor(change_gradient(np.random.default_rng(1).normal(size=output.shape))))
     return [tensor.asnumpy() for tensor in (output, *by_input, *by_weights)]
 
 
@@ -47,6 +47,8 @@ def assert_close(ours, stock):
 @given(st.integers(1, 3), channels, channels, sides, sides, st.tuples(odd, odd), st.integers(1, 3))
 @example(1, 3, 5, 5, 2100, (3, 3), 2)  # rows longer than a thread's stretch
 @example(2, 201, 131, 9, 11, (3, 3), 1)  # several blocks of weights
+@example(3, 301, 290, 13, 14, (1, 1), 1)
+@example(4, 33, 40, 61, 60, (3, 3), 2)  # several shares of their gradient
 @example(2, 4, 4, 1, 1, (7, 7), 2)
 def test_convolutions(batch, inputs, outputs, height, width, kernel, stride):
     assert_both_paths_agree(Conv2d(inputs, outputs, kernel, stride), (batch, inputs, height, width))
@@ -58,6 +60,39 @@ def test_convolutions(batch, inputs, outputs, height, width, kernel, stride):
 @example(5, 32, 32, 50, 50, 3)  # several shares of the weights' gradient
 def test_winograd_convolutions(batch, inputs, outputs, height, width, kernel):
     assert_both_paths_agree(Conv2d(inputs, outputs, kernel), (batch, inputs, height, width))
+
+
+def rounded(array):
+    """To the nearest bfloat16, and to the even one of two."""
+    bits = np.ascontiguousarray(array, np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+def in_bfloat16(make):
+    operators.choose(True, mixed=True)
+    layer, available = make(), operators.uses_bfloat16()
+    operators.choose(True)
+    if not available:
+        pytest.skip("this processor has no bfloat16")
+    return layer
+
+
+@given(st.integers(1, 3), st.integers(1, 15), channels, sides, sides, st.tuples(odd, odd), st.integers(0, 3))
+@example(3, 301, 290, 13, 14, (1, 1), 1)  # several blocks of weights, and an odd number of channels
+@example(4, 33, 40, 61, 60, (3, 3), 2)  # several shares
+def test_bfloat16_is_float32_on_rounded_factors(batch, inputs, outputs, height, width, kernel, stride):
+    layer = in_bfloat16(
+        lambda: Conv2d(inputs, outputs, kernel, stride, False) if stride else Deconv2d(inputs, outputs, Normal(0.1))
+    ).set_train(True)
+    x = np.random.default_rng(0).normal(size=(batch, inputs, height, width)).astype(np.float32)
+    ours = output_and_gradients(layer, x)
+    use_stock_kernels(layer)
+    layer.weight.set_data(ms.Tensor(rounded(layer.weight.asnumpy())))
+    assert_close(ours, output_and_gradients(layer, rounded(x), change_gradient=rounded))
+
+
+def test_validation_in_a_bfloat16_run_is_in_float32():
+    assert_both_paths_agree(in_bfloat16(lambda: Conv2d(5, 6, 1)).set_train(False), (2, 5, 9, 9))
 
 
 @pytest.mark.parametrize("bias", [False, True])
