@@ -115,7 +115,7 @@ class TrainOptions(DeviceOptions):
     ema: float = 0.0
     """Decay of a moving average of the weights, which validation and eval.py then use. 0 keeps none."""
     amp_level: Literal["O0", "O1", "O2", "auto"] = "O0"
-    """O0 is float32. The others all mean float16 convolutions and matrix products, with a loss scale."""
+    """O0 is float32. The others all mean mixed precision: float16 with a loss scale, or on a CPU bfloat16."""
     init_loss_scale: float | None = None
     """Where the dynamic loss scale starts. Default: 65536 in mixed precision, else no scaling."""
 

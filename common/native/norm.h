@@ -25,6 +25,9 @@ struct Group {
     }
   }
 
+  // The same place in the next channel, which the processor cannot foresee.
+  void fetch(const float *place) const { __builtin_prefetch(place + maps.height * maps.width, 0, 2); }
+
   struct Moments { float mean, variance; };
   Moments moments() const {
     Sum sum, squares;
@@ -32,6 +35,7 @@ struct Group {
     float mean = sum.total() / size();
     for_each([&](long i, long count) {
       Vector centred = load_first(maps.data + i, count, mean) - mean;
+      fetch(maps.data + i);
       squares.add(centred * centred);
     });
     return {mean, float(squares.total() / size())};
@@ -51,7 +55,7 @@ struct Norm {
 
   // The running statistics are (splits, channels), and are changed in place as MindSpore's own operator does.
   void forward(const float *beta, float *means, float *variances, const float *shortcut, float *output) const {
-    Threads::shared().run(input.channels * splits, [&](long task) {
+    Threads::shared().run_neighbours(input.channels * splits, [&](long task) {
       Group group{input, task % input.channels, task / input.channels, splits};
       auto [mean, variance] = group.moments();
       if (momentum) {
@@ -61,6 +65,8 @@ struct Norm {
       float gain = gamma[group.channel] / std::sqrt(variance + epsilon), shift = beta[group.channel];
       group.for_each([=, mean = mean, x = input.data, finish = Finish{nullptr, relu}](long i, long count) {
         Vector value = (load_first(x + i, count) - mean) * gain + shift;
+        group.fetch(output + i);
+        if (shortcut) group.fetch(shortcut + i);
         store_first(output + i, finish.clip(shortcut ? value + load_first(shortcut + i, count) : value), count);
       });
     });
@@ -69,7 +75,7 @@ struct Norm {
   void backward(const float *output, const float *gradient, float *to_input, float *to_gamma, float *to_beta,
                 float *to_shortcut) const {
     float *passed = to_shortcut ? to_shortcut : to_input;  // the gradient behind the ReLU
-    Threads::shared().run(input.channels, [&](long channel) {
+    Threads::shared().run_neighbours(input.channels, [&](long channel) {
       to_gamma[channel] = to_beta[channel] = 0;
       for (long split = 0; split < splits; split++) {
         Group group{input, channel, split, splits};
@@ -80,6 +86,7 @@ struct Norm {
           Vector value = load_first(gradient + i, count);
           if (relu) value = load_first(output + i, count) > 0 ? value : 0;
           store_first(passed + i, value, count);
+          group.fetch(passed + i);
           sum.add(value), products.add(value * (load_first(x + i, count) - mean));
         });
         to_beta[channel] += sum.total(), to_gamma[channel] += products.total() * inverse;
@@ -87,6 +94,7 @@ struct Norm {
         float slope = products.total() * inverse * inverse / group.size();
         group.for_each([=](long i, long count) {
           Vector centred = load_first(x + i, count) - mean;
+          group.fetch(gradient + i), group.fetch(output + i);
           store_first(to_input + i, (load_first(passed + i, count) - offset - centred * slope) * gain, count);
         });
       }
@@ -96,7 +104,7 @@ struct Norm {
 
 // Of a convolution's Finish. Without a ReLU, `output` and `passed` are null.
 inline void finish_gradient(const Maps &gradient, const float *output, float *passed, float *to_bias) {
-  Threads::shared().run(gradient.channels, [&](long channel) {
+  Threads::shared().run_neighbours(gradient.channels, [&](long channel) {
     Sum sum;
     Group{gradient, channel, 0, 1}.for_each([=, &sum, data = gradient.data](long i, long count) {
       Vector value = load_first(data + i, count);

@@ -1,6 +1,7 @@
 // A pool whose threads sleep between calls. OpenMP's would spin on the cores that MindSpore's operators need next.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <condition_variable>
@@ -31,6 +32,15 @@ class Threads {
     drain();
     lock.lock();
     ended_.wait(lock, [this] { return busy_ == 0; });
+  }
+
+  // The same for many small tasks, of which a thread takes neighbours.
+  template <typename Task>
+  void run_neighbours(long count, Task task) {
+    long groups = std::min<long>(count, 8 * size_);
+    run(groups, [&](long group) {
+      for (long index = count * group / groups; index < count * (group + 1) / groups; index++) task(index);
+    });
   }
 
  private:

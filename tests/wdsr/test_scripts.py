@@ -57,10 +57,11 @@ def test_a_killed_run_of_a_renamed_copy_resumes_bit_equal(trained, tmp_path):
     assert_same_run(tmp_path / "run", trained)
 
 
-def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_path, capsys):
+def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_path, capsys, kernels):
     for number in range(8):
         write_png(tmp_path / f"照片 a/{number}.png", photo("coffee.png")[number * 40 :][:40])
     options = [*TINY, "--data_dir", tmp_path / "照片 a", "--batch_size", 2, "--scale", 3, "--num_steps", 40]
+    options += ["--kernels", kernels]
     train.main(words(*options, "--amp_level", "O2", "--print_freq", 10, "--lr", 0.01, "--output", tmp_path / "a"))
     losses = [line["loss"] for line in read_metrics(tmp_path / "a")]
     assert losses[-1] < losses[0] / 2 and not (tmp_path / "a/best.ckpt").exists()
