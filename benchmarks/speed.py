@@ -9,11 +9,11 @@ import multiprocessing
 import resource
 import statistics
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tyro
 
@@ -26,12 +26,16 @@ CASES = {  # published shapes, at a small batch
     "moco_resnet": "--preset v2 --batch_size 8 --bn_splits 1",
 }
 LOSS_TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2}
+AMP_LEVELS = {"fp32": "O0", "bf16": "O2"}
+HAS_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 STEPS_AHEAD = 3  # that the loader can get while the other side has its turn
 
 
 @dataclass(frozen=True)
 class Options:
     models: tuple[str, ...] = tuple(CASES)
+    precisions: tuple[Literal["fp32", "bf16"], ...] = ("fp32", "bf16") if HAS_BF16 else ("fp32",)
+    """Default: those that this processor has."""
     rounds: int = 5
     """Timed steps of each side, in turns."""
     data: dict[str, Path] = field(default_factory=dict)
@@ -69,23 +73,17 @@ def _serve(pipe: Connection, module: str, arguments: Sequence[object]) -> None:
     importlib.import_module(f"{__package__}.{module}").train(report, *arguments)
 
 
-def has_bf16() -> bool:
-    flags = Path("/proc/cpuinfo").read_text()
-    return "avx512_bf16" in flags or "amx_bf16" in flags
-
-
-def compare(model: str, options: Options, folder: Path) -> Iterator[str]:
-    """Rows of the table."""
-    flags = f"{CASES[model]} {options.flags}".split()
+def compare(model: str, precision: str, options: Options, folder: Path) -> str:
+    """A row of the table."""
+    flags = f"{CASES[model]} --amp_level {AMP_LEVELS[precision]} {options.flags}".split()
     if model in options.data:
         flags += ["--data_dir", str(options.data[model])]
     sides = {"ours": Side("our_side", model, flags, folder)}
     try:
-        for precision in ("fp32", "bf16") if has_bf16() else ("fp32",):
-            sides[precision] = Side("torch_side", model, precision, folder)
-            losses = sides["ours"].first["loss"], sides[precision].first["loss"]
-            if not math.isclose(*losses, rel_tol=LOSS_TOLERANCE[precision]):
-                raise SystemExit(f"{model}: our loss is {losses[0]}, but its {precision} twin's is {losses[1]}")
+        sides["twin"] = Side("torch_side", model, precision, folder)
+        losses = [side.first["loss"] for side in sides.values()]
+        if not math.isclose(*losses, rel_tol=LOSS_TOLERANCE[precision]):
+            raise SystemExit(f"{model} in {precision}: our loss is {losses[0]}, but its twin's is {losses[1]}")
         rounds = [{name: side.step() for name, side in sides.items()} for _ in range(1 + options.rounds)][1:]
         alone = [sides["ours"].step() for _ in range(STEPS_AHEAD + options.rounds)][STEPS_AHEAD:]
     finally:
@@ -93,25 +91,24 @@ def compare(model: str, options: Options, folder: Path) -> Iterator[str]:
             side.close()
 
     waited, computed = (sum(step[key] for step in alone) for key in ("data_time", "step_time"))
-    times = {name: statistics.median(turn[name]["step_time"] for turn in rounds) for name in sides}
-    memory = {name: rounds[-1][name]["memory"] / 1e9 for name in sides}
-    ours, gflop = times.pop("ours"), sides["fp32"].first["flop"] / 1e9
-    for precision, theirs in times.items():
-        yield (
-            f"| {model} | {precision} | {ours:.2f} / {theirs:.2f} | **{theirs / ours:.2f}** "
-            f"| {gflop / ours:.0f} / {gflop / theirs:.0f} | {sides['ours'].first['first_step_time'] - ours:.0f} "
-            f"| {memory['ours']:.2f} / {memory[precision]:.2f} | {waited / (waited + computed):.1%} |"
-        )
+    ours, theirs = (statistics.median(turn[name]["step_time"] for turn in rounds) for name in sides)
+    our_memory, their_memory = (rounds[-1][name]["memory"] / 1e9 for name in sides)
+    gflop = sides["twin"].first["flop"] / 1e9
+    return (
+        f"| {model} | {precision} | {ours:.2f} / {theirs:.2f} | **{theirs / ours:.2f}** "
+        f"| {gflop / ours:.0f} / {gflop / theirs:.0f} | {sides['ours'].first['first_step_time'] - ours:.0f} "
+        f"| {our_memory:.2f} / {their_memory:.2f} | {waited / (waited + computed):.1%} |"
+    )
 
 
 def main(options: Options) -> None:
-    print("| Model | PyTorch in | Step, s | Speed | GFLOPS | Compiling, s | Peak GB | Waiting for data |")
+    print("| Model | Precision | Step, s | Speed | GFLOPS | Compiling, s | Peak GB | Waiting for data |")
     print("|---" * 8 + "|")
     for model in options.models:
-        with tempfile.TemporaryDirectory() as folder:
-            for row in compare(model, options, Path(folder)):
-                print(row)
-    print("\nPairs are ours / PyTorch's." + ("" if has_bf16() else " This processor has no bf16."))
+        for precision in options.precisions:
+            with tempfile.TemporaryDirectory() as folder:
+                print(compare(model, precision, options, Path(folder)), flush=True)
+    print("\nPairs are ours / PyTorch's.")
 
 
 if __name__ == "__main__":

@@ -15,18 +15,22 @@ VARIANTS = [(model, ()) for model in MODELS] + [
     ("moco_resnet", ("--preset", "cpu_ava")),
     ("ctpn", ("--backbone", "vgg16", "--optimizer", "sgd")),
 ]
-# The public operator that a kernel of another name stands for, or is the gradient of.
-PUBLIC = {}
+# The public names of kernels that have none. TensorMove is a copy that the compiler itself puts in.
+PUBLIC = {"ReluGrad": "ReLU", "TensorMove": "Identity"}
 
 
 def platforms(kernel):
-    name = PUBLIC.get(kernel) or re.sub(r"Grad$|Backprop\w+$", "", kernel)
-    found = re.search(r"Supported Platforms:\s*(.*)", getattr(ops, name, None).__doc__ or "")
+    """A gradient goes by its operator, and an operator's page may only point to its function's."""
+    operator = getattr(ops, PUBLIC.get(kernel) or re.sub(r"Grad$|Backprop\w+$", "", kernel), None)
+    page = operator.__doc__ if operator else ""
+    if "Supported Platforms" not in page and (function := re.search(r":func:`mindspore\.ops\.(\w+)`", page)):
+        page = getattr(ops, function[1]).__doc__
+    found = re.search(r"Supported Platforms:\s*(.*)", page)
     return set(re.findall(r"``(\w+)``", found[1])) if found else set()
 
 
 def test_the_documentation_tells_platforms_apart():
-    assert platforms("Conv2DBackpropFilter") == {"Ascend", "GPU", "CPU"}
+    assert platforms("Conv2DBackpropFilter") == platforms("Add") == {"Ascend", "GPU", "CPU"}
     assert "Ascend" not in platforms("LSTM") and platforms("NoSuchKernel") == set()
 
 

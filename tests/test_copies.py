@@ -34,16 +34,8 @@ def test_a_copy_runs_its_own_source_on_two_ranks_and_resumes_and_exports(model, 
     run_script(MSZOO, "new", model, copy, *["--standalone"] * (MODELS.index(model) % 2))
     with (copy / "src/network.py").open("a") as file:
         file.write("\nprint('my own network')\n")
-    command = [
-        "bash",
-        copy / "scripts/run_distribute_train.sh",
-        2,
-        *SMALLEST[model],
-        "--num_steps",
-        4,
-        "--save_freq",
-        2,
-    ]
+    short = [*SMALLEST[model], "--num_steps", 4, "--save_freq", 2]
+    command = ["bash", copy / "scripts/run_distribute_train.sh", 2, *short]
     with Background(tmp_path / "log", *command, cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}) as job:
         assert job.wait(600) == 0, job.text
     (run,) = (tmp_path / "runs").iterdir()

@@ -65,7 +65,7 @@ def test_two_ranks_take_the_steps_of_one(trained, chairs, tmp_path):
 
 def test_gma_trains_in_mixed_precision_and_exports(chairs, tmp_path, messages):
     options = ["--image_size", 64, 64, "--iters", 1, "--batch_size", 1, "--num_steps", 3, "--position_and_content"]
-    options += ["--mixed_precision", "--init_loss_scale", 16, "--num_heads", 2, "--freeze_bn"]
+    options += ["--mixed_precision", "--kernels", "stock", "--init_loss_scale", 16, "--num_heads", 2, "--freeze_bn"]
     train.main(words(*options, "--dataset_path", chairs, "--output", tmp_path, "--name", "amp"))
     state = load_checkpoint(tmp_path / "amp/last.ckpt").arrays
     assert state["optimizer/count"] == 3 and state["update_block.aggregator.gamma"] != 0

@@ -14,6 +14,8 @@ from PIL import Image
 from helpers import (
     ROOT,
     Background,
+    assert_close_runs,
+    assert_resumes_exactly,
     assert_same_run,
     nchw,
     rank_table,
@@ -21,6 +23,7 @@ from helpers import (
     run_exported,
     run_script,
     saved_step,
+    train_on_two_ranks,
     words,
 )
 from mszoo.common.demo import photo
@@ -55,6 +58,14 @@ def test_a_killed_run_of_a_renamed_copy_resumes_bit_equal(trained, tmp_path):
     assert "my model-" in killed.text and saved_step(tmp_path / "run/last.ckpt") < 200
     train.main(words(*options))
     assert_same_run(tmp_path / "run", trained)
+
+
+def test_stock_kernels_resume_exactly_and_take_the_same_steps_on_two_ranks(tmp_path):
+    options = [*TINY, "--kernels", "stock", "--num_steps", 6, "--save_freq", 3, "--optimizer", "sgd", "--lr", 1e-5]
+    train.main(words(*options, "--output", tmp_path / "one"))
+    assert_resumes_exactly(train.main, tmp_path / "one", 3, tmp_path / "resumed")
+    assert "stock kernels" in train_on_two_ranks("wdsr", tmp_path / "two", *options)
+    assert_close_runs(tmp_path / "two", tmp_path / "one", atol=1e-5)
 
 
 def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_path, capsys, kernels):
