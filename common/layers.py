@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from typing import Self
+from typing import Literal, Self
 
 import mindspore as ms
 import numpy as np
@@ -86,6 +86,21 @@ class Deconv2d(nn.Cell):
         else:
             x = self.native(self.settings[int(self.training)], x, self.weight)
         return x if self.bias is None else ops.bias_add(x, self.bias)
+
+
+class Product(nn.Cell):
+    """Of two batches of large matrices, one of them transposed. An `exact` one is never rounded to bfloat16."""
+
+    def __init__(self, transposed: Literal["first", "second"], exact: bool = False) -> None:
+        super().__init__()
+        self.multiply = ops.BatchMatMul(transposed == "first", transposed == "second")
+        self.native = native.find("MultiplyAtB" if transposed == "first" else "MultiplyABt")
+        self.settings, self.exact = native.convolution_settings(1), exact
+
+    def construct(self, first: Tensor, second: Tensor) -> Tensor:
+        if self.native is None:
+            return self.multiply(first, second)
+        return self.native(self.settings[int(self.training and not self.exact)], first, second)
 
 
 class MaxPool(nn.Cell):

@@ -61,6 +61,28 @@ int weight_gradient(Arguments given) {  // input, the output's gradient
   return 0;
 }
 
+// Settings, a and b, which are batches of matrices. A product of two matrices is a 1x1 convolution or one of its
+// gradients, in which argument `filters` holds the filters. The others' rows are channels.
+template <int (*function)(Arguments), int filters>
+int multiply_each(Arguments given) {
+  constexpr int inner_a = function == input_gradient ? 1 : 2, inner_b = function == weight_gradient ? 2 : 1;
+  int64_t **shapes = given.shapes;
+  if (shapes[1][0] != shapes[2][0] || shapes[1][inner_a] != shapes[2][inner_b]) return 1;
+  for (long n = 0; n < shapes[1][0]; n++) {
+    void *data[4];
+    int64_t as_maps[4][4];
+    for (int i = 1; i < 4; i++) {
+      int64_t rows = shapes[i][1], columns = shapes[i][2], both[2][4] = {{1, rows, 1, columns}, {rows, columns, 1, 1}};
+      data[i] = given.floats(i) + n * rows * columns;
+      std::copy_n(both[i == filters], 4, as_maps[i]);
+    }
+    void *own_data[] = {given.data[0], data[2], data[1], data[3]};
+    int64_t *own_shapes[] = {shapes[0], as_maps[2], as_maps[1], as_maps[3]};
+    function({4, own_data, own_shapes});
+  }
+  return 0;
+}
+
 int bias_gradient(Arguments given) {  // the output's gradient
   finish_gradient(given[0], nullptr, nullptr, given.floats(1));
   return 0;
@@ -140,6 +162,9 @@ OPERATOR(ConvolveBiasRelu, convolve<true>, 1, 4)
 OPERATOR(Transposed, input_gradient, 1, 4)
 OPERATOR(InputGradient, input_gradient, 1, 4)
 OPERATOR(WeightGradient, weight_gradient, 1, 4)
+OPERATOR(MultiplyAB, (multiply_each<convolve<false>, 1>), 2, 3)
+OPERATOR(MultiplyAtB, (multiply_each<input_gradient, 1>), 2, 3)
+OPERATOR(MultiplyABt, (multiply_each<weight_gradient, 3>), 2, 3)
 OPERATOR(BiasGradient, bias_gradient, 0, 4)
 OPERATOR(ReluGradient, relu_gradient, 0, 4)
 OPERATOR(Normalise, normalise, 0, 4)

@@ -106,6 +106,12 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     def transpose_back(stride: T, x: T, weights: T, out: T, grad: T) -> Tensors:
         return stride, convolve(stride, grad, weights), to_weights(stride, grad, x, weights)
 
+    def at_b_back(settings: T, a: T, b: T, out: T, grad: T) -> Tensors:
+        return settings, a_bt(settings, b, grad), a_b(settings, a, grad)
+
+    def a_bt_back(settings: T, a: T, b: T, out: T, grad: T) -> Tensors:
+        return settings, a_b(settings, grad, b), at_b(settings, grad, a)
+
     def norm_back(x: T, gamma: T, settings: T, beta: T, means: T, variances: T, out: T, grad: T) -> Tensors:
         by_x, by_gamma, by_beta = behind_norm(x, gamma, settings, out, grad)
         return by_x, by_gamma, settings, by_beta, means, variances
@@ -128,6 +134,9 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     to_maps = operator("WindowsGradient", _like_first)
     unpool = operator("PoolGradient", _like_last)
     convolve = operator("Convolve", _convolved, convolve_back)
+    a_b = operator("MultiplyAB", lambda _, a, b: [a[0], a[1], b[2]])
+    at_b = operator("MultiplyAtB", lambda _, a, b: [a[0], a[2], b[2]], at_b_back)
+    a_bt = operator("MultiplyABt", lambda _, a, b: [a[0], a[1], b[1]], a_bt_back)
     operator("ConvolveBias", _convolved, bias_back)
     operator("ConvolveBiasRelu", _convolved, relu_back)
     operator("Transposed", _enlarged, transpose_back)

@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
-from mszoo.common.layers import Conv2d
+from mszoo.common.layers import Conv2d, Product
 
 CHANNELS = 128  # of the context, of the motion features and of each head
 MAX_POSITIONS = 160  # cells on a side that the position tables cover
@@ -18,7 +18,7 @@ class Attention(nn.Cell):
         super().__init__()
         self.heads, self.by_content, self.by_position = heads, kind != "position", kind != "content"
         self.to_qk = Conv2d(CHANNELS, 2 * heads * CHANNELS, 1, bias=False)
-        self.product = ops.BatchMatMul(transpose_a=True)
+        self.product = Product(transposed="first")
         if self.by_position:
             shape = (2 * MAX_POSITIONS - 1, CHANNELS)
             self.rel_height = Parameter(initializer(Normal(1.0), shape).init_data())
@@ -61,7 +61,7 @@ class Aggregator(nn.Cell):
         self.gamma = Parameter(np.zeros(1, np.float32))
         self.to_v = Conv2d(CHANNELS, heads * CHANNELS, 1, bias=False)
         self.project = Conv2d(heads * CHANNELS, CHANNELS, 1, bias=False) if heads > 1 else nn.Identity()
-        self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
+        self.product_with_transposed = Product(transposed="second")
 
     def construct(self, attention: Tensor, motion: Tensor) -> Tensor:
         batch, _, height, width = motion.shape

@@ -9,6 +9,7 @@ import math
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from mszoo.common.layers import Product
 from mszoo.common.native import operators as native
 
 LEVELS = 4
@@ -29,7 +30,7 @@ class Correlation(nn.Cell):
     def __init__(self) -> None:
         super().__init__()
         self.halve = ops.AvgPool(2, 2)
-        self.product = ops.BatchMatMul(transpose_a=True)
+        self.product = Product(transposed="first", exact=True)
 
     def construct(self, features1: Tensor, features2: Tensor) -> list[Tensor]:
         """Each level is (batch * cells, height, width)."""

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mindspore.common.initializer import Normal
 
 from helpers import run_script
-from mszoo.common.layers import Conv2d, Deconv2d, MaxPool, use_stock_kernels
+from mszoo.common.layers import Conv2d, Deconv2d, MaxPool, Product, use_stock_kernels
 from mszoo.common.native import build, operators
 from mszoo.common.norms import BatchNorm, InstanceNorm
 
@@ -162,6 +162,19 @@ def test_a_users_own_convolution_avoids_the_reference_kernel(tmp_path):
 @given(st.integers(1, 3), channels, channels, sides, sides)
 def test_transposed_convolutions(batch, inputs, outputs, height, width):
     assert_both_paths_agree(Deconv2d(inputs, outputs, Normal(0.1), bias=True), (batch, inputs, height, width))
+
+
+@given(st.integers(1, 3), sides, sides, sides, st.sampled_from(["first", "second"]))
+@example(2, 300, 700, 290, "first")
+@example(2, 300, 1900, 290, "second")
+def test_products(batch, rows, inner, columns, transposed):
+    rng, layer = np.random.default_rng(0), Product(transposed)
+    a, b = (rng.normal(size=(batch, *shape)).astype(np.float32) for shape in ((rows, inner), (inner, columns)))
+    factors = (a.swapaxes(1, 2).copy(), b) if transposed == "first" else (a, b.swapaxes(1, 2).copy())
+    ours = output_and_gradients(layer, *factors)
+    assert layer.native is not None
+    use_stock_kernels(layer)
+    assert_close([ours[0], *ours], [a @ b, *output_and_gradients(layer, *factors)])
 
 
 @given(st.integers(1, 3), channels, sides, sides)
