@@ -105,7 +105,7 @@ def test_a_job_stopped_by_sigterm_resumes_on_one_rank(tmp_path, one_rank):
 
 
 def test_an_overflow_skips_on_all_ranks_and_a_crash_ends_the_job(tmp_path):
-    options = ["--amp_level", "O2", "--init_loss_scale", 8, "--num_workers", 0]
+    options = ["--amp_level", "O2", "--kernels", "stock", "--init_loss_scale", 8, "--num_workers", 0]
     with job(tmp_path / "run", *options, OVERFLOW=25, CRASH=33, SLOW=0.05) as crashed:
         crashed.wait_for("step 12/")
         processes = crashed.descendants()

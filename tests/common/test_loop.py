@@ -102,7 +102,7 @@ def test_workers_and_validation_change_nothing(tmp_path):
 
 def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, messages):
     monkeypatch.setenv("FAULT_OVERFLOW", "25")  # in the third batch, after four samples for the fingerprint
-    train(tmp_path, amp_level="O2", init_loss_scale=8.0, num_steps=4, save_freq=1)
+    train(tmp_path, amp_level="O2", kernels="stock", init_loss_scale=8.0, num_steps=4, save_freq=1)
     states = [load_checkpoint(tmp_path / f"step_{step:08d}.ckpt").arrays for step in (2, 3, 4)]
     assert [state["loss_scale/value"] for state in states] == [8, 4, 4]
     assert [state["optimizer/count"] for state in states] == [2, 2, 3]
