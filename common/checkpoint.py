@@ -43,6 +43,11 @@ class Checkpoint:
             pass
         raise UserError(f"{path} is a checkpoint of another model")
 
+    def check_blocks(self, count: int, path: object) -> None:
+        """Before a network of `count` blocks is built on the header's word."""
+        if count > len(self.arrays):
+            raise DamagedFile(f"{path} claims more than it holds: {count:,} blocks in {len(self.arrays):,} tensors")
+
 
 def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
     # The header goes first: a file cut short then still shows that it should end in a CRC.

@@ -1,6 +1,7 @@
 """Damaged files and files past a limit are refused by name, and every parser of ours survives any edit."""
 
 import contextlib
+import dataclasses
 import io
 import json
 import struct
@@ -28,6 +29,8 @@ from mszoo.common.weight_files import read_weights
 from mszoo.moco_resnet.src.layouts import training_pictures
 from mszoo.raft_gma.src.flow_files import read_flow
 from mszoo.simple_pose.src.coco import read_annotations, read_boxes
+from mszoo.simple_pose.src.skeleton import Skeleton
+from mszoo.simple_pose.src.weights import load_network as load_pose_network
 from mszoo.wdsr.src.config import PRESETS, Config
 from mszoo.wdsr.src.weights import load_network
 
@@ -80,6 +83,16 @@ def wide_checkpoint(path):
     save_checkpoint(path, {"a": np.zeros(1, np.float32)}, {"network": network})
 
 
+def deep_checkpoint(path):
+    network = {"scale": 2, "block": "a", "n_resblocks": 10**6, "n_feats": 64, "expansion": 4}
+    save_checkpoint(path, {"a": np.zeros(1, np.float32)}, {"network": network})
+
+
+def deep_mspn(path):
+    network = {"model_name": "mspn", "mspn_stages": 10**6, "skeleton": dataclasses.asdict(Skeleton.guess(17))}
+    save_checkpoint(path, {"a": np.zeros(1, np.float32)}, {"network": network})
+
+
 def laughs(path):
     path.write_text("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)))
 
@@ -93,6 +106,8 @@ def laughs(path):
         ("a.h5", hollow_h5, load_network, "claims more"),
         ("a.ckpt", sparse, read_weights, "limit of 8 GB"),
         ("a.ckpt", wide_checkpoint, load_network, "check the widths"),
+        ("a.ckpt", deep_checkpoint, load_network, "claims more"),
+        ("a.ckpt", deep_mspn, load_pose_network, "claims more"),
         ("a.json", sparse, read_annotations, "limit of 2 GB"),
         ("a.txt", sparse, read_paddle_list, "limit of 1 GB"),
         ("train.bin", sparse, lambda path: training_pictures(path.parent), "limit of 2 GB"),

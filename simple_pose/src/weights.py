@@ -98,8 +98,10 @@ def import_weights(checkpoint: Checkpoint, source: object) -> Weights | None:
         if "skeleton" not in settings:
             return None
         skeleton = Skeleton.from_json(settings.pop("skeleton"))
-        settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
-        return Weights(checkpoint.arrays, Architecture(**settings), skeleton, is_ours=True)
+        architecture = dataclasses.replace(checkpoint, header={"network": settings}).architecture(Architecture, source)
+        if architecture.model_name == "mspn":
+            checkpoint.check_blocks(architecture.mspn_stages * sum(architecture.mspn_blocks), source)
+        return Weights(checkpoint.arrays, architecture, skeleton, is_ours=True)
 
     unrecorded = next((family for name, family in _FAMILIES.items() if name in checkpoint.arrays), None)
     if unrecorded is None:

@@ -79,7 +79,9 @@ def read_wdsr(path: Path) -> Weights:
     checkpoint = read_weights(path)
     if not checkpoint.header:
         return import_weights(checkpoint.arrays, path)
-    return Weights(checkpoint.arrays, checkpoint.architecture(Architecture, path), knows_res_scale=True)
+    architecture = checkpoint.architecture(Architecture, path)
+    checkpoint.check_blocks(architecture.n_resblocks, path)
+    return Weights(checkpoint.arrays, architecture, knows_res_scale=True)
 
 
 def import_weights(arrays: Arrays, source: object, depth_to_space: bool = False) -> Weights:
