@@ -117,7 +117,8 @@ PRESETS: dict[str, Preset] = {
     "demo": {**_SHORT, "width": 8, "bn_splits": None, "queue_length": 512}
     | {"use_MLP": False, "sigma": 0.1, "lr": 0.03, "num_steps": 300}
     | {"knn_k": 20, "print_freq": 50, "val_freq": 50, "save_freq": 100},
-    "cpu": {**_SHORT, "width": 16, "queue_length": 1024, "num_steps": 2000, "val_freq": 1000, "save_freq": 500},
+    "cpu": {**_SHORT, "width": 16, "queue_length": 1024, "global_batch_size": 128}
+    | {"num_steps": 1860, "val_freq": 930, "save_freq": 465},
     "cpu_ava": {**_SHORT, "method": "ava", "width": 16, "sigma": 0.1, "lr": 0.03, "augment": "cifar"}
     | {"num_steps": 600, "val_freq": 300, "save_freq": 300},
     # The published recipes.

@@ -116,7 +116,7 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"global_batch_size": 8, "lr": 4e-3, "warmup_steps": 20, "num_steps": 500, "min_area": 100}
     | {"print_freq": 50, "val_freq": 250, "save_freq": 100},
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "crop_size": 192, "test_size": 720}
-    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 560}
+    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 800}
     | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 200},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
