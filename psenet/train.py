@@ -39,7 +39,7 @@ def train(config: Config) -> None:
         if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained)
 
-        loss = DiceLoss(network, inside_true_text=config.kernel_mask == "true", pooled=config.text_loss == "batch")
+        loss = DiceLoss(network, inside_true_text=config.kernel_mask == "true", pooled=config.text_loss == "both")
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
         optimizer = build_optimizer(network.trainable_params(), config)

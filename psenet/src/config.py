@@ -51,8 +51,8 @@ class Config(Decoding, Architecture, TextTrainOptions):
     """The size of the smallest kernel, as a share of its word's."""
     kernel_mask: Literal["predicted", "true"] = "predicted"
     """Inside which text the kernels' loss counts."""
-    text_loss: Literal["crop", "batch"] = "crop"
-    """What one dice loss covers. With small crops take batch, or background far from any text is never learnt."""
+    text_loss: Literal["crop", "both"] = "crop"
+    """both averages the dice loss of each crop with the whole batch's. Small crops need it to learn background."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,7 +106,7 @@ _SHORT |= {
     "crop_around": "word",
     "kernel_mask": "true",
     "warmup_ratio": 0.02,
-    "text_loss": "batch",
+    "text_loss": "both",
 }
 _IMAGENET = {"pre_trained": "timm/resnet50.a1_in1k"}
 _LATER = {**_IMAGENET, "global_batch_size": 16, "scaling": "test_size", "kernel_mask": "true", "neck_bias": False}

@@ -24,11 +24,17 @@ def mine_hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:
     return ops.maximum(chosen, text) * mask
 
 
+def mined_dice(logits: Tensor, text: Tensor, mask: Tensor, parts: int) -> Tensor:
+    """The mean over `parts` equal shares of the pixels, each of which is mined and scored alone."""
+    logits, text, mask = logits.reshape(parts, -1), text.reshape(parts, -1), mask.reshape(parts, -1)
+    return dice(ops.sigmoid(logits), text, mine_hard_examples(ops.stop_gradient(logits), text, mask)).mean()
+
+
 class DiceLoss(nn.Cell):
     """Returns the loss, and its text and kernel parts.
 
     Kernels only count inside text: the predicted text as in the paper, or the true text as in the authors' later code.
-    A crop without text has no gradient, unless the text maps are `pooled`, as if the batch were one picture.
+    A crop without text has no gradient, unless `pooled` gives half the text loss to the batch as one picture.
     """
 
     def __init__(self, network: nn.Cell, inside_true_text: bool, pooled: bool = False) -> None:
@@ -47,8 +53,7 @@ class DiceLoss(nn.Cell):
         inside = (text if self.inside_true_text else (text_logits > 0).astype(ms.float32)) * mask
         kernel_loss = dice(ops.sigmoid(kernel_logits), kernels, inside).mean()
 
-        rows = 1 if self.pooled else batch
-        text_logits, text, mask = text_logits.reshape(rows, -1), text.reshape(rows, -1), mask.reshape(rows, -1)
-        hard = mine_hard_examples(ops.stop_gradient(text_logits), text, mask)
-        text_loss = dice(ops.sigmoid(text_logits), text, hard).mean()
+        text_loss = mined_dice(text_logits, text, mask, batch)
+        if self.pooled:
+            text_loss = (text_loss + mined_dice(text_logits, text, mask, 1)) / 2
         return TEXT_WEIGHT * text_loss + (1 - TEXT_WEIGHT) * kernel_loss, text_loss, kernel_loss
