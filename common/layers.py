@@ -10,11 +10,10 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Initializer, Uniform, Zero, initializer
 
 from .device import avoid_reference_convolutions
-from .errors import UserError
 from .native import operators as native
+from .room import reserve
 
 Pair = int | tuple[int, int]
-MAX_LAYER_WEIGHTS = 2**28
 
 
 class Conv2d(nn.Cell):
@@ -166,6 +165,5 @@ def _interpolation(old: int, new: int, align_corners: bool, transposed: bool) ->
 
 
 def _draw(init: Initializer, shape: tuple[int, ...]) -> Tensor:
-    if math.prod(shape) > MAX_LAYER_WEIGHTS:
-        raise UserError(f"a layer of {shape} weights is over the limit of {MAX_LAYER_WEIGHTS:,}; check the widths")
+    reserve(*shape)
     return initializer(init, shape, ms.float32).init_data()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import io
 import json
 import struct
@@ -128,6 +129,23 @@ def test_a_file_past_a_limit_is_refused_at_once(tmp_path, name, write, read, cau
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert time.process_time() - started < 5 and peak < 200e6
+
+
+@pytest.mark.parametrize(
+    ("model", "network"),
+    [
+        ("ctpn", {"width": 4, "hidden_size": 4000}),
+        ("moco_resnet", {"width": 4, "low_dims": 4 * 10**6}),
+        ("psenet", {"width": 400, "kernel_num": 7}),
+        ("raft_gma", {"num_heads": 4000}),
+        ("simple_pose", {"width": 4, "head_width": 3000, "skeleton": dataclasses.asdict(Skeleton.guess(17))}),
+        ("wdsr", {"scale": 2, "block": "a", "n_resblocks": 20, "n_feats": 400, "expansion": 4}),
+    ],
+)
+def test_a_header_gets_no_more_memory_than_its_file_could_fill(tmp_path, model, network):
+    save_checkpoint(tmp_path / "a.ckpt", {f"t{n}": np.zeros(1, np.float32) for n in range(20)}, {"network": network})
+    with pytest.raises(UserError, match="more weights than the file"):
+        importlib.import_module(f"mszoo.{model}.src.weights").load_network(tmp_path / "a.ckpt")
 
 
 def points_of(path):

@@ -6,6 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Uniform, initializer
 
+from mszoo.common.room import reserve
 from mszoo.common.tensors import Tensors
 
 
@@ -18,6 +19,7 @@ class BidirectionalLSTM(nn.Cell):
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.hidden = hidden
+        reserve(2, 4 * hidden, inputs + hidden)
         self.weight_ih, self.weight_hh, self.bias = (
             Parameter(initializer(Uniform(1 / math.sqrt(hidden)), (2, 4 * hidden, *rest), ms.float32).init_data())
             for rest in ((inputs,), (hidden,), ())

@@ -13,6 +13,7 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.options import part_of
 from mszoo.common.resnet_weights import find_backbone, load_backbone
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import locate, read_weights, rename_all, rename_batch_norms
 from mszoo.common.weights import Arrays, load_into
 
@@ -44,7 +45,8 @@ def load_network(path: Path) -> tuple[CTPN, Decoding]:
     if found is None:
         raise UserError(f"{path} does not hold a whole CTPN: it has no LSTM")
     arrays, settings = found
-    network = CTPN(part_of(settings, Architecture))
+    with room_for(arrays, path):
+        network = CTPN(part_of(settings, Architecture))
     load_into(network, arrays, path)
     return network.set_train(False), part_of(settings, Decoding)
 

@@ -10,6 +10,7 @@ from mindspore.common.initializer import Normal, initializer
 
 from mszoo.common.norms import BatchNorm
 from mszoo.common.resnet import Name, Normalise, ResNet, ResNetOptions, Stem
+from mszoo.common.room import reserve
 from mszoo.common.weights import load_into, named_parameters, to_arrays
 
 Layer = Literal["backbone", "head"]
@@ -50,6 +51,7 @@ class Encoder(nn.Cell):
         norm = functools.partial(BatchNorm, splits=bn_splits)
         self.backbone = ResNet(architecture, small_pictures=small, norm=norm)
         width = self.backbone.channels[-1]
+        reserve(width, architecture.low_dims)
         hidden = [nn.Dense(width, width), nn.ReLU()] if architecture.use_MLP else []
         self.head = nn.SequentialCell([*hidden, nn.Dense(width, architecture.low_dims)])
 

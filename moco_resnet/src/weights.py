@@ -10,6 +10,7 @@ from mszoo.common.checkpoint import Checkpoint
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.resnet_weights import find_backbone, load_backbone, regroup_statistics, settings_of, standard_names
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import locate, read_weights, rename_all
 from mszoo.common.weights import Arrays, load_into, named_parameters, to_arrays
 
@@ -35,7 +36,8 @@ def load_network(path: Path, backbone: str | None = None, use_mlp: bool = False)
         )
     if backbone not in (None, found[1].backbone):
         raise UserError(f"{path} holds a {found[1].backbone}, not the {backbone} that was asked for")
-    encoder = Encoder(found[1])
+    with room_for(found[0], path):
+        encoder = Encoder(found[1])
     load_into(encoder, regroup_statistics(_without(found[0], _MOCO_STATE), 1), path)
     return encoder.set_train(False)
 

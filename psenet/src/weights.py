@@ -9,6 +9,7 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.options import part_of
 from mszoo.common.resnet_weights import find_backbone, load_backbone, settings_of, standard_names
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import locate, read_weights, rename_all
 from mszoo.common.weights import Arrays, load_into
 
@@ -55,7 +56,8 @@ def load_network(path: Path) -> tuple[PSENet, Decoding]:
     if found is None:
         raise UserError(f"{path} does not hold a whole PSENet: it has no feature pyramid")
     arrays, settings = found
-    network = PSENet(part_of(settings, Architecture))
+    with room_for(arrays, path):
+        network = PSENet(part_of(settings, Architecture))
     load_into(network, arrays, path)
     return network.set_train(False), part_of(settings, Decoding)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import read_weights, rename_batch_norms
 from mszoo.common.weights import Arrays, load_into
 
@@ -45,7 +46,8 @@ def load_network(path: Path, options: AttentionOptions | None = None) -> RAFT:
         raise UserError(f"{path} holds another network than the --position option says; leave it out")
     if not is_ours and architecture.model_name == "gma":
         architecture = dataclasses.replace(architecture, attention=attention)
-    network = RAFT(architecture)
+    with room_for(arrays, path):
+        network = RAFT(architecture)
     load_into(network, arrays if is_ours else _fit_attention(arrays, architecture, path), path)
     return network.set_train(False)
 

@@ -10,6 +10,7 @@ from mszoo.common.checkpoint import Checkpoint
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.resnet_weights import find_backbone, load_backbone, settings_of, standard_names
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import locate, read_weights, rename_all
 from mszoo.common.weights import Arrays, load_into, named_parameters, to_arrays
 
@@ -58,7 +59,8 @@ def load_network(path: Path, **changes: Any) -> tuple[nn.Cell, Weights]:
     weights = dataclasses.replace(weights, architecture=dataclasses.replace(weights.architecture, **changes))
     if not weights.is_ours:
         log.info("%s records no crop size, so --image_size is %d %d", path, *weights.architecture.image_size)
-    network = build_network(weights.architecture, len(weights.skeleton.names))
+    with room_for(weights.arrays, path):
+        network = build_network(weights.architecture, len(weights.skeleton.names))
     load_into(network, weights.arrays, path)
     return network.set_train(False), weights
 

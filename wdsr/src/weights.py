@@ -10,6 +10,7 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
+from mszoo.common.room import room_for
 from mszoo.common.weight_files import read_weights
 from mszoo.common.weights import Arrays, load_into
 
@@ -47,7 +48,8 @@ def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
         architecture = dataclasses.replace(architecture, res_scale=options.res_scale)
     elif options.res_scale != architecture.res_scale:
         raise UserError(f"{path} was trained with res_scale {architecture.res_scale}; drop --res_scale")
-    network = WDSR(architecture)
+    with room_for(weights.arrays, path):
+        network = WDSR(architecture)
     load_into(network, weights.arrays, path)
     return network.set_train(False)
 
