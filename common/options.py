@@ -56,7 +56,7 @@ class DeviceOptions:
     device_id: int | None = None
     """Which card of this host to use."""
     kernels: Literal["native", "stock"] = "native"
-    """On a CPU in float32, use this zoo's own operators if a C++ compiler is there, or only MindSpore's."""
+    """On a CPU, use this zoo's own operators if a C++ compiler is there, or only MindSpore's."""
 
     def require_at_least(self, minimum: float, *names: str) -> None:
         for name in names:

@@ -146,14 +146,14 @@ def assert_same_run(one, other):
     assert first and first == second
 
 
-def assert_resumes_exactly(main, finished, step, folder):
+def assert_resumes_exactly(main, finished, step, folder, *placement):
     """Take a copy of a finished run back to its checkpoint of `step`, and carry on from there."""
     shutil.copytree(finished, folder)
     for path in folder.glob("*.ckpt"):
         if saved_step(path) > step:
             path.unlink()
     assert max(map(saved_step, folder.glob("*.ckpt"))) == step < saved_step(finished / "last.ckpt")
-    main(words("--resume", "--output", folder))
+    main(words("--resume", "--output", folder, *placement))
     assert_same_run(folder, finished)
 
 

@@ -10,7 +10,7 @@ def cifar(tmp_path_factory):
         records = []
         for label in np.arange(count) % 2:
             wave = np.tile(np.sin(np.arange(32) * rng.uniform(0.5, 1.5) + rng.uniform(0, 6)), (32, 1))
-            planes = rng.uniform(70, 180, (3, 1, 1)) + 60 * (wave.T if label else wave)
+            planes = rng.uniform(118, 138, (3, 1, 1)) + 110 * (wave.T if label else wave)
             records.append(bytes([label]) + planes.astype(np.uint8).tobytes())
         (folder / name).write_bytes(b"".join(records))
     return folder
