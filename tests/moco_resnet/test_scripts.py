@@ -58,7 +58,7 @@ def test_it_resumes_bit_equal_with_its_queue_and_key_encoder(trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_ranks_hold_equal_queues_and_take_the_steps_of_one(trained, cifar, tmp_path):
+def test_two_ranks_hold_equal_queues(cifar, tmp_path):
     train_on_two_ranks("moco_resnet", tmp_path / "run", *MOCO, "--bn_splits", 2, "--data_dir", cifar)
     logs = [(tmp_path / f"run/ranks/rank_{rank}.log").read_text() for rank in (0, 1)]
     sums = [re.findall(r"in the queue \(checksum (\w+)", text) for text in logs]
