@@ -35,7 +35,8 @@ def choose(native: bool, mixed: bool = False) -> str:
     if mixed and not ctypes.CDLL(str(library)).HasBFloat16():
         return "stock kernels in float16, which is slow; this processor has no bfloat16, so leave --amp_level out"
     _library, _bfloat16 = library, mixed
-    return f"native kernels on {count_cores()} threads" + (", in bfloat16 where that is faster" if mixed else "")
+    threads = f"{count_cores()} threads" if count_cores() > 1 else "one thread"
+    return f"native kernels on {threads}" + (", in bfloat16 where that is faster" if mixed else "")
 
 
 def uses_bfloat16() -> bool:
