@@ -1,5 +1,6 @@
 import os
 
+import mindspore as ms
 import pytest
 from hypothesis import settings
 
@@ -23,6 +24,12 @@ def isolated(tmp_path_factory):
     os.environ["MSZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.chdir(tmp_path_factory.mktemp("cwd"))
     use_device(DeviceOptions(device_target=DEVICE))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A network's first weights must not depend on chance, or on the tests before."""
+    ms.set_seed(0)
 
 
 @pytest.fixture(params=["stock", "native"])

@@ -102,7 +102,8 @@ def test_no_key_group_is_a_query_group_on_any_number_of_ranks(group_size, splits
 @pytest.mark.parametrize(("length", "symmetric"), [(7, False), (3, False), (13, True)])
 def test_a_queue_of_any_length_holds_the_newest_keys(length, symmetric):
     network = MoCo(SMALL, bn_splits=2, queue_length=length)
-    loss = MoCoLoss(network, 0.2, 1, symmetric, 4, Ranks()).set_train(True)
+    temperature = 0.8  # a lower one can make the loss too small for float32 to resolve
+    loss = MoCoLoss(network, temperature, 1, symmetric, 4, Ranks()).set_train(True)
     ring, count = network.queue.asnumpy().copy(), 0
     for seed in range(3):
         batch, expected, old = views(4, seed), 0, ring.copy()
@@ -111,7 +112,7 @@ def test_a_queue_of_any_length_holds_the_newest_keys(length, symmetric):
                 network(ms.Tensor(batch[:, query])).asnumpy(),
                 loss.keys_of_all_ranks(ms.Tensor(batch[:, key])).asnumpy(),
             )
-            logits = np.column_stack([(queries * keys).sum(axis=1), queries @ old.T]) / 0.2
+            logits = np.column_stack([(queries * keys).sum(axis=1), queries @ old.T]) / temperature
             expected += (np.log(np.exp(logits).sum(axis=1)) - logits[:, 0]).mean()
             for row in keys:
                 ring[count % length], count = row, count + 1

@@ -75,7 +75,6 @@ def test_presets_have_the_published_sizes(preset, scale, count):
 @pytest.mark.parametrize("weight_norm", [True, False])
 @pytest.mark.parametrize("block", ["a", "b"])
 def test_a_very_deep_network_starts_with_a_sane_loss(block, weight_norm):
-    ms.set_seed(0)
     network = WDSR(Architecture(2, block, 128, 16, 4, weight_norm=weight_norm))
     assert L1Loss(network)(nchw(IMAGE), nchw(IMAGE.repeat(2, 1).repeat(2, 2))) < 255
 

@@ -119,7 +119,6 @@ def test_the_published_schedule():
 
 @pytest.mark.parametrize(("block", "scale"), [("a", 2), ("b", 3), ("a", 3), ("b", 4)])
 def test_tiles_equal_the_whole_at_any_size_without_compiling(block, scale, monkeypatch):
-    ms.set_seed(0)
     network = WDSR(Architecture(scale, block, 2, 8, 2))
     monkeypatch.setattr(ms.nn.Cell, "compile", None)
     for height, width in ((1, 1), (5, 37), (16, 17), (35, 33)):
