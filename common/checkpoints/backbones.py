@@ -64,12 +64,14 @@ def find_backbone(checkpoint: Checkpoint, source: object) -> tuple[Arrays, dict[
 
 def load_backbone(backbone: ResNet, checkpoint: Checkpoint, source: object, groups: int = 1) -> None:
     arrays, settings = find_backbone(checkpoint, source)
+    absent = tuple(f"layer{level}." for level in range(len(backbone.channels) + 1, 5))
+    if (backbone.options.backbone, settings["backbone"]) == ("resnet16", "resnet18"):
+        settings, absent = settings | {"backbone": "resnet16"}, (*absent, "layer4.1.")
     for name, value in settings.items():
         if (asked := getattr(backbone.options, name)) != value:
             raise UserError(
                 f"{source} needs --{name} {value}, not {asked}; name other weights, or None, in --pre_trained"
             )
-    absent = tuple(f"layer{level}." for level in range(len(backbone.channels) + 1, 5))
     arrays = {name: array for name, array in arrays.items() if not name.startswith(absent)}
     load_into(backbone, regroup_statistics(arrays, groups), source)
     log.info("the backbone starts from the %d tensors in %s", len(arrays), source)

@@ -5,10 +5,11 @@ from typing import Literal
 
 __all__ = ["BLOCKS", "IMAGENET_MEAN", "IMAGENET_STD", "Name", "ResNetOptions", "Stem"]
 
-Name = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
+Name = Literal["resnet16", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
 
 BLOCKS: dict[Name, tuple[int, ...]] = {
+    "resnet16": (2, 2, 2, 1),
     "resnet18": (2, 2, 2, 2),
     "resnet34": (3, 4, 6, 3),
     "resnet50": (3, 4, 6, 3),
@@ -23,7 +24,7 @@ class ResNetOptions:
     """The backbone's options, in every model that has one. A --pre_trained file sets those that it shows."""
 
     backbone: Name = "resnet50"
-    """The ResNet."""
+    """The ResNet. resnet16 is resnet18 without its last block and 40% of its weights, and starts from its files."""
     width: int = 64
     """Channels in the ResNet's first stage."""
     stem: Stem = "7x7"
@@ -37,4 +38,4 @@ class ResNetOptions:
 
     @property
     def has_bottlenecks(self) -> bool:
-        return self.backbone not in ("resnet18", "resnet34")
+        return self.backbone not in ("resnet16", "resnet18", "resnet34")

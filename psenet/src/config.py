@@ -45,6 +45,8 @@ class Config(JpegOptions, Decoding, Architecture, TextTrainOptions):
     """paper scales by 0.5, 1, 2 or 3; test_size scales to between 0.7 and 1.3 of --test_size."""
     crop_around: Literal["text", "word"] = "text"
     """text steers 5 crops in 8 towards the text; word centres 3 in 4 near a scored word, which suits small crops."""
+    rendered: float = 0.0
+    """The share of crops that show rendered words, on paper or on a photograph, instead of the data."""
     min_scale: float = 0.4
     """The size of the smallest kernel, as a share of its word's."""
     kernel_mask: Literal["predicted", "true"] = "predicted"
@@ -60,6 +62,8 @@ class Config(JpegOptions, Decoding, Architecture, TextTrainOptions):
         self.require_at_least(32, "crop_size")
         if self.warmup_ratio > 1:
             raise UserError(f"--warmup_ratio is {self.warmup_ratio}; it is a share of --lr, so 1 at most")
+        if not 0 <= self.rendered <= 1:
+            raise UserError(f"--rendered is {self.rendered}; it is a share, between 0 and 1")
         if not 0 < self.min_scale <= 1:
             raise UserError(f"--min_scale is {self.min_scale}; it must be over 0, and 1 at most")
         _check_decoding(self)
@@ -116,6 +120,11 @@ PRESETS: dict[str, dict[str, object]] = {
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "crop_size": 192, "test_size": 720}
     | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 800}
     | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 200},
+    # The recipe of the shipped weights.
+    "scenes": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "neck_width": 64}
+    | {"kernel_num": 3, "crop_size": 192, "test_size": 800, "rendered": 0.15, "global_batch_size": 8}
+    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 5000, "val_freq": 1250, "save_freq": 250}
+    | {"threshold": 1, "min_area": 100, "min_score": 0.93},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
     "ic15_zoo": {**_IMAGENET, "lr": 2e-3, "lr_schedule": "cosine", "warmup_steps": 620, "epochs": 1800, **ZOO_DECODING},

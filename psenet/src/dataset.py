@@ -14,6 +14,7 @@ from mszoo.common.text.labels import Word
 from mszoo.common.text.layouts import Page
 
 from .config import Config
+from .rendered import render_crop
 from .targets import draw_targets
 
 MAX_ANGLE = 10  # degrees
@@ -29,17 +30,14 @@ class Crops:
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """Return a uint8 picture (3, side, side), its maps, and the mask of the pixels that count."""
-        page, side = self.pages[index], self.config.crop_size
-        sides = image_size(page.picture, page.upright)
-        matrix, canvas = self._distortion(np.array(sides[::-1]), rng)
-        matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
-
-        crop = read_warped(page.picture, page.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
+        config = self.config
+        if config.rendered and rng.random() < config.rendered:
+            (crop, words), covered = render_crop(config.crop_size, rng), 1
+        else:
+            crop, words, covered = self._cut(self.pages[index], rng)
         crop = jitter_colours(crop, rng, 32 / 255, 0, 0.5, 0)
-        maps, mask = draw_targets(
-            _moved(page.words, matrix), (side, side), self.config.kernel_num, self.config.min_scale
-        )
-        return crop.transpose(2, 0, 1), maps, mask & _covered(sides, matrix, side)
+        maps, mask = draw_targets(words, crop.shape[:2], config.kernel_num, config.min_scale)
+        return crop.transpose(2, 0, 1), maps, mask & covered
 
     def files(self) -> list[Path]:
         return [page.picture for page in self.pages]
@@ -50,6 +48,14 @@ class Crops:
         tint = np.dstack([maps[-1], maps[0] - maps[-1] * maps[0], 1 - mask])
         picture = crop.transpose(1, 2, 0)
         return np.where(tint.any(axis=2, keepdims=True), picture // 2 + 127 * tint, picture).astype(np.uint8)
+
+    def _cut(self, page: Page, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
+        """Return a crop of the page, the words in the crop's pixels, and where the crop shows the page."""
+        side, sides = self.config.crop_size, image_size(page.picture, page.upright)
+        matrix, canvas = self._distortion(np.array(sides[::-1]), rng)
+        matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
+        crop = read_warped(page.picture, page.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
+        return crop, _moved(page.words, matrix), _covered(sides, matrix, side)
 
     def _distortion(self, size: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw a scaling, a flip and a rotation. Return them as one matrix, with the scaled width and height."""
