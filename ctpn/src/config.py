@@ -60,8 +60,8 @@ class Config(JpegOptions, Decoding, Architecture, TextTrainOptions):
             raise UserError(f"--warmup_ratio is {self.warmup_ratio}; it is a share of --lr, so 1 at most")
         _check_size("crop_size", self.crop_size)
         _check_decoding(self)
-        if self.fit == "keep" and not self.crop_size:
-            raise UserError("--fit keep gives pictures of many shapes, so training needs a --crop_size")
+        if self.fit != "stretch" and not self.crop_size:
+            raise UserError(f"--fit {self.fit} gives pictures of many shapes, so training needs a --crop_size")
         if not self.pre_trained and self.task_type:
             raise UserError(f"--task_type {self.task_type} needs weights to start from; give --pre_trained")
         if not self.pre_trained and (self.freeze_bn or self.freeze_convs):
@@ -96,13 +96,17 @@ def _check_decoding(options: "Config | InferenceOptions") -> None:
 # A small crop has few anchors. Drawing 512 would leave text too rare among them to reach the thresholds.
 _SHORT: dict[str, object] = {"optimizer": "adamw", "fit": "keep", "global_batch_size": 8, "samples": 128}
 _SHORT |= {"warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
+_RESNET = _SHORT | {"backbone": "resnet18", "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128, "hidden_size": 64}
 _ZOO: dict[str, object] = {"freeze_bn": True, "freeze_convs": 4}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "width": 8, "neck_width": 64, "hidden_size": 32, "test_size": (256, 416), "crop_size": (96, 128)}
     | {"lr": 4e-3, "num_steps": 1500, "val_freq": 500, "save_freq": 250, "strip_score": 0.6, "min_score": 0.8},
-    "cpu": {**_SHORT, "backbone": "resnet18", "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128}
-    | {"hidden_size": 64, "test_size": (720, 1280), "crop_size": (160, 224)}
+    "cpu": {**_RESNET, "test_size": (720, 1280), "crop_size": (160, 224)}
     | {"lr": 1e-3, "num_steps": 1200, "val_freq": 1200, "save_freq": 300},
+    # The recipe of the shipped weights.
+    "receipts": {**_RESNET, "fit": "long", "test_size": (1536, 1536), "crop_size": (160, 272), "samples": 256}
+    | {"global_batch_size": 6, "lr": 1.5e-3, "num_steps": 2400, "val_freq": 800, "save_freq": 200}
+    | {"max_gap": 32, "min_strips": 1},
     # The MindSpore model zoo's two stages.
     "pretraining": {**_ZOO, "task_type": "Pretraining"},
     "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "warmup_steps": 300, "epochs": 50},
@@ -115,8 +119,8 @@ class InferenceOptions(DeviceOptions):
 
     test_size: tuple[int, int] | None = None
     """The height and width that pictures are scaled to. Default: the checkpoint's."""
-    fit: Literal["stretch", "keep"] | None = None
-    """keep keeps a picture's shape: its short side becomes the smaller number of --test_size."""
+    fit: Literal["stretch", "keep", "long"] | None = None
+    """keep scales a picture's short side to the lower number of --test_size; long, its long side to the higher."""
     strip_score: float | None = None
     """The lowest probability of a strip."""
     min_score: float | None = None

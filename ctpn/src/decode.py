@@ -22,8 +22,8 @@ class Decoding:
 
     test_size: tuple[int, int] = (576, 960)
     """The height and width that pictures are scaled to."""
-    fit: Literal["stretch", "keep"] = "stretch"
-    """keep keeps a picture's shape: its short side becomes the smaller number of --test_size."""
+    fit: Literal["stretch", "keep", "long"] = "stretch"
+    """keep scales a picture's short side to the lower number of --test_size; long, its long side to the higher."""
     strip_score: float = 0.7
     """The lowest probability of a strip."""
     min_score: float = 0.9
@@ -45,7 +45,8 @@ def scaled_size(sides: tuple[int, ...], decoding: Decoding) -> tuple[int, int]:
     """Return the height and width at which the network sees a picture."""
     if decoding.fit == "stretch":
         return decoding.test_size
-    scale = min(min(decoding.test_size) / min(sides), MAX_INPUT_SIDE / max(sides))
+    side_of = max if decoding.fit == "long" else min
+    scale = min(side_of(decoding.test_size) / side_of(sides), MAX_INPUT_SIDE / max(sides))
     height, width = (max(round(side * scale / STRIDE), 1) * STRIDE for side in sides)
     return height, width
 

@@ -25,7 +25,8 @@ class Detector:
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
         height, width = scaled_size(image.shape[:2], self.decoding)
-        scaled = cv2.resize(image, (width, height))
+        skips_pixels = len(image) >= 2 * height  # bilinear shrinking would then lose thin strokes
+        scaled = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if skips_pixels else cv2.INTER_LINEAR)
         if isinstance(self.network, Exported):
             scaled, (height, width) = self.network.fit(scaled)
         output = infer(self.network, scaled.transpose(2, 0, 1)[None])[0]

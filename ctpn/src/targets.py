@@ -20,7 +20,9 @@ def cut_strips(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int,
 
     The strips of a tilted word follow its slope.
     """
-    left, right = points[:, 0].min(), points[:, 0].max()
+    (left, highest), (right, lowest) = points.min(axis=0), points.max(axis=0)
+    if lowest <= 0 or highest >= size[0]:  # as most lines of a page are, for a crop
+        return
     starts, steps = points, np.roll(points, -1, axis=0) - points  # of the edges
     ends, upright = np.stack([starts[:, 0], starts[:, 0] + steps[:, 0]]), steps[:, 0] == 0
     slopes = steps[:, 1] / np.where(upright, 1, steps[:, 0])
