@@ -26,6 +26,7 @@ from .src.dataset import Pool
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
 from .src.evaluate import check_sizes, evaluate, files_in, find_data, sample_pictures
+from .src.layers import Layers
 from .src.legacy import translate_train_flags
 from .src.loss import SequenceLoss
 from .src.lr import build_schedule
@@ -37,7 +38,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
         sources, held_out = find_data(data_dir, config)
-        dataset = Pool(sources, config)
+        dataset = Layers.of_folder(data_dir, config) if config.from_photos else Pool(sources, config)
 
         architecture = config.architecture()
         network = RAFT(architecture, config.freeze_bn)

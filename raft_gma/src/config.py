@@ -69,6 +69,8 @@ class Config(AttentionOptions, TrainOptions):
     """Which data sets below --data_dir to mix, and the preset of that name. Default: the one set there."""
     train_ds: Literal["C+T+K+S+H", "C+T+K/S"] = "C+T+K+S+H"
     """The sintel stage's mixture: Sintel and Things, with KITTI and HD1K or without them."""
+    from_photos: bool = False
+    """--data_dir holds any photographs, from which pairs are made by moving layers. Validate by --eval_data_dir."""
     image_size: tuple[int, int] = (384, 512)
     """The height and width of a training crop."""
     augment: Literal["full", "flip", "crop"] = "full"
@@ -95,6 +97,12 @@ class Config(AttentionOptions, TrainOptions):
             raise UserError("--freeze_bn: raft_small has no batch norm")
         if self.train_ds != Config.train_ds and self.stage != "sintel":
             raise UserError("--train_ds needs --stage sintel")
+        if self.from_photos and not self.data_dir:
+            raise UserError("--from_photos needs a folder of photographs; give --data_dir")
+
+    def unread(self) -> dict[str, str]:
+        of_real_pairs = ("stage", "augment", "val_fraction") if self.from_photos else ()
+        return super().unread() | dict.fromkeys(of_real_pairs, "--from_photos")
 
     @staticmethod
     def choose_preset(given: Mapping[str, Any]) -> str | None:

@@ -16,7 +16,7 @@ from mszoo.common.datasets.problems import keep_good
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
-from .augment import Augmentation
+from .augment import Augmentation, Triple
 from .colours import flow_picture
 from .config import Config
 from .layouts import chairs_split_file, find_sets, list_pairs
@@ -95,16 +95,7 @@ class Pool:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         config = self.config
         ingredient, pair = self.locate(index)
-        *frames, flow = ingredient.augmentation(pair.read(), config.image_size, config.augment, rng)
-        if config.add_noise:
-            deviation = rng.uniform(0, 5)
-            frames = [np.clip(frame + rng.normal(0, deviation, frame.shape), 0, 255) for frame in frames]
-        first, second, flow = (np.ascontiguousarray(array.transpose(2, 0, 1), np.float32) for array in (*frames, flow))
-        known = ~np.isnan(flow[:1])
-        # Dropout is drawn here and not on the device, so that it too follows from (seed, epoch, index).
-        keep = (rng.random((3, MAX_CHANNELS)) >= config.dropout) / (1 - config.dropout)
-        # NaN times a zero mask would still be NaN.
-        return first, second, np.where(known, flow, 0), known.astype(np.float32), keep.astype(np.float32)
+        return as_sample(ingredient.augmentation(pair.read(), config.image_size, config.augment, rng), config, rng)
 
     def files(self) -> list[Path]:
         return [pair.first for _, pairs in self.sources for pair in pairs]
@@ -114,8 +105,24 @@ class Pool:
         return [starts[n] + index for n, (_, pairs) in enumerate(self.sources) for index in range(len(pairs))]
 
     def draw(self, sample: Sample) -> np.ndarray:
-        """Put both frames beside their flow, which is black where it is not known."""
-        first, second, flow, known = (planes.transpose(1, 2, 0) for planes in sample[:4])
-        return side_by_side(
-            [first.astype(np.uint8), second.astype(np.uint8), flow_picture(np.where(known, flow, np.nan))]
-        )
+        return draw_sample(sample)
+
+
+def as_sample(triple: Triple, config: Config, rng: np.random.Generator) -> Sample:
+    """Turn two cropped frames and their flow into the loss's arguments."""
+    *frames, flow = triple
+    if config.add_noise:
+        deviation = rng.uniform(0, 5)
+        frames = [np.clip(frame + rng.normal(0, deviation, frame.shape), 0, 255) for frame in frames]
+    first, second, flow = (np.ascontiguousarray(array.transpose(2, 0, 1), np.float32) for array in (*frames, flow))
+    known = ~np.isnan(flow[:1])
+    # Dropout is drawn here and not on the device, so that it too follows from (seed, epoch, index).
+    keep = (rng.random((3, MAX_CHANNELS)) >= config.dropout) / (1 - config.dropout)
+    # NaN times a zero mask would still be NaN.
+    return first, second, np.where(known, flow, 0), known.astype(np.float32), keep.astype(np.float32)
+
+
+def draw_sample(sample: Sample) -> np.ndarray:
+    """Put both frames beside their flow, which is black where it is not known."""
+    first, second, flow, known = (planes.transpose(1, 2, 0) for planes in sample[:4])
+    return side_by_side([first.astype(np.uint8), second.astype(np.uint8), flow_picture(np.where(known, flow, np.nan))])

@@ -61,8 +61,10 @@ def sets_for_training(data_dir: Path, config: Config) -> list[ValidationSet]:
 
 def find_data(data_dir: Path, config: Config) -> tuple[list[Source], list[ValidationSet]]:
     """Return what train.py trains on, and what it validates on. --val_fraction divides the stage's own set."""
-    sources = training_sources(data_dir, config)
-    if config.val_fraction:
+    sources = [] if config.from_photos else training_sources(data_dir, config)
+    if config.from_photos:
+        sets = sets_for_training(data_dir, config) if config.eval_data_dir or config.validation else []
+    elif config.val_fraction:
         if config.validation:
             raise UserError("give --val_fraction or --validation, not both")
         ingredient, pairs = sources[0]

@@ -1,0 +1,105 @@
+"""Pairs without labelling: layers that are cut from photographs and moved, after AutoFlow (Sun et al., 2021).
+
+A layer is laid out as frame 2 shows it. Frame 1 looks it up at each pixel plus the flow, so any flow is exact.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mszoo.common.datasets.augment import jitter_colours
+from mszoo.common.datasets.finding import find_images
+from mszoo.common.datasets.images import image_size, read_reduced
+from mszoo.common.datasets.loader import Sample
+from mszoo.common.errors import UserError
+
+from .augment import Triple
+from .config import Config
+from .dataset import as_sample, draw_sample
+
+MOST_OBJECTS = 4
+_SLOWEST, _FASTEST = 0.002, 0.3  # shifts, as shares of a crop's shorter side; each doubling is as likely
+_CORNERS = 24  # of an object's outline
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A training set that never repeats a pair. Each has one photograph as its background and another's objects."""
+
+    photos: Sequence[Path]
+    config: Config
+
+    @classmethod
+    def of_folder(cls, folder: Path, config: Config) -> "Layers":
+        if not (photos := find_images(folder)):
+            raise UserError(f"--from_photos needs pictures, and {folder} has none")
+        return cls(photos, config)
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        back, front = (self._read(self.photos[each]) for each in (index, rng.integers(len(self.photos))))
+        first, second, flow = compose(back, front, self.config.image_size, rng)
+        both = jitter_colours(np.concatenate([first, second]), rng, 0.5, 0.4, 0.4, 0.5)
+        second = jitter_colours(both[len(first) :], rng, 0.05, 0.05, 0, 0)  # light changes a little between frames
+        return as_sample((both[: len(first)], second, flow), self.config, rng)
+
+    def files(self) -> list[Path]:
+        return list(self.photos)
+
+    def draw(self, sample: Sample) -> np.ndarray:
+        return draw_sample(sample)
+
+    def _read(self, path: Path) -> np.ndarray:
+        return read_reduced(path, min(image_size(path)) / (2 * max(self.config.image_size)))[0]
+
+
+def compose(back: np.ndarray, front: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> Triple:
+    """Return two frames of `size` and their flow: the picture `back` moves, and objects from `front` move over it."""
+    pixels = np.dstack(np.meshgrid(np.arange(size[1]), np.arange(size[0]))).astype(np.float32)
+    camera = _motion(pixels, np.divide(size[::-1], 2), rng)
+    first, second = _views(back, pixels, camera, rng)
+    flow = camera.copy()
+    for _ in range(rng.integers(1, MOST_OBJECTS + 1)):
+        centre = rng.random(2) * size[::-1]
+        motion, outline = camera + _motion(pixels, centre, rng), _silhouette(size, centre, rng)
+        covered = cv2.remap(outline, pixels + motion, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        for frame, view, mask in zip(
+            (first, second), _views(front, pixels, motion, rng), (covered, outline), strict=True
+        ):
+            cv2.copyTo(view, mask, frame)
+        cv2.copyTo(motion, covered, flow)
+    return first, second, flow
+
+
+def _motion(pixels: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a flow: a shift, and in proportion to it a turn, zoom and shear about `centre` and a smooth bending."""
+    height, width = pixels.shape[:2]
+    speed = np.exp(rng.uniform(*np.log([_SLOWEST, _FASTEST])))
+    reach, angle = speed * min(height, width), rng.uniform(0, 2 * np.pi)
+    linear, shift = rng.normal(0, speed / 3, (2, 2)), reach * np.array([np.cos(angle), np.sin(angle)])
+    bending = rng.normal(0, reach / 10, (3, 3, 2)).astype(np.float32)
+    affine = cv2.transform(pixels, np.column_stack([linear, shift - linear @ centre]))
+    return affine + cv2.resize(bending, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def _views(photo: np.ndarray, pixels: np.ndarray, flow: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return both frames' views of a random part of a photograph. An enlarged part has little texture, as walls do."""
+    placing = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 2 ** rng.uniform(-1.5, 0.5))
+    placing[:, 2] = rng.uniform(0.25, 0.75, 2) * photo.shape[1::-1] - placing[:, :2] @ pixels[-1, -1] / 2
+    places = (cv2.transform(each, placing) for each in (pixels + flow, pixels))
+    return [cv2.remap(photo, place, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for place in places]
+
+
+def _silhouette(size: tuple[int, int], centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw the uint8 mask of an object: a ragged blob, which may be as thin as a limb."""
+    angles = np.linspace(0, 2 * np.pi, _CORNERS, endpoint=False)
+    waves = sum(rng.normal(0, 0.3 / n) * np.cos(n * angles + rng.uniform(0, 2 * np.pi)) for n in range(1, 7))
+    radii = rng.uniform(0.1, 0.45) * min(size) * np.exp(waves)
+    points = np.column_stack([np.cos(angles), np.sin(angles) * rng.uniform(0.15, 1)]) * radii[:, None]
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), 1)[:, :2]
+    return cv2.fillPoly(np.zeros(size, np.uint8), [np.rint(points @ turn + centre).astype(np.int32)], (1,))
