@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from helpers import MODELS, ROOT, run_script, two_frames
-from mszoo import moco_resnet, psenet, raft_gma, simple_pose, wdsr
+from mszoo import moco_resnet, raft_gma, simple_pose, wdsr
 from mszoo.common import UserError
 from mszoo.common.datasets.demo import photo
 from mszoo.common.datasets.images import read_rgb, write_png
@@ -90,7 +90,7 @@ def test_another_models_checkpoint_is_refused_by_name(model, other, demo_run):
         (lambda run: wdsr.load()(PICTURE / 255), "must be uint8"),
         (lambda run: wdsr.load()(PICTURE.transpose(2, 0, 1)), r"not uint8 of \(3, 70, 100\)"),
         (lambda run: wdsr.load()("absent.png"), "absent.png"),
-        (lambda run: psenet.load(), "ships no weights"),
+        (lambda run: moco_resnet.load(), "ships no weights"),
         (lambda run: raft_gma.load(run("raft_gma"))(PICTURE, PICTURE[1:]), "differ in size"),
         (lambda run: simple_pose.load(run("simple_pose"))(PICTURE, [(50, 50, 10, 10)]), "left, top, right, bottom"),
     ],

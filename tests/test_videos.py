@@ -47,7 +47,7 @@ def test_wdsr_upscales_the_chosen_frames(tmp_path):
         importlib.import_module("mszoo.wdsr.predict").main(words("--frames", 2, 5, source, "--output", tmp_path))
     frames, seconds = play(tmp_path / "短 片.mp4")
     assert seconds == pytest.approx([0, 1 / 12, 2 / 12], abs=1e-3)
-    upscale = wdsr.load()
+    upscale = wdsr.load("shipped:photo_x2")
     errors = [np.abs(frames[0] - upscale(each.astype(np.uint8))).mean() for each in play(source)[0]]
     assert np.argmin(errors) == 2 and errors[2] < 5
 

@@ -21,23 +21,25 @@ from .src.evaluate import Upscale, evaluate
 from .src.layouts import files_in, scored_sets
 from .src.legacy import translate_eval_flags
 from .src.upscale import Upscaler
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
     upscale: Upscale
-    if config.ckpt_path and not config.baseline:
+    path = config.ckpt_path
+    if not config.baseline:
+        path = path or shipped_weights(config.scale or 2, for_jpeg=bool(config.jpeg_quality))
         use_device(config)
-        network = load_network(config.ckpt_path, config)
+        network = load_network(path, config)
         upscale, scale = Upscaler(network), network.architecture.scale
-    elif config.baseline and config.scale and not config.ckpt_path and config.res_scale is None:
+    elif config.scale and not path and config.res_scale is None:
         upscale, scale = functools.partial(enlarge, scale=config.scale), config.scale
     else:
         raise UserError("give either --ckpt_path FILE, or --baseline bicubic with --scale N alone")
     data_dir = config.data_dir or demo_folder(write_demo_data)
     sets = scored_sets(data_dir, config, scale)
-    if config.ckpt_path:
-        warn_if_trained_on(config.ckpt_path, files_in(sets))
+    if path:
+        warn_if_trained_on(path, files_in(sets))
     return evaluate(upscale, sets, save_dir=config.save_dir, degradation=config)
 
 

@@ -16,12 +16,12 @@ from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
-    network = load_network(config.ckpt_path, config).folded()
+    network = load_network(config.ckpt_path or shipped_weights(config.scale or 2), config).folded()
     example = np.random.default_rng(0).uniform(0, 255, (1, 3, *config.image_size)).astype(np.float32)
     export_network(network, {"image": example}, config, dataclasses.asdict(network.architecture), __file__)
 

@@ -26,7 +26,8 @@ def predict(config: PredictConfig) -> None:
 
     def write(source: Path) -> None:
         if is_video(source):
-            convert_video(source, targets[source], lambda frame: upscaler(frame.image), config.frames)
+            upscale = upscaler.for_jpeg or upscaler  # a video's frames are compressed too
+            convert_video(source, targets[source], lambda frame: upscale(frame.image), config.frames)
             return
         result = upscaler.picture(read_picture(source))  # unlike an array, an image keeps its colour profile
         write_png(targets[source], result)

@@ -14,11 +14,13 @@ from ..files import atomic, check_size
 from ..log import quiet
 from ..networks.parameters import Arrays
 from .header import HEADER, read_settings
+from .rounding import Bits, restore_weights, round_weights
 
-__all__ = ["MAX_WEIGHT_BYTES", "Checkpoint", "DamagedFile", "load_checkpoint", "save_checkpoint"]
+__all__ = ["MAX_WEIGHT_BYTES", "Checkpoint", "DamagedFile", "load_checkpoint", "save_checkpoint", "save_rounded"]
 
 T = TypeVar("T")
 FORMAT = 1
+ROUNDED_FORMAT = 2  # of its own, so that an older mszoo refuses such a file and does not misread it
 MAX_WEIGHT_BYTES = 8 * 2**30
 _CRC_MARK, _CRC_TRAILER_BYTES = b"crc_num", 17
 
@@ -60,6 +62,10 @@ def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
         ) from None
 
 
+def save_rounded(path: Path, arrays: Arrays, header: dict[str, Any], bits: Bits) -> None:
+    save_checkpoint(path, round_weights(arrays, bits), {**header, "format": ROUNDED_FORMAT})
+
+
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read any MindSpore .ckpt, checking its CRC if it has one. Ours must have one."""
     check_size(path, path.stat().st_size, MAX_WEIGHT_BYTES)
@@ -71,7 +77,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             (link := Path(scratch, "weights.ckpt")).symlink_to(path.absolute())  # MindSpore insists on the suffix
             entries = ms.load_checkpoint(str(link), crc_check=has_crc)
         header = json.loads(entries.pop(HEADER, "{}"))
-        is_newer = header != {} and header["format"] > FORMAT
+        is_newer = header != {} and header["format"] > ROUNDED_FORMAT
     except (ValueError, RuntimeError, TypeError, KeyError):
         raise DamagedFile(f"{path} is damaged, or is not a MindSpore checkpoint") from None
     if header and not has_crc:
@@ -79,4 +85,4 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if is_newer:
         raise UserError(f"{path} has format {header['format']}, from a newer mszoo; upgrade to read it")
     arrays = {name: value.asnumpy() for name, value in entries.items() if not isinstance(value, str)}
-    return Checkpoint(arrays, header)
+    return Checkpoint(restore_weights(arrays) if header.get("format") == ROUNDED_FORMAT else arrays, header)

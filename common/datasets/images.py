@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
@@ -24,6 +25,7 @@ __all__ = [
     "read_picture",
     "read_reduced",
     "read_rgb",
+    "resized",
     "side_by_side",
     "write_png",
 ]
@@ -97,6 +99,12 @@ def as_rgb(picture: Picture) -> np.ndarray:
     return _on_white(as_picture(picture))
 
 
+def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resize to (height, width) bilinearly, or by averaging from twice that size on, where pixels would be skipped."""
+    is_large = image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if is_large else cv2.INTER_LINEAR)
+
+
 def write_png(path: Path, picture: np.ndarray | Image.Image) -> None:
     image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
     with result_file(path) as draft:
@@ -143,6 +151,7 @@ def _to_8_bit_colour(file: Image.Image, source: object, upright: bool) -> Image.
         image = image.transpose(_UPRIGHT[orientation])
         for name in ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"):  # or it would be turned again
             image.info.pop(name, None)
+    image.format = file.format
     return image
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.download import download, is_address
+from ..checkpoints.shipped import PREFIX, find_shipped
 from ..errors import UserError
 
 __all__ = ["as_type", "check_names", "field_types", "local_path", "typed_keywords", "without_none"]
@@ -37,12 +38,15 @@ def check_names(cls: type[Any], flags: Iterable[str], where: str = "") -> None:
 
 
 def local_path(name: str, hint: Any, text: str) -> str:
-    """Download weights that are given by an address, and expand a leading ~ if the option holds paths.
+    """Find weights that are given by an address or a shipped name, and expand a ~ if the option holds paths.
 
     A shell leaves a ~ within quotes, after an =, or in a file.
     """
-    if name.endswith(("ckpt_path", "pre_trained")) and is_address(text):
+    names_weights = name.endswith(("ckpt_path", "pre_trained"))
+    if names_weights and is_address(text):
         return str(download(text))
+    if names_weights and text.startswith(PREFIX):
+        return str(find_shipped(text.removeprefix(PREFIX)))
     holds_paths = Path in (hint, *typing.get_args(hint)) or name == "pre_trained"
     return os.path.expanduser(text) if holds_paths else text  # noqa: PTH111  # Path's own raises for ~scan.png
 

@@ -47,7 +47,7 @@ class TextTrainOptions(LabelOptions, TrainOptions):
 @dataclass(frozen=True, kw_only=True)
 class TextEvalOptions(LabelOptions, HeldOutOptions):
     ckpt_path: Path | None = None
-    """The weights to score."""
+    """The weights to score. Default: those that come with the model."""
     predictions: Path | None = None
     """Instead of weights, a zip or folder of results to score: one file for each picture."""
     data_dir: Path | None = None
@@ -61,12 +61,12 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
     json: bool = False
     """Print the scores as one JSON object."""
 
-    def check(self, needs_weights: list[str]) -> None:
+    def check(self, needs_weights: list[str], ships_weights: bool = False) -> None:
         """Refuse options that do not go together. `needs_weights` are those given that only a network could obey."""
         check_val_fraction(self.val_fraction)
-        if (self.ckpt_path is None) == (self.predictions is None):
+        if (self.ckpt_path and self.predictions) or not (self.ckpt_path or self.predictions or ships_weights):
             raise UserError("give either --ckpt_path or --predictions")
-        if self.ckpt_path and self.labels and not self.data_dir:
+        if not self.predictions and self.labels and not self.data_dir:
             raise UserError("--labels needs its pictures; give --data_dir")
         if self.predictions and (idle := needs_weights + ["submission"] * bool(self.submission)):
             raise UserError(f"--{idle[0]} has no effect with --predictions")

@@ -96,7 +96,12 @@ def _check_decoding(options: "Config | InferenceOptions") -> None:
 # A small crop has few anchors. Drawing 512 would leave text too rare among them to reach the thresholds.
 _SHORT: dict[str, object] = {"optimizer": "adamw", "fit": "keep", "global_batch_size": 8, "samples": 128}
 _SHORT |= {"warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
-_RESNET = _SHORT | {"backbone": "resnet18", "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 128, "hidden_size": 64}
+_RESNET = _SHORT | {
+    "backbone": "resnet18",
+    "pre_trained": "timm/resnet18.a1_in1k",
+    "neck_width": 128,
+    "hidden_size": 64,
+}
 _ZOO: dict[str, object] = {"freeze_bn": True, "freeze_convs": 4}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "width": 8, "neck_width": 64, "hidden_size": 32, "test_size": (256, 416), "crop_size": (96, 128)}
@@ -146,15 +151,15 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check(list(self.changes()))
+        self.check(list(self.changes()), ships_weights=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions(InferenceOptions):
     """The options that `load` takes."""
 
-    ckpt_path: Path
-    """The weights to use, or an ONNX file of export.py."""
+    ckpt_path: Path | None = None
+    """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +171,8 @@ class PredictConfig(TextPredictOptions, LoadOptions):
 class ExportConfig(ExportOptions):
     """Export the network: float32 RGB pictures in 0..255, (batch, 3, height, width), to six numbers for each anchor."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the model."""
     image_size: tuple[int, int] = (576, 960)
     """The pictures' height and width."""
     batch_size: int = 1

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
+from mszoo.common.datasets.images import resized
 from mszoo.common.inference.networks import Exported, infer
 from mszoo.common.text.detection import Detection
 
@@ -25,8 +25,7 @@ class Detector:
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
         height, width = scaled_size(image.shape[:2], self.decoding)
-        skips_pixels = len(image) >= 2 * height  # bilinear shrinking would then lose thin strokes
-        scaled = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if skips_pixels else cv2.INTER_LINEAR)
+        scaled = resized(image, (height, width))
         if isinstance(self.network, Exported):
             scaled, (height, width) = self.network.fit(scaled)
         output = infer(self.network, scaled.transpose(2, 0, 1)[None])[0]

@@ -13,6 +13,7 @@ from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
 from mszoo.common.checkpoints.readers import rename_all, rename_batch_norms
+from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.networks.parameters import Arrays, load_into
@@ -35,6 +36,10 @@ _ZOO = (
     (r"^rpn_with_loss\.rpn_convs_list\.(\d\.)?", ""),
     *((r"^lstm_fc\.", "fc."), (r"^rpn_cls\.", "classify."), (r"^rpn_reg\.", "regress.")),
 )
+
+
+def shipped_weights() -> Path:
+    return default_weights(MODEL, "receipts")
 
 
 def load_network(path: Path) -> tuple[CTPN, Decoding]:

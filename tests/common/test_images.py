@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 
 from mszoo.common.datasets.augment import read_warped
 from mszoo.common.datasets.finding import find_images
-from mszoo.common.datasets.images import as_rgb, image_size, read_picture, read_rgb
+from mszoo.common.datasets.images import as_rgb, image_size, read_picture, read_rgb, resized
 from mszoo.common.datasets.outputs import plan_outputs
 from mszoo.common.errors import UserError
 
@@ -157,3 +157,9 @@ def test_a_reduced_decoding_cuts_the_same_crop(tmp_path_factory, zoom, angle, or
     matrix = cv2.getRotationMatrix2D((120, 120), angle, zoom) - [[0, 0, 116], [0, 0, 116]]
     expected = cv2.warpAffine(read_rgb(path), matrix, (8, 8))
     assert np.abs((read_warped(path, True, matrix, (8, 8)) - expected.astype(float)).mean(axis=(0, 1))).max() < 1
+
+
+def test_a_large_picture_is_averaged_and_a_smaller_one_is_interpolated():
+    lines = np.tile(np.uint8([0, 0, 0, 200]), (64, 16))
+    assert (resized(lines, (16, 16)) == 50).all()  # bilinear sampling would miss every line
+    np.testing.assert_array_equal(resized(lines, (48, 40)), cv2.resize(lines, (40, 48)))

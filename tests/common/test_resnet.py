@@ -91,3 +91,17 @@ def test_resizing_is_pytorchs(old, new, align_corners):
     x = np.random.default_rng(0).random((2, 3, *old), np.float32)
     expected = torch.nn.functional.interpolate(torch.tensor(x), new, mode="bilinear", align_corners=align_corners)
     np.testing.assert_allclose(Resize(align_corners)(ms.Tensor(x), new).asnumpy(), expected, atol=1e-6)
+
+
+def test_resnet16_starts_from_resnet18s_file_without_its_last_block(timm_file):
+    checkpoint, image = read_weights(timm_file), photo("chelsea.png")[50:114, 100:164]
+    network = ResNet(ResNetOptions(backbone="resnet16")).set_train(False)
+    if "layer1.0.conv3.weight" in checkpoint.arrays:
+        with pytest.raises(UserError, match="needs --backbone resnet50"):
+            load_backbone(network, checkpoint, timm_file)
+        return
+    load_backbone(network, checkpoint, timm_file)
+    expected = torch_features({n: a for n, a in checkpoint.arrays.items() if not n.startswith("layer4.1.")}, image)[-1]
+    np.testing.assert_allclose(
+        network(Normalise()(nchw(image[None])))[-1].asnumpy(), expected, atol=1e-4 * expected.max()
+    )

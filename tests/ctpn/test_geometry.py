@@ -16,7 +16,7 @@ from mszoo.common.text.layouts import Page
 from mszoo.ctpn.src.anchors import HEIGHTS, column_anchors, decode, encode
 from mszoo.ctpn.src.config import Config
 from mszoo.ctpn.src.dataset import Crops
-from mszoo.ctpn.src.decode import Decoding, Strips, connect, find_lines, find_strips
+from mszoo.ctpn.src.decode import Decoding, Strips, connect, find_lines, find_strips, scaled_size
 from mszoo.ctpn.src.detect import Detector
 from mszoo.ctpn.src.targets import assign, cut_strips, draw_samples
 
@@ -164,3 +164,8 @@ def test_a_line_is_fitted_and_short_or_weak_ones_are_dropped():
     assert [len(find_lines(each, (1, 1), Decoding())) for each in (one, two, weak)] == [0, 1, 0]
     single = dataclasses.replace(Decoding(), min_strips=1)
     assert [len(find_lines(each, (1, 1), single)) for each in (one, strips((1, 0, 40, 1)))] == [1, 0]
+
+
+@pytest.mark.parametrize(("fit", "size"), [("keep", (1536, 512)), ("long", (960, 320)), ("stretch", (512, 960))])
+def test_a_tall_receipt_is_scaled_by_the_side_that_fit_names(fit, size):
+    assert scaled_size((3000, 1000), Decoding(test_size=(512, 960), fit=fit)) == size

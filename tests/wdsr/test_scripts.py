@@ -87,7 +87,10 @@ def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_pa
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["train.py", "--n_feat", 3], "did you mean --n_feats?"), (["eval.py"], "give either --ckpt_path")],
+    [
+        (["train.py", "--n_feat", 3], "did you mean --n_feats?"),
+        (["eval.py", "--baseline", "bicubic"], "give either --ckpt_path"),
+    ],
 )
 def test_a_mistake_gets_one_line_and_status_2(arguments, message):
     result = run_script(ROOT / "wdsr" / arguments[0], *arguments[1:], status=2)

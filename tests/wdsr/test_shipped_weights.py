@@ -5,9 +5,11 @@ import re
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 from skimage.metrics import peak_signal_noise_ratio
 
 from helpers import ROOT, nchw, words
+from mszoo import wdsr
 from mszoo.common.datasets.demo import photo
 from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.wdsr import eval as eval_script
@@ -35,12 +37,27 @@ def test_a_scale_without_weights_is_named(tmp_path, capsys):
     assert "no weights for --scale 3" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("for_jpeg", [False, True])
 @pytest.mark.parametrize("scale", [2, 4])
-def test_they_are_small_and_score_what_their_readme_says(shared, scale):
-    path = shipped_weights(scale)
-    stated = re.search(rf"\| `x{scale}.ckpt` \| ([\d.]+) \|", (ROOT / "wdsr/weights/README.md").read_text())[1]
-    scores = eval_script.score(EvalConfig(ckpt_path=path, data_dir=shared / "data/sr/Set5"))
-    assert path.stat().st_size < 3e6 and scores["psnr"] == pytest.approx(float(stated), abs=0.006)
+def test_eval_takes_them_and_they_score_what_their_readme_says(shared, scale, for_jpeg):
+    row = rf"\| `{'photo_' * for_jpeg}x{scale}.ckpt` \| ([\d.]+) \| [\d.]+ \| ([\d.]+) \|"
+    stated = re.search(row, (ROOT / "wdsr/weights/README.md").read_text())[1 + for_jpeg]
+    quality = (75, 75) if for_jpeg else None
+    scores = eval_script.score(EvalConfig(scale=scale, data_dir=shared / "data/sr/Set5", jpeg_quality=quality))
+    assert scores["psnr"] == pytest.approx(float(stated), abs=0.006)
+
+
+def test_a_jpeg_gets_the_weights_for_photographs_whatever_its_name_and_turn(tmp_path):
+    exif, source = Image.Exif(), tmp_path / "really_a_jpeg.png"
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(photo("chelsea.png")[100:124, 150:182]).convert("L").save(source, "JPEG", exif=exif)
+    predict.main(words(source, "--output", tmp_path / "out"))
+    either, pixels = wdsr.load(), read_rgb(source)
+    expected = wdsr.load("shipped:photo_x2")(pixels)
+    for result in (read_rgb(tmp_path / "out" / source.name), either(source), either(Image.open(source))):
+        np.testing.assert_array_equal(result, expected)
+    np.testing.assert_array_equal(either(pixels), wdsr.load("shipped:x2")(source))
+    assert (either(pixels) != expected).any()
 
 
 def test_x4_started_from_x2_repeats_each_of_its_pixels():

@@ -126,7 +126,9 @@ PRESETS: dict[str, dict[str, object]] = {
         **{"n_resblocks": 4, "n_feats": 32, "global_batch_size": 16, "lr": 2e-3, "warmup_steps": 100},
         **{"num_steps": 3600, "val_freq": 900, "save_freq": 300, "rgb_std": 1.0},
     },
-    "t91": {**_T91, "num_steps": 10_000},  # of the weights in weights/
+    # The recipes of the shipped weights.
+    "t91": {**_T91, "num_steps": 10_000},
+    "photo": {**_T91, "scale": 4, "num_steps": 7000, "blur": 0.6, "noise": 5, "jpeg_quality": (60, 98)},
     "baseline": {**_FAN, "n_resblocks": 16, "n_feats": 32},
     "large": {**_FAN, "n_resblocks": 32, "n_feats": 128},
     # JiahuiYu/wdsr_ntire2018: the 8-block rows of its table.
@@ -155,7 +157,7 @@ class EvalConfig(HeldOutOptions, DataOptions, WeightsOptions, DeviceOptions):
     """Score a WDSR checkpoint, or bicubic interpolation, by PSNR and SSIM."""
 
     ckpt_path: Path | None = None
-    """The weights to score."""
+    """The weights to score. Default: those that come with the zoo; with --jpeg_quality, those for photographs."""
     baseline: Literal["bicubic"] | None = None
     """Score plain interpolation by --scale instead."""
     data_dir: Path | None = None
@@ -192,6 +194,8 @@ class PredictConfig(MediaOptions, LoadOptions):
 class ExportConfig(WeightsOptions, ExportOptions):
     """Export WDSR. It takes and gives float32 RGB in 0..255, as (1, 3, height, width)."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the zoo for clean pictures, for --scale 2 or 4."""
     image_size: tuple[int, int] = (128, 128)
     """The input's height and width."""
 

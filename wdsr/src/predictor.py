@@ -15,15 +15,19 @@ from .upscale import Upscaler
 def load(weights: WeightsPath = None, **options: object) -> Upscaler:
     """Return a function from a picture to its upscaled uint8 array.
 
-    `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used, and a JPEG gets those for
+    photographs. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
     if config.ckpt_path and is_exported(config.ckpt_path):
         return Upscaler(_exported(config.ckpt_path, config))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
+    from .weights import both_shipped_weights, load_network  # imports MindSpore, which an ONNX file does not need
 
     with building_on(config):
-        return Upscaler(load_network(config.ckpt_path or shipped_weights(config.scale or 2), config), config.tile)
+        if config.ckpt_path:
+            return Upscaler(load_network(config.ckpt_path, config), config.tile)
+        clean, photo = (load_network(path, config) for path in both_shipped_weights(config.scale or 2))
+        return Upscaler(clean, config.tile, for_jpeg=Upscaler(photo, config.tile))
 
 
 def _exported(path: Path, config: LoadOptions) -> Exported[Architecture]:

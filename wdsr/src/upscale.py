@@ -31,11 +31,13 @@ class _Span(NamedTuple):
 class Upscaler:
     """A function that upscales tile by tile. Each tile comes with all the pixels that it can see, so no seams show.
 
-    The network runs uncompiled, so a new size costs nothing.
+    The network runs uncompiled, so a new size costs nothing. JPEGs go to `for_jpeg`, if that is given.
     """
 
-    def __init__(self, network: "WDSR | Exported[Architecture]", tile: int = DEFAULT_TILE) -> None:
-        self.network, self.tile = network, tile
+    def __init__(
+        self, network: "WDSR | Exported[Architecture]", tile: int = DEFAULT_TILE, for_jpeg: "Upscaler | None" = None
+    ) -> None:
+        self.network, self.tile, self.for_jpeg = network, tile, for_jpeg
 
     def __call__(self, low: Picture) -> np.ndarray:
         """Upscale a uint8 RGB array, a Pillow image or a file. The result is uint8, and keeps any alpha."""
@@ -43,6 +45,8 @@ class Upscaler:
 
     def picture(self, image: Image.Image) -> Image.Image:
         """Upscale an RGB or RGBA image. The network knows only colour, so alpha is interpolated."""
+        if self.for_jpeg and image.format in ("JPEG", "MPO"):  # many a phone's JPEG is an MPO
+            return self.for_jpeg.picture(image)
         scale = self.network.architecture.scale
         result = Image.new(image.mode, (image.width * scale, image.height * scale))  # an array is copied to be saved
         for y, x in itertools.product(self._spans(image.height, axis=0), self._spans(image.width, axis=1)):

@@ -10,9 +10,10 @@ import numpy as np
 
 from mszoo.common.checkpoints import importing
 from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import is_own, model_folder
+from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import for_inference, read_whole, start_from
-from mszoo.common.checkpoints.readers import kind_of, read_weights
+from mszoo.common.checkpoints.readers import kind_of
+from mszoo.common.checkpoints.shipped import default_weights, own_shipped
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.networks.parameters import Arrays
@@ -29,14 +30,22 @@ class Weights(importing.Weights[Architecture]):
     knows_res_scale: bool
 
 
-def shipped_weights(scale: int) -> Path:
-    path = MODEL / "weights" / f"x{scale}.ckpt"
-    if not path.is_file():
-        raise UserError(f"{path.parent} has no weights for --scale {scale}; give --ckpt_path")
-    if not is_own(header := read_weights(path).header, MODEL):
-        raise UserError(f"{path} belongs to {header['model']}, and {MODEL.name} has other code; give --ckpt_path")
-    log.info("no --ckpt_path, so this uses %s", path)
-    return path
+def shipped_weights(scale: int, for_jpeg: bool = False) -> Path:
+    """Return the file that a script takes when it is given none, and say so."""
+    return default_weights(MODEL, _shipped_name(scale, for_jpeg))
+
+
+def both_shipped_weights(scale: int) -> tuple[Path, Path]:
+    """Return the files for clean pictures and for compressed ones, and say so."""
+    clean, photo = (own_shipped(MODEL, _shipped_name(scale, for_jpeg)) for for_jpeg in (False, True))
+    log.info("no --ckpt_path, so this uses %s for JPEGs and videos, and %s for other pictures", photo, clean.name)
+    return clean, photo
+
+
+def _shipped_name(scale: int, for_jpeg: bool) -> str:
+    if scale not in (2, 4):
+        raise UserError(f"the zoo has no weights for --scale {scale}, only for 2 and 4; give --ckpt_path")
+    return f"photo_x{scale}" if for_jpeg else f"x{scale}"
 
 
 def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:

@@ -1,0 +1,43 @@
+"""The weights that come with the zoo. Each lies in its model's weights/ folder, under a name that no other has."""
+
+import filecmp
+from pathlib import Path
+
+from ..errors import UserError
+from ..log import log
+from .header import ZOO, is_own
+
+__all__ = ["PREFIX", "default_weights", "find_shipped", "own_shipped"]
+
+PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
+
+
+def find_shipped(name: str) -> Path:
+    """Return the file of that name, whichever model it belongs to."""
+    files = sorted(ZOO.glob("*/weights/*.ckpt"))
+    named = [path for path in files if path.stem == name]
+    if not named:
+        known = ", ".join(dict.fromkeys(PREFIX + path.stem for path in files)) or "none"
+        raise UserError(f"no weights are shipped under the name {name!r}; this zoo has {known}")
+    if others := [path for path in named[1:] if not filecmp.cmp(named[0], path, shallow=False)]:  # in an edited copy
+        raise UserError(f"{PREFIX}{name} may be {named[0]} or {others[0]}, which differ; give the path")
+    return named[0]
+
+
+def own_shipped(model: Path, name: str) -> Path:
+    """Return a file from the weights/ of the directory `model`, unless that is a copy whose code has changed."""
+    from .format import load_checkpoint  # imports MindSpore, which reading a command line does not need
+
+    path = model / "weights" / f"{name}.ckpt"
+    if not path.is_file():
+        raise UserError(f"{model} has no weights of its own; give --ckpt_path")
+    if not is_own(header := load_checkpoint(path).header, model):
+        raise UserError(f"{path} belongs to {header['model']}, and {model.name} has other code; give --ckpt_path")
+    return path
+
+
+def default_weights(model: Path, name: str) -> Path:
+    """Return the file that a script takes when it is given none, and say so."""
+    path = own_shipped(model, name)
+    log.info("no --ckpt_path, so this uses %s", path)
+    return path
