@@ -23,7 +23,7 @@ from .src.evaluate import evaluate
 from .src.layouts import scored_scenes
 from .src.legacy import spell_out_short_flags, translate_eval_flags
 from .src.results import read_results
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
@@ -32,12 +32,12 @@ def score(config: EvalConfig) -> dict[str, object]:
         scenes = scored_scenes(data_dir, config, Task(**given_of(config, Task)))
         return metrics.score(read_results(config.predictions, scenes))
 
-    assert config.ckpt_path
+    path = config.ckpt_path or shipped_weights()
     use_device(config)
-    network, recorded = load_network(config.ckpt_path)
+    network, recorded = load_network(path)
     task = dataclasses.replace(recorded, **given_of(config, Task))
     scenes = scored_scenes(data_dir, config, task)
-    warn_if_trained_on(config.ckpt_path, [scene.picture for scene in scenes])
+    warn_if_trained_on(path, [scene.picture for scene in scenes])
     return evaluate(Detector(network, task.test_size), scenes)
 
 

@@ -13,12 +13,12 @@ from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
-    network, settings = load_network(config.ckpt_path)
+    network, settings = load_network(config.ckpt_path or shipped_weights())
     example = {"images": example_pictures(config.batch_size, config.image_size)}
     export_network(network, example, config, dataclasses.asdict(settings), __file__)
 

@@ -18,10 +18,10 @@ from mszoo.common.scripts.flags import parse
 class Config(MediaOptions, DeviceOptions):
     """Find the people in pictures or videos. Each gives a copy with their skeletons drawn, and JSON."""
 
-    detector_ckpt_path: Path
-    """CrowdDet's weights, or their ONNX file."""
-    pose_ckpt_path: Path
-    """SimplePose's weights, or their ONNX file."""
+    detector_ckpt_path: Path | None = None
+    """CrowdDet's weights, or their ONNX file. Default: those that come with it."""
+    pose_ckpt_path: Path | None = None
+    """The same for SimplePose."""
     min_score: float = 0.5
     """Only people with a higher score are kept."""
     flip_test: bool = True

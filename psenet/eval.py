@@ -22,7 +22,7 @@ from .src.demo import write_demo_data
 from .src.detect import Detector
 from .src.legacy import translate_eval_flags
 from .src.tune import tune
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
@@ -30,12 +30,12 @@ def score(config: EvalConfig) -> dict[str, object]:
         truth = config.data_dir or config.labels or demo_folder(write_demo_data)
         return score_results(config.predictions, config.find_truth(truth), config.protocol)
 
-    assert config.ckpt_path
+    path = config.ckpt_path or shipped_weights()
     use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
     pages = config.find_pages(data_dir)
-    network, decoding = load_network(config.ckpt_path)
-    warn_if_trained_on(config.ckpt_path, [page.picture for page in pages])
+    network, decoding = load_network(path)
+    warn_if_trained_on(path, [page.picture for page in pages])
     detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
     if config.tune_on:
         training = find_pages(data_dir, "train", config.labels if config.val_fraction else None, config)

@@ -14,12 +14,12 @@ from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
-    network, decoding = load_network(config.ckpt_path)
+    network, decoding = load_network(config.ckpt_path or shipped_weights())
     settings = dataclasses.asdict(network.architecture) | dataclasses.asdict(decoding)
     example = {"images": example_pictures(config.batch_size, config.image_size)}
     export_network(network, example, config, settings, __file__)

@@ -22,7 +22,7 @@ from .src.evaluate import as_held_out, check_joints, evaluate, find_held_out, re
 from .src.layouts import divide, find_annotations, training_annotations
 from .src.legacy import translate_eval_flags
 from .src.metrics import coco_scores
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def held_out_share(config: EvalConfig, data_dir: Path) -> Annotations:
@@ -43,7 +43,7 @@ def score_predictions(config: EvalConfig) -> dict[str, object]:
 
 
 def score(config: EvalConfig) -> dict[str, object]:
-    if config.ckpt_path is None:
+    if config.predictions:
         return score_predictions(config)
     use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
@@ -53,7 +53,8 @@ def score(config: EvalConfig) -> dict[str, object]:
         else find_held_out(data_dir, config.annotations, config.boxes, required=True)
     )
     assert held_out
-    network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
+    path = config.ckpt_path or shipped_weights()
+    network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     warn_of_overlap(weights.header, [person.picture for person in held_out.persons])
     check_joints(weights.skeleton, held_out, named=weights.is_ours)
     skeleton = weights.skeleton if weights.is_ours else held_out.truth.skeleton

@@ -13,12 +13,13 @@ from mszoo.common.scripts.flags import parse
 from .src.architecture import settings_for_checkpoint
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
-    network, weights = load_network(config.ckpt_path, image_size=config.image_size, strided_conv=config.strided_conv)
+    path = config.ckpt_path or shipped_weights()
+    network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     example = {"images": example_pictures(config.batch_size, weights.architecture.image_size)}
     export_network(network, example, config, settings_for_checkpoint(weights.architecture, weights.skeleton), __file__)
 

@@ -87,15 +87,17 @@ def _check_test_size(size: int | None) -> None:
 
 _SHORT: dict[str, object] = {"backbone": "resnet18", "head": "emd", "frozen_norms": False}
 _SHORT |= {"optimizer": "adamw", "lr_schedule": "cosine", "warmup_ratio": 0.02, "print_freq": 50}
+_CPU = _SHORT | {"pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "head_width": 256, "anchor_size": 20}
+_CPU |= {"test_size": 256, "crop_size": (256, 256), "scale_jitter": 0.3, "colour_jitter": 0.2}
+_CPU |= {"proposals": 200, "rois": 96, "test_proposals": 200, "global_batch_size": 6}
+_CPU |= {"lr": 7e-4, "warmup_steps": 50, "num_steps": 1300, "save_freq": 250}
 _AUTHORS = {"global_batch_size": 16, "lr": 0.02}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "pre_trained": None, "frozen_stages": 0, "width": 12, "neck_width": 16, "head_width": 128}
     | {"test_size": 128, "crop_size": (128, 128), "proposals": 64, "rois": 48, "test_proposals": 50}
     | {"global_batch_size": 4, "lr": 3e-3, "warmup_steps": 30, "num_steps": 900, "val_freq": 300, "save_freq": 300},
-    "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "head_width": 256, "anchor_size": 20}
-    | {"test_size": 256, "crop_size": (256, 256), "scale_jitter": 0.3, "colour_jitter": 0.2}
-    | {"proposals": 200, "rois": 96, "test_proposals": 200, "global_batch_size": 6}
-    | {"lr": 7e-4, "warmup_steps": 50, "num_steps": 1300, "save_freq": 250},
+    "cpu": _CPU,
+    "people": _CPU | {"backbone": "resnet16", "global_batch_size": 4, "num_steps": 1800},  # of the shipped weights
     # The authors' three recipes, under their own names.
     "rcnn_fpn_baseline": {**_AUTHORS, "head": "baseline"},
     "rcnn_emd_simple": {**_AUTHORS, "head": "emd"},
@@ -117,7 +119,7 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
     """Score a checkpoint, or any detector's results."""
 
     ckpt_path: Path | None = None
-    """The weights to score."""
+    """The weights to score. Default: those that come with the model."""
     predictions: Path | None = None
     """Instead of weights, a file of detections: the authors' lines of JSON, or a list of COCO results."""
     data_dir: Path | None = None
@@ -133,9 +135,9 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.ckpt_path is None) == (self.predictions is None):
+        if self.ckpt_path and self.predictions:
             raise UserError("give either --ckpt_path or --predictions")
-        if self.ckpt_path and self.annotations and not self.data_dir:
+        if not self.predictions and self.annotations and not self.data_dir:
             raise UserError("--annotations needs its pictures; give --data_dir")
         if self.predictions and self.test_size is not None:
             raise UserError("--test_size has no effect with --predictions")
@@ -147,8 +149,8 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
 class LoadOptions(InferenceOptions):
     """The options that `load` takes."""
 
-    ckpt_path: Path
-    """The weights to use, or an ONNX file of export.py."""
+    ckpt_path: Path | None = None
+    """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
     min_score: float = SHOWN_SCORE
     """Only boxes with a higher score are kept."""
 
@@ -167,6 +169,8 @@ class PredictConfig(MediaOptions, LoadOptions):
 class ExportConfig(ExportOptions):
     """Export the network: float32 RGB pictures in 0..255, (batch, 3, height, width), to boxes before Set NMS."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the model."""
     image_size: tuple[int, int] = (832, 1408)
     """The pictures' height and width."""
     batch_size: int = 1

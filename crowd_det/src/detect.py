@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
+from mszoo.common.datasets.images import resized
 from mszoo.common.errors import UserError
 from mszoo.common.inference.networks import Exported, infer
 
@@ -38,7 +38,7 @@ class Detector:
         width, height = np.maximum(np.rint(own * scale), 1).astype(int)
         if width * height > MAX_INPUT_SIDE**2:
             raise UserError(f"a picture of {width}x{height} is too large for the network; give a smaller --test_size")
-        scaled = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+        scaled = resized(image, (height, width))
 
         if isinstance(self.network, Exported):
             canvas = np.full((*self.network.size, 3), BLANK, np.float32)

@@ -40,17 +40,17 @@ class PersonFinder:
 def load(weights: WeightsPath = None, **options: object) -> PersonFinder:
     """Return a function from a picture to its people, each with a `box` and a `score`.
 
-    `weights` is what --ckpt_path takes, and `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
-    if is_exported(path := config.ckpt_path):
+    if (path := config.ckpt_path) and is_exported(path):
         network = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
         network.refuse_options(config)
         settings = network.architecture
     else:
-        from .weights import load_network  # imports MindSpore, which an ONNX file does not need
+        from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
         with building_on(config):
-            network, settings = load_network(path)
+            network, settings = load_network(path or shipped_weights())
     test_size = settings.test_size if config.test_size is None else config.test_size
     return PersonFinder(Detector(network, test_size), config.min_score)

@@ -12,6 +12,7 @@ from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
 from mszoo.common.checkpoints.readers import rename_all
+from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.networks.parameters import Arrays
 from mszoo.common.options import part_of
@@ -31,6 +32,10 @@ _AUTHORS = (
 )
 _PREDICTOR = re.compile(r"RCNN\.(emd_|ref_|)pred_(cls|delta)(?:_([01]))?\.(weight|bias)")
 _NOT_SHAPES = ("test_proposals", "frozen_stages", "frozen_norms")  # a new run chooses these for itself
+
+
+def shipped_weights() -> Path:
+    return default_weights(MODEL, "people")
 
 
 def load_network(path: Path) -> tuple[CrowdDet, Settings]:

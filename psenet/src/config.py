@@ -122,8 +122,8 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 200},
     # The recipe of the shipped weights.
     "scenes": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "neck_width": 64}
-    | {"kernel_num": 3, "crop_size": 192, "test_size": 800, "rendered": 0.15, "global_batch_size": 8}
-    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 5000, "val_freq": 1250, "save_freq": 250}
+    | {"kernel_num": 3, "crop_size": 160, "test_size": 736, "rendered": 0.15, "global_batch_size": 8}
+    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 2600, "save_freq": 250}
     | {"threshold": 1, "min_area": 100, "min_score": 0.93},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
@@ -173,7 +173,7 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(0, "tune_on")
-        self.check([*self.changes(), *["tune_on"] * bool(self.tune_on)])
+        self.check([*self.changes(), *["tune_on"] * bool(self.tune_on)], ships_weights=True)
         if self.tune_on and (fixed := sorted(self.changes().keys() & {"threshold", "min_area", "min_score"})):
             raise UserError(f"--tune_on chooses --{fixed[0]}; give one of them")
 
@@ -182,8 +182,8 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
 class LoadOptions(InferenceOptions):
     """The options that `load` takes."""
 
-    ckpt_path: Path
-    """The weights to use, or an ONNX file of export.py."""
+    ckpt_path: Path | None = None
+    """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,6 +195,8 @@ class PredictConfig(TextPredictOptions, LoadOptions):
 class ExportConfig(ExportOptions):
     """Export the network: float32 RGB pictures in 0..255, (batch, 3, height, width), to logits of the same size."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the model."""
     image_size: tuple[int, int] = (736, 1280)
     """The pictures' height and width."""
     batch_size: int = 1

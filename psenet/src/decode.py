@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
+from mszoo.common.datasets.images import resized
 from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
 
 from .expand import expand
@@ -48,7 +49,7 @@ def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[in
         image = np.pad(image, ((0, max(sides) - sides[0]), (0, max(sides) - sides[1]), (0, 0)))
     multiple = 32 if decoding.fit == "short" else 1
     height, width = (math.ceil(max(round(side * scale), 1) / multiple) * multiple for side in image.shape[:2])
-    return cv2.resize(image, (width, height)), (image.shape[0], image.shape[1])
+    return resized(image, (height, width)), (image.shape[0], image.shape[1])
 
 
 def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> list[Region]:

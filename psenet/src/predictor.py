@@ -17,16 +17,16 @@ from .detect import Detector
 def load(weights: WeightsPath = None, **options: object) -> TextFinder:
     """Return a function from a picture to its words in reading order, each with `points` and a `score`.
 
-    `weights` is what --ckpt_path takes, and `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
-    if is_exported(path := config.ckpt_path):
+    if (path := config.ckpt_path) and is_exported(path):
         exported = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         exported.refuse_options(config, ["decode_stride"])
         return TextFinder(Detector(exported, dataclasses.replace(decoding, decode_stride=1)))
-    from .weights import load_network  # imports MindSpore, which an ONNX file does not need
+    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
     with building_on(config):
-        network, decoding = load_network(path)
+        network, decoding = load_network(path or shipped_weights())
     return TextFinder(Detector(network, dataclasses.replace(decoding, **config.changes())))

@@ -9,6 +9,7 @@ from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
 from mszoo.common.checkpoints.readers import rename_all
+from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.options import part_of
 
@@ -44,6 +45,10 @@ _FAMILIES: tuple[tuple[str, tuple[tuple[str, str], ...], dict[str, Any]], ...] =
     ("fpn.", _LATER, {}),
     ("feature_fusion.", _ZOO, {**ZOO_DECODING, "align_corners": True}),
 )
+
+
+def shipped_weights() -> Path:
+    return default_weights(MODEL, "scenes")
 
 
 def load_network(path: Path) -> tuple[PSENet, Decoding]:

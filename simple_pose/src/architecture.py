@@ -21,6 +21,8 @@ class Architecture(ResNetOptions):
     """Channels of the transposed convolutions."""
     final_kernel: Literal[1, 3] = 1
     """The size of SimpleBaseline's last convolution."""
+    laterals: bool = False
+    """Add the ResNet's map of the same size to each transposed convolution's, which helps on small crops."""
     mspn_stages: int = 4
     """How often MSPN goes down and up."""
     mspn_blocks: tuple[int, int, int, int] = (5, 5, 6, 3)
@@ -28,7 +30,7 @@ class Architecture(ResNetOptions):
     image_size: tuple[int, int] = (256, 192)
     """The height and width of a crop. Both must be multiples of 32."""
     convention: ConventionName = "microsoft"
-    """Whose heatmaps: their grid, peak and loss, the flip test's shift, a box's padding, decoding and scores."""
+    """The heatmaps' grid, peak and loss, a box's padding, decoding and scores. softmax is ours, for short runs."""
     colours: Literal["rgb", "bgr", "bgr_with_rgb_statistics"] = "rgb"
     """What the first layer expects. ImageNet weights need rgb; Microsoft's released ones need the last."""
 

@@ -77,6 +77,8 @@ class Config(JpegOptions, Architecture, TrainOptions):
         self.require_at_least(1, "width", "head_width", "mspn_stages")
         self.require_at_least(0.5, "sigma")
         _check_image_size(self.image_size)
+        if self.model_name == "mspn" and self.convention == "softmax":
+            raise UserError("--convention softmax needs --model_name simple_baseline")
         if min(self.mspn_blocks) < 1:
             raise UserError(f"--mspn_blocks is {self.mspn_blocks}; each must be 1 or more")
         if not (0 <= self.scale_factor < 1 and 0 <= self.half_body <= 1):
@@ -84,7 +86,7 @@ class Config(JpegOptions, Architecture, TrainOptions):
 
     def unread(self) -> dict[str, str]:
         if self.model_name == "mspn":
-            names = {*ResNetOptions.__dataclass_fields__, "final_kernel"} - {"width"}
+            names = {*ResNetOptions.__dataclass_fields__, "final_kernel", "laterals"} - {"width"}
         else:
             names = {"mspn_stages", "mspn_blocks", "multi_scale_supervision"}
         unread = super().unread() | dict.fromkeys(names, f"--model_name {self.model_name}")
@@ -123,6 +125,10 @@ PRESETS: dict[str, Preset] = {
     | {"head_width": 16, "multi_scale_supervision": True, "num_steps": 500, "val_freq": 250},
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "image_size": (128, 96), "head_width": 128}
     | {"sigma": 1.5, "lr": 2e-3, "num_steps": 1200, "val_freq": 600, "save_freq": 300},
+    # The recipe of the shipped weights.
+    "joints": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "image_size": (128, 96)}
+    | {"head_width": 96, "laterals": True, "convention": "softmax", "sigma": 0.8, "half_body": 0.1, "scale_factor": 0.2}
+    | {"lr": 2e-3, "num_steps": 3000, "val_freq": 1000, "save_freq": 300},
     # Microsoft's recipe, and the MindSpore model zoo's version of it.
     "microsoft": {**_IMAGENET, "global_batch_size": 128},
     "microsoft_384": {**_IMAGENET, "global_batch_size": 128, "image_size": (384, 288), "sigma": 3},
@@ -150,7 +156,7 @@ class EvalConfig(NetworkOptions, HeldOutOptions):
     """Score keypoints by COCO's average precision, and by the share of joints within 0.1 of the box."""
 
     ckpt_path: Path | None = None
-    """The weights to score."""
+    """The weights to score. Default: those that come with the model."""
     predictions: Path | None = None
     """Instead of weights, a file of COCO keypoint results to score."""
     data_dir: Path | None = None
@@ -169,7 +175,7 @@ class EvalConfig(NetworkOptions, HeldOutOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_val_fraction(self.val_fraction)
-        if (self.ckpt_path is None) == (self.predictions is None):
+        if self.ckpt_path and self.predictions:
             raise UserError("give either --ckpt_path or --predictions")
         for name in ("boxes", "flip_test", "results", "image_size", "strided_conv"):
             if self.predictions and getattr(self, name) != getattr(EvalConfig, name):
@@ -180,8 +186,8 @@ class EvalConfig(NetworkOptions, HeldOutOptions):
 class LoadOptions(NetworkOptions):
     """The options that `load` takes."""
 
-    ckpt_path: Path
-    """The weights to use, or an ONNX file of export.py."""
+    ckpt_path: Path | None = None
+    """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
     flip_test: bool = True
     """Average each crop's heatmaps with its mirror image's."""
 
@@ -207,6 +213,8 @@ class PredictConfig(MediaOptions, LoadOptions):
 class ExportConfig(NetworkOptions, ExportOptions):
     """Export the network: float32 RGB crops in 0..255, (batch, 3, height, width), to their heatmaps."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the model."""
     batch_size: int = 1
     """Crops in one call."""
 

@@ -1,9 +1,9 @@
-"""Two families of code put joints on heatmaps differently. Mixing their parts costs accuracy and raises no error."""
+"""Three ways to put joints on heatmaps. Mixing their parts costs accuracy and raises no error."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-ConventionName = Literal["microsoft", "megengine"]
+ConventionName = Literal["microsoft", "megengine", "softmax"]
 STRIDE = 4  # crop pixels per heatmap cell
 
 
@@ -16,6 +16,7 @@ class Convention:
     fill: tuple[int, int, int]  # the colour of a crop outside its picture
     clips_boxes: bool  # true boxes are cut to the picture first
     nms_threshold: float  # of two poses that are more alike than this, the weaker is dropped; 1 drops none
+    softmax: bool = False  # a heatmap holds the probability of each cell, and the rest is that of a joint not shown
 
     @property
     def offset(self) -> float:
@@ -31,4 +32,5 @@ class Convention:
 CONVENTIONS: dict[ConventionName, Convention] = {
     "microsoft": Convention(False, 1.0, 1.25, 1.25, (0, 0, 0), True, 0.9),
     "megengine": Convention(True, 255.0, 1.0, 1.1, (124, 116, 104), False, 1.0),
+    "softmax": Convention(True, 1.0, 1.2, 1.2, (124, 116, 104), False, 0.9, softmax=True),
 }

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from mszoo.common.datasets.images import resized
+
 Size = tuple[int, int]  # height, width
+_MOST_FINER = 6  # samples along each side of a crop's pixel
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,10 @@ class Window:
         return np.column_stack([linear, np.array(size[::-1]) / 2 - linear @ self.centre])
 
     def cut(self, image: np.ndarray, size: Size, fill: tuple[int, int, int]) -> np.ndarray:
-        return cv2.warpAffine(image, self.matrix(size), size[::-1], borderValue=fill)
+        """Return the crop. A large window is cut finer and then averaged, so that its detail does not alias."""
+        finer = int(np.clip(self.extent[0] / size[1], 1, _MOST_FINER))
+        matrix = finer * self.matrix(size) + np.array([0, 0, (finer - 1) / 2])
+        return resized(cv2.warpAffine(image, matrix, (finer * size[1], finer * size[0]), borderValue=fill), size)
 
     def to_crop(self, points: np.ndarray, size: Size) -> np.ndarray:
         matrix = self.matrix(size)

@@ -112,7 +112,7 @@ def _in_batches(persons: Sequence[Person]) -> list[Sequence[Person]]:
 
 def rescore(confidences: np.ndarray, convention: Convention) -> float:
     """Return what a box's score is multiplied by."""
-    if convention.centred:
+    if convention.centred and not convention.softmax:
         return float(confidences.mean() + 1)
     found = confidences[confidences > MIN_CONFIDENCE]
     return float(found.mean()) if len(found) else 0.0

@@ -10,6 +10,7 @@ from .crops import Size
 
 _BLUR_SIGMA, _BLUR_RADIUS = 2.9, 8  # OpenCV's Gaussian of 17x17
 _NUDGES = (0.15, 0.05)  # cells, towards the second and the third highest
+_NEAR = 1 / 16  # of a map's height: the probability this close to a joint is its confidence
 
 
 def encode(joints: np.ndarray, size: Size, sigma: float, convention: Convention) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +39,8 @@ def unmirror(maps: np.ndarray, order: Sequence[int], convention: Convention) -> 
 
 def decode(maps: np.ndarray, convention: Convention) -> np.ndarray:
     """Return the joints as (joints, 3): x and y in the crop, and a confidence that is 1 for a perfect map."""
-    cells, peaks = _blurred_peaks(maps) if convention.centred else _plain_peaks(maps)
+    find_peaks = _likeliest_places if convention.softmax else _blurred_peaks if convention.centred else _plain_peaks
+    cells, peaks = find_peaks(maps)
     return np.column_stack([cells * STRIDE + convention.offset, peaks / convention.peak])
 
 
@@ -72,3 +74,21 @@ def _blurred_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         towards = take_highest() - cells
         cells += nudge * towards / np.linalg.norm(towards, axis=1, keepdims=True)
     return cells, maps[joints, first[:, 1], first[:, 0]]
+
+
+def _likeliest_places(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mode of each map of probabilities, between cells, and the probability that the joint is near it."""
+    count, height, width = maps.shape
+    logs = np.log(ndimage.gaussian_filter(maps, 1, mode="constant", axes=(1, 2)) + 1e-20)
+    y, x = np.divmod(logs.reshape(count, -1).argmax(axis=1), width)
+    joints, reach = np.arange(count), max(round(_NEAR * height), 1)
+    cells = np.column_stack([_vertex(logs[joints, y], x), _vertex(logs[joints, :, x], y)])
+    rows, columns = (np.abs(np.arange(size) - at[:, None]) <= reach for size, at in ((height, y), (width, x)))
+    return cells, (maps * rows[:, :, None] * columns[:, None]).sum(axis=(1, 2)).clip(0, 1)
+
+
+def _vertex(rows: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    """Fit a parabola round each row's highest cell, which is exact for a Gaussian's logarithm. An end cell stays."""
+    middle = highest.clip(1, rows.shape[1] - 2)
+    before, at, after = (rows[np.arange(len(rows)), middle + shift] for shift in (-1, 0, 1))
+    return highest + (middle == highest) * (after - before) / 2 / np.maximum(2 * at - before - after, 1e-6)

@@ -1,12 +1,13 @@
 """Losses on heatmaps, in float32: squared errors overflow float16 at a peak of 255, and vanish in it at 1.
 
-Both take targets (batch, sigmas, joints, height, width), the finest last, and each joint's visibility, 0, 1 or 2.
+All take targets (batch, sigmas, joints, height, width), the finest last, and each joint's visibility, 0, 1 or 2.
 """
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
 from .architecture import Architecture
+from .network import with_absence
 
 
 def _joint_errors(heatmaps: Tensor, targets: Tensor) -> Tensor:
@@ -25,6 +26,20 @@ class JointsLoss(nn.Cell):
     def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
         errors = _joint_errors(self.network(images), targets.squeeze(1))
         return self.factor * (errors * (visibility > 0).astype(ms.float32)).mean()
+
+
+class SoftmaxLoss(nn.Cell):
+    """The cross-entropy over a joint's cells and its absence. Every joint that is not labelled counts as absent."""
+
+    def __init__(self, network: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
+        absent = (visibility == 0).astype(ms.float32).reshape(-1, 1)
+        truth = ops.cat((targets.reshape(absent.shape[0], -1), absent), 1)
+        surprise = -(truth * ops.log_softmax(with_absence(self.network.logits(images)), 1)).sum(axis=1)
+        return (surprise / truth.sum(axis=1)).mean()
 
 
 class MultiStageLoss(nn.Cell):
@@ -54,4 +69,6 @@ class MultiStageLoss(nn.Cell):
 def build_loss(network: nn.Cell, architecture: Architecture) -> nn.Cell:
     if architecture.model_name == "mspn":
         return MultiStageLoss(network)
+    if architecture.convention == "softmax":
+        return SoftmaxLoss(network)
     return JointsLoss(network, 0.5 if architecture.convention == "microsoft" else 1.0)

@@ -1,14 +1,35 @@
 """SimpleBaseline (Xiao et al., 2018): a ResNet, three transposed convolutions, and a heatmap for each joint."""
 
-from mindspore import Tensor, nn
+import math
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
 from mszoo.common.networks.layers import Conv2d, Deconv2d, chain
 from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import ResNet
+from mszoo.common.networks.resnet import ResNet, he_conv
+from mszoo.common.networks.tensors import Tensors
 
 from .architecture import Architecture
+from .conventions import CONVENTIONS
 from .mspn import MSPN
+
+
+class LateralHead(nn.Cell):
+    """The three transposed convolutions, each joined by the ResNet's map of its size, as in a feature pyramid."""
+
+    def __init__(self, channels: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.deconvs = nn.CellList([Deconv2d(inputs, width, Normal(0.02)) for inputs in (channels[3], width, width)])
+        self.norms = nn.CellList([BatchNorm(width).with_relu() for _ in range(3)])
+        self.laterals = nn.CellList([chain(he_conv(inputs, width, 1), BatchNorm(width)) for inputs in channels[2::-1]])
+
+    def construct(self, features: Tensors) -> Tensor:
+        x = features[3]
+        for level in range(3):
+            x = self.norms[level](self.deconvs[level](x), self.laterals[level](features[2 - level]))
+        return x
 
 
 class SimpleBaseline(nn.Cell):
@@ -18,15 +39,42 @@ class SimpleBaseline(nn.Cell):
         super().__init__()
         self.normalise = architecture.normaliser()
         self.backbone = ResNet(architecture)
+        self.laterals, self.softmax = architecture.laterals, CONVENTIONS[architecture.convention].softmax
         width, small = architecture.head_width, Normal(0.001)
-        layers = []
-        for inputs in (self.backbone.channels[-1], width, width):
-            layers += [Deconv2d(inputs, width, small), BatchNorm(width), nn.ReLU()]
-        self.deconv_layers = chain(*layers)
+        if self.laterals:
+            self.deconv_layers = LateralHead(self.backbone.channels, width)
+        else:
+            layers = []
+            for inputs in (self.backbone.channels[-1], width, width):
+                layers += [Deconv2d(inputs, width, small), BatchNorm(width), nn.ReLU()]
+            self.deconv_layers = chain(*layers)
         self.final_layer = Conv2d(width, num_joints, architecture.final_kernel, init=small)
 
+    def logits(self, images: Tensor) -> Tensor:
+        features = self.backbone(self.normalise(images))
+        return self.final_layer(self.deconv_layers(features if self.laterals else features[-1]))
+
     def construct(self, images: Tensor) -> Tensor:
-        return self.final_layer(self.deconv_layers(self.backbone(self.normalise(images))[-1]))
+        maps = self.logits(images)
+        if not self.softmax:
+            return maps
+        cells = maps.shape[2] * maps.shape[3]
+        return ops.split(ops.softmax(with_absence(maps), 1), [cells, 1], 1)[0].reshape(maps.shape)
+
+
+def with_absence(logits: Tensor) -> Tensor:
+    """Return a float32 row for each joint: its cells' logits, and then a fixed one for a joint that is not shown.
+
+    That one weighs as much as all the cells of an untrained network.
+    """
+    batch, joints, height, width = logits.shape
+    absent = ops.zeros((batch * joints, 1), ms.float32) + _log(height * width)
+    return ops.cat((logits.astype(ms.float32).reshape(batch * joints, -1), absent), 1)
+
+
+@ops.constexpr
+def _log(number: int) -> float:
+    return math.log(number)
 
 
 def build_network(architecture: Architecture, num_joints: int) -> nn.Cell:

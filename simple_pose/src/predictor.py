@@ -54,16 +54,17 @@ class PoseFinder:
 def load(weights: WeightsPath = None, **options: object) -> PoseFinder:
     """Return a function from a picture and its boxes to poses, each with `joints`, a `box` and a `score`.
 
-    `weights` is what --ckpt_path takes, and `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
-    if is_exported(path := config.ckpt_path):
+    if (path := config.ckpt_path) and is_exported(path):
         exported = Exported(path, lambda header: settings_in_header(header, path), model_folder(__file__))
         exported.refuse_options(config, ["image_size", "strided_conv"])
         return PoseFinder(Estimator(exported, *exported.architecture, config.flip_test))
-    from .weights import load_network  # imports MindSpore, which an ONNX file does not need
+    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
     with building_on(config):
+        path = path or shipped_weights()
         network, found = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     return PoseFinder(Estimator(network, found.architecture, found.skeleton, config.flip_test))
 

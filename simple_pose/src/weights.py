@@ -13,6 +13,7 @@ from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import for_inference, read_any, read_whole, start_from
 from mszoo.common.checkpoints.readers import rename_all
+from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.networks.parameters import named_parameters, to_arrays
@@ -42,6 +43,10 @@ _FAMILIES: dict[str, dict[str, Any]] = {
 class Weights(importing.Weights[Architecture]):
     skeleton: Skeleton
     is_ours: bool
+
+
+def shipped_weights() -> Path:
+    return default_weights(MODEL, "joints")
 
 
 def load_network(path: Path, **changes: Any) -> tuple[nn.Cell, Weights]:
