@@ -16,17 +16,18 @@ from .src.demo import write_demo_data
 from .src.estimate import Estimator
 from .src.evaluate import evaluate, files_in, scored_sets, write_submission
 from .src.legacy import translate_eval_flags
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
+    path = config.ckpt_path or shipped_weights()
     use_device(config)
-    estimator = Estimator(load_network(config.ckpt_path, config), config.iters, config.max_memory)
+    estimator = Estimator(load_network(path, config), config.iters, config.max_memory)
     data_dir = config.data_dir or demo_folder(write_demo_data)
     if config.submission:
         return write_submission(estimator, data_dir, config.validation, config.submission, config.warm_start)
     sets = scored_sets(data_dir, config)
-    warn_if_trained_on(config.ckpt_path, files_in(sets))
+    warn_if_trained_on(path, files_in(sets))
     return evaluate(estimator, sets, warm_start=config.warm_start)
 
 

@@ -18,12 +18,12 @@ from mszoo.common.scripts.flags import parse
 from .src.config import ExportConfig
 from .src.estimate import Estimator
 from .src.network import FinalFlow
-from .src.weights import load_network
+from .src.weights import load_network, shipped_weights
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
-    network = load_network(config.ckpt_path, config)
+    network = load_network(config.ckpt_path or shipped_weights(), config)
     Estimator(network).check_size(config.image_size, "--image_size", advice="make it smaller")
     # A real motion to check the file with: on noise, the iterations amplify rounding errors.
     height, width = config.image_size

@@ -45,7 +45,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         if config.pre_trained and run.needs_first_weights:
             load_pre_trained(network, config.pre_trained)
 
-        loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0)
+        loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0, matching=config.matching)
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
         optimizer = build_optimizer(network.trainable_params(), config)

@@ -64,6 +64,8 @@ class Config(AttentionOptions, TrainOptions):
     """Keep the batch statistics that the network starts with, as RAFT does after the chairs stage."""
     gamma: float = 0.8
     """Each iteration's loss counts this much of the next one's."""
+    matching: float = 0.0
+    """The weight of a loss on the correlation itself, with which a short run from scratch learns far more."""
 
     stage: Literal["chairs", "things", "sintel", "kitti"] | None = None
     """Which data sets below --data_dir to mix, and the preset of that name. Default: the one set there."""
@@ -85,7 +87,7 @@ class Config(AttentionOptions, TrainOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(1, "num_heads", "iters", "val_iters")
-        self.require_at_least(0, "gamma")
+        self.require_at_least(0, "gamma", "matching")
         if not 0 <= self.dropout < 1:
             raise UserError(f"--dropout is {self.dropout}; it must be at least 0 and under 1")
         _check_image_size(self.image_size)
@@ -150,8 +152,8 @@ PRESETS: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class InferenceOptions(AttentionOptions, DeviceOptions):
-    ckpt_path: Path
-    """The weights to use."""
+    ckpt_path: Path | None = None
+    """The weights to use. Default: those that come with the model."""
     warm_start: bool = False
     """Start each pair of a sequence from the flow of the pair before."""
     max_memory: float | None = None
@@ -183,8 +185,8 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
 class LoadOptions(InferenceOptions):
     """The options that `load` takes."""
 
-    ckpt_path: Path
-    """The weights to use, or an ONNX file of export.py."""
+    ckpt_path: Path | None = None
+    """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
     iters: int | None = None
     """Refinements. Default: as many as in training."""
     max_side: int | None = None
@@ -215,6 +217,8 @@ class PredictConfig(FrameOptions, LoadOptions):
 class ExportConfig(AttentionOptions, ExportOptions):
     """Export the network: two float32 RGB frames in 0..255, (1, 3, height, width), to their flow."""
 
+    ckpt_path: Path | None = None  # type: ignore[assignment]
+    """The weights to export. Default: those that come with the model."""
     image_size: tuple[int, int] = (128, 160)
     """The frames' height and width."""
     iters: int | None = None

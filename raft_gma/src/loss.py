@@ -1,7 +1,10 @@
-"""The sequence loss."""
+"""The sequence loss, and a matching loss that speeds up its start."""
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
+
+from .architecture import STRIDE
+from .sampling import LookUp, destinations
 
 MAX_FLOW = 400.0  # pixels; larger motions are left out
 
@@ -9,9 +12,10 @@ MAX_FLOW = 400.0  # pixels; larger motions are left out
 class SequenceLoss(nn.Cell):
     """An L1 loss on every iteration, the later ones counting more. It also returns the last one's end-point error."""
 
-    def __init__(self, network: nn.Cell, gamma: float, dropout: bool = False) -> None:
+    def __init__(self, network: nn.Cell, gamma: float, dropout: bool = False, matching: float = 0.0) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.gamma, self.dropout = network, gamma, dropout
+        self.matching, self.matching_loss = matching, MatchingLoss().to_float(ms.float32)
 
     def construct(
         self, image1: Tensor, image2: Tensor, truth: Tensor, known: Tensor, keep: Tensor
@@ -19,12 +23,37 @@ class SequenceLoss(nn.Cell):
         """Return the loss and the error. `known` is (batch, 1, height, width); `truth` is finite even if unknown."""
         used = known * (_length(truth) < MAX_FLOW).astype(ms.float32)
         both_used = ops.cat((used, used), axis=1)
-        flows = self.network(image1, image2, keep if self.dropout else None)
+        if self.matching:
+            flows, volume = self.network.flows_and_volume(image1, image2, keep if self.dropout else None)
+            mismatch = self.matching * self.matching_loss(volume, truth, used)
+        else:
+            flows, mismatch = self.network(image1, image2, keep if self.dropout else None), 0
         loss = 0
         for flow in flows:  # the mean is over all pixels, used or not, as the authors' is
             loss = self.gamma * loss + ((flow - truth).abs() * both_used).mean()
         error = _length(ops.stop_gradient(flows[-1]) - truth)
-        return loss, (error * used).sum() / ops.maximum(used.sum(), 1.0)
+        return loss + mismatch, (error * used).sum() / ops.maximum(used.sum(), 1.0)
+
+
+class MatchingLoss(nn.Cell):
+    """The cross-entropy of finding each cell of frame 1 among those of frame 2, after GMFlowNet (Zhao et al., 2022).
+
+    The sequence loss reaches the features only through an update block that has yet to learn how to read them.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pool, self.look_up = ops.AvgPool(STRIDE, STRIDE), LookUp(0)
+
+    def construct(self, volume: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+        """Return the mean over the cells whose flow is known somewhere, and which stay in the frame."""
+        cells, height, width = volume.shape
+        share = self.pool(known)
+        x, y = destinations(self.pool(truth * known) / ops.maximum(share, STRIDE**-2) / STRIDE)
+        margin = ops.minimum(ops.minimum(x, width - 1 - x), ops.minimum(y, height - 1 - y))
+        used = (margin >= 0).astype(ms.float32) * (share > 0).astype(ms.float32).reshape(-1, 1)
+        scores = ops.log_softmax(volume.reshape(cells, -1), axis=1).reshape(volume.shape)
+        return -(self.look_up.window(scores, x, y).reshape(-1, 1) * used).sum() / ops.maximum(used.sum(), 1.0)
 
 
 def _length(flow: Tensor) -> Tensor:

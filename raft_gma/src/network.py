@@ -41,7 +41,13 @@ class RAFT(nn.Cell):
 
     def construct(self, image1: Tensor, image2: Tensor, keep: Tensor | None = None) -> list[Tensor]:
         """Return the full-size flow after each iteration, for training."""
-        return [self.upsample(flow, state) for flow, state in self.refine(image1, image2, self.iters, None, keep)]
+        return self.flows_and_volume(image1, image2, keep)[0]
+
+    def flows_and_volume(self, image1: Tensor, image2: Tensor, keep: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """Return those flows, and the finest correlation volume."""
+        pyramid, context = self.encode(image1, image2, keep)
+        steps = self.iterate(pyramid, context, self.iters, None)
+        return [self.upsample(flow, state) for flow, state in steps], pyramid[0]
 
     def estimate(
         self, image1: Tensor, image2: Tensor, iters: int, start: Tensor | None = None
@@ -57,19 +63,28 @@ class RAFT(nn.Cell):
 
         `keep` is (batch, 3, MAX_CHANNELS): dropout's factors for both frames' features and for the context.
         """
-        batch, _, height, width = image1.shape
+        pyramid, context = self.encode(image1, image2, keep)
+        return self.iterate(pyramid, context, iters, start)
+
+    def encode(self, image1: Tensor, image2: Tensor, keep: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """Return the correlation pyramid, and the context of frame 1."""
         image1, image2 = 2 * (image1 / 255) - 1, 2 * (image2 / 255) - 1
-        features1, features2 = ops.split(self.fnet(ops.cat((image1, image2))), batch)
+        features1, features2 = ops.split(self.fnet(ops.cat((image1, image2))), image1.shape[0])
         context = self.cnet(image1)
         if keep is not None:
             features1, features2, context = [
                 x * keep[:, i, : x.shape[1], None, None] for i, x in enumerate((features1, features2, context))
             ]
-        pyramid = self.correlate(features1, features2)
+        return self.correlate(features1, features2), context
+
+    def iterate(
+        self, pyramid: list[Tensor], context: Tensor, iters: int, start: Tensor | None
+    ) -> list[tuple[Tensor, Tensor]]:
+        batch, _, height, width = context.shape
         state, context = ops.tanh(context[:, : self.hidden]), ops.relu(context[:, self.hidden :])
         attention = None if self.att is None else self.att(context)
 
-        flow = ops.zeros((batch, 2, height // STRIDE, width // STRIDE), ms.float32) if start is None else start
+        flow = ops.zeros((batch, 2, height, width), ms.float32) if start is None else start
         steps = []
         for _ in range(iters):
             flow = ops.stop_gradient(flow)  # gradients reach earlier iterations through the state alone

@@ -43,15 +43,15 @@ class FlowFinder:
 def load(weights: WeightsPath = None, **options: object) -> FlowFinder:
     """Return a function from two frames to their flow.
 
-    `weights` is what --ckpt_path takes, and `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
-    if is_exported(path := config.ckpt_path):
+    if (path := config.ckpt_path) and is_exported(path):
         exported = Exported(path, lambda header: read_settings(header, Architecture, path), model_folder(__file__))
         exported.refuse_options(config, _FIXED_BY_EXPORT)
         return FlowFinder(Estimator(exported, max_memory=config.max_memory))
-    from .weights import load_network  # imports MindSpore, which an ONNX file does not need
+    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
     with building_on(config):
-        network = load_network(path, config)
+        network = load_network(path or shipped_weights(), config)
     return FlowFinder(Estimator(network, config.iters, config.max_memory, config.max_side), config.warm_start)

@@ -27,6 +27,13 @@ def _linear_weights(positions: Tensor, size: int) -> Tensor:
     return ops.relu(1 - ops.abs(positions.expand_dims(-1) - _count(size)))
 
 
+def destinations(flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the column and the row to which a flow takes each cell, both as (batch * cells, 1)."""
+    height, width = flow.shape[2:]
+    u, v = ops.split(ops.stop_gradient(flow), 1, axis=1)
+    return (u + _count(width)).reshape(-1, 1), (v + _count(height).reshape(-1, 1)).reshape(-1, 1)
+
+
 class Correlation(nn.Cell):
     """The correlation pyramid: how alike each cell of frame 1 is to each of frame 2, with frame 2 at four sizes."""
 
@@ -67,9 +74,7 @@ class LookUp(nn.Cell):
     def construct(self, pyramid: list[Tensor], flow: Tensor) -> Tensor:
         """Return the windows as channels, ordered by level, x offset and y offset, as published weights expect."""
         batch, _, height, width = flow.shape
-        u, v = ops.split(ops.stop_gradient(flow), 1, axis=1)
-        x = (u + _count(width)).reshape(-1, 1)
-        y = (v + _count(height).reshape(-1, 1)).reshape(-1, 1)
+        x, y = destinations(flow)
         windows = []
         for level, volume in enumerate(pyramid):
             windows.append(self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1))

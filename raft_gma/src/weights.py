@@ -9,6 +9,7 @@ from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_whole, start_from
 from mszoo.common.checkpoints.readers import rename_batch_norms
+from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.networks.parameters import Arrays
@@ -39,6 +40,10 @@ _FROM_AUTHORS = (
     (r"^update_block\.mask\.", "mask."),
     (r"^att\.pos_emb\.(\w+)\.weight", r"att.\1"),
 )
+
+
+def shipped_weights() -> Path:
+    return default_weights(MODEL, "layers")
 
 
 def load_network(path: Path, options: AttentionOptions | None = None) -> RAFT:
