@@ -3,6 +3,7 @@
 A layer is laid out as frame 2 shows it. Frame 1 looks it up at each pixel plus the flow, so any flow is exact.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from mszoo.common.datasets.augment import jitter_colours
 from mszoo.common.datasets.finding import find_images
-from mszoo.common.datasets.images import image_size, read_reduced
+from mszoo.common.datasets.images import image_size, read_reduced, resized
 from mszoo.common.datasets.loader import Sample
 from mszoo.common.errors import UserError
 
@@ -22,6 +23,7 @@ from .dataset import as_sample, draw_sample
 
 MOST_OBJECTS = 4
 _SLOWEST, _FASTEST = 0.002, 0.3  # shifts, as shares of a crop's shorter side; each doubling is as likely
+_TEXTURE_SIDE = 512  # a photograph's shorter side is brought down to this
 _CORNERS = 24  # of an object's outline
 
 
@@ -42,7 +44,7 @@ class Layers:
         return len(self.photos)
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
-        back, front = (self._read(self.photos[each]) for each in (index, rng.integers(len(self.photos))))
+        back, front = (_texture(self.photos[each]) for each in (index, rng.integers(len(self.photos))))
         first, second, flow = compose(back, front, self.config.image_size, rng)
         both = jitter_colours(np.concatenate([first, second]), rng, 0.5, 0.4, 0.4, 0.5)
         second = jitter_colours(both[len(first) :], rng, 0.05, 0.05, 0, 0)  # light changes a little between frames
@@ -54,8 +56,12 @@ class Layers:
     def draw(self, sample: Sample) -> np.ndarray:
         return draw_sample(sample)
 
-    def _read(self, path: Path) -> np.ndarray:
-        return read_reduced(path, min(image_size(path)) / (2 * max(self.config.image_size)))[0]
+
+@functools.lru_cache(256)  # decoding takes longer than making a small pair
+def _texture(path: Path) -> np.ndarray:
+    photo = read_reduced(path, min(image_size(path)) / _TEXTURE_SIDE)[0]
+    scale = min(_TEXTURE_SIDE / min(photo.shape[:2]), 1)
+    return resized(photo, (round(scale * photo.shape[0]), round(scale * photo.shape[1])))
 
 
 def compose(back: np.ndarray, front: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> Triple:
