@@ -11,6 +11,7 @@ from .callbacks.checkpoints import Checkpoints
 from .callbacks.console import Console, DataWait, Meter
 from .callbacks.profiler import Profiler
 from .callbacks.reports import reporters
+from .callbacks.time_limit import TimeLimit
 from .callbacks.validation import Validation, Validator
 from .datasets.loader import Batches, Dataset, load
 from .datasets.overlap import warn_of_overlap
@@ -66,11 +67,13 @@ def fit(
         raise UserError("this model's train.py does not read --val_fraction; give --eval_data_dir")
     if num_steps == 0 and validation is None:
         raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
+    if options.steering().patience and validation is None:
+        raise UserError("--patience counts validations, and there is no validation data; give --val_fraction")
     step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
     state = TrainState(network, step)
     header = describe_run(run, batches, network_settings or {})
     if validation:
-        header["validation"] = validation.fingerprint(options)
+        header |= {"validation": validation.fingerprint(options), "score": validation.key}
         if run.folder:
             warn_of_overlap(header, validation.files)
     same_validation = not run.checkpoint or run.checkpoint[1].header.get("validation") == header.get("validation")
@@ -89,10 +92,10 @@ def fit(
         if run.folder:
             chain.append(stack.enter_context(Profiler(run, num_steps)))
             run.folder.write_config(options)
-            if not run.resuming:
+            if run.continuing or not run.resuming:
                 run.folder.keep_earlier_reports()
         chain.append(stack.enter_context(Console(progress.step, num_steps)))
-        chain += [*reporters(run, state, progress, stack), *callbacks, checkpoints]
+        chain += [*reporters(run, state, progress, stack), *callbacks, checkpoints, TimeLimit(run.deadline, stop)]
 
         if not ranks.share(same_validation):
             validator.rescore_best(progress)
@@ -102,7 +105,7 @@ def fit(
             if validator.is_due(progress):
                 checkpoints.save_last(progress)  # a validation can be long, and can fail
                 _notify(chain, validator.validate(progress))
-            if progress.step == num_steps:
+            if progress.step == num_steps or validator.is_out_of_patience(progress):
                 break
             rates = [schedule(number) for number in runner.next_round(progress.step, num_steps)]
             figures, stopping = runner.take_round(progress.step + 1, rates, stop)
@@ -118,6 +121,7 @@ def fit(
     if ranks.size > 1:
         ranks.copy_from_first(state.buffers)
         ranks.check_equal(state.tensors, "at the end")
+    validator.sum_up(progress)
     log.info("finished at step %d%s", progress.step, f"; the run is in {run.folder.path}" if run.folder else "")
     return progress
 
@@ -136,5 +140,7 @@ def _announce(run: Run, network: nn.Cell, samples: int, num_steps: int, validati
         *(num_steps, run.global_batch_size, run.batch_size, run.ranks.size, run.options.accumulate),
         run.options.lr,
     )
-    if validation is None:
+    if validation is None and run.validates_at_start:
+        log.warning("without validation data, nothing shows if this run makes its weights worse; give --val_fraction")
+    elif validation is None:
         log.info("no validation data, so no scores and no best.ckpt; --val_fraction or --eval_data_dir gives some")

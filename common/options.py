@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,9 +22,11 @@ __all__ = [
     "RankOptions",
     "ReportOptions",
     "RunOptions",
+    "SteeringOptions",
     "StepOptions",
     "T",
     "TrainOptions",
+    "TuningOptions",
     "check_val_fraction",
     "given_of",
     "part_of",
@@ -136,6 +139,34 @@ class StepOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SteeringOptions:
+    """The options that protect the weights that a run starts from, and that end it early or take it further."""
+
+    val_at_start: bool = False
+    """Validate before the first step, so that best.ckpt is never worse. Whole --pre_trained weights turn this on."""
+    freeze: bool = False
+    """The backbone keeps the weights and the batch statistics of --pre_trained."""
+    backbone_lr: float | None = None
+    """Instead, the backbone's own peak learning rate, on the same schedule. Default: --lr."""
+    patience: int | None = None
+    """End the run after this many validations in a row without a gain."""
+    max_time: str | None = None
+    """Stop and save before this much time has passed, such as 3:50:00 or 90m. --resume carries on."""
+    continue_from: Path | None = None
+    """A run's checkpoint to go on from in a new folder, with its optimizer's state, to another --num_steps or --lr."""
+
+    def seconds_allowed(self) -> float:
+        if self.max_time is None:
+            return math.inf
+        if found := re.fullmatch(r"(\d+(?:\.\d+)?)([hms])", self.max_time):
+            return float(found[1]) * {"h": 3600, "m": 60, "s": 1}[found[2]]
+        if found := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", self.max_time):  # as Slurm writes it
+            days, hours, minutes, seconds = map(int, found.groups("0"))
+            return ((24 * days + hours) * 60 + minutes) * 60 + seconds
+        raise UserError(f"--max_time is {self.max_time!r}; give HOURS:MINUTES:SECONDS, or a number with h, m or s")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReportOptions:
     """The options that say how often a run logs, validates and saves."""
 
@@ -187,18 +218,20 @@ def _names(*groups: type[Any]) -> frozenset[str]:
 # A resumed run may change these two sets, because they do not change what it computes.
 # Where a run is placed is not even remembered: --resume takes that from the command line alone.
 PLACEMENT = _names(DeviceOptions, RankOptions) | {"output", "resume", "config", "profile", "mode", "num_workers"}
-PLACEMENT |= {"sync_freq", "check_data", "time_data"}
+PLACEMENT |= {"sync_freq", "check_data", "time_data", "max_time"}
 REPORTING = _names(ReportOptions) - PLACEMENT
 # Each pair is two ways to say one thing. The later one wins, so a flag can replace a preset's other way.
 ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(RankOptions, ReportOptions, StepOptions, RunOptions, DeviceOptions):
+class TrainOptions(RankOptions, ReportOptions, SteeringOptions, StepOptions, RunOptions, DeviceOptions):
     """The options that the shared training loop reads. A model's Config adds its own fields and defaults."""
 
     SPELLINGS: ClassVar[Mapping[str, str]] = {}
     """Other words for the choices of an option, in lower case."""
+    FINE_TUNING_PRESET: ClassVar[str] = "finetune"
+    """The preset for whole --pre_trained weights, where neither another preset nor a rate is given."""
 
     def __post_init__(self) -> None:
         self.require_at_least(0, "num_steps", "seed", "lr", "weight_decay", "clip", "epsilon", "num_workers")
@@ -219,11 +252,34 @@ class TrainOptions(RankOptions, ReportOptions, StepOptions, RunOptions, DeviceOp
         if self.check_data and (self.time_data or self.run_distribute):
             raise UserError("--check_data runs alone, without --time_data or --run_distribute")
         self.profile_window()
+        self._check_steering(self.steering())
+
+    def _check_steering(self, steering: SteeringOptions) -> None:
+        steering.seconds_allowed()
+        if steering.patience is not None:
+            self.require_at_least(1, "patience")
+        if steering.backbone_lr is not None and not (0 < steering.backbone_lr < math.inf and self.lr):
+            raise UserError("--backbone_lr and --lr must be over 0; --freeze holds the backbone still")
+        if steering.freeze and steering.backbone_lr:
+            raise UserError("give --freeze or --backbone_lr, not both")
+        if steering.freeze and not (self.pre_trained or steering.continue_from):
+            raise UserError("--freeze would hold random weights; give --pre_trained")
+
+    def steering(self) -> SteeringOptions:
+        """Return the steering options, less any whose name a copy of a model has taken for an option of its own."""
+        fields = dataclasses.fields(SteeringOptions)
+        inherited = [field.name for field in fields if self.__dataclass_fields__[field.name] is field]
+        return SteeringOptions(**{name: getattr(self, name) for name in inherited})
 
     @staticmethod
     def choose_preset(given: Mapping[str, Any]) -> str | None:
         """Return the preset that the given options ask for. A model may let other options imply one."""
         return given.get("preset")
+
+    @staticmethod
+    def implied_by(given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that follow from those given, unless they are given themselves."""
+        return {}
 
     def unread(self) -> dict[str, str]:
         """Return the options that have no effect, given the others, each with the reason."""
@@ -276,8 +332,20 @@ class JpegOptions:
     """Decode a JPEG at a half, a quarter or an eighth of its size where its crop needs no more, which is faster."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class TuningOptions:
+    """How a detector comes by its thresholds."""
+
+    tune: bool = True
+    """Choose the thresholds on the pictures that --val_fraction holds out, and store them. Giving one turns it off."""
+
+    @staticmethod
+    def implied_by(given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"tune": False} if given.keys() & {"threshold", "strip_score", "min_area", "min_score"} else {}
+
+
 # What a run that was stored before an option existed did, where that is not the option's default.
-EARLIER_VALUES = {"reduced_decoding": False}
+EARLIER_VALUES = {"reduced_decoding": False, "tune": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -296,3 +364,8 @@ class ExportOptions(DeviceOptions):
     """The file to write. The format's extension is added if it is missing."""
     file_format: Literal["MINDIR", "ONNX"] = "MINDIR"
     """The file is loaded again and compared with the network before it is kept."""
+
+    def path(self) -> Path:
+        named = self.file_name / ExportOptions.file_name if self.file_name.is_dir() else self.file_name
+        suffix = "." + self.file_format.lower()
+        return named.with_name(named.name.removesuffix(suffix) + suffix)

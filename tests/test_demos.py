@@ -30,7 +30,7 @@ def test_the_help_has_groups_and_the_models_own_options_first(model, capsys):
     with pytest.raises(SystemExit):
         importlib.import_module(f"mszoo.{model}.train").main(["--help"])
     groups = re.findall(r"^\W+(\w+) options \W+$", capsys.readouterr().out, re.M)
-    assert groups == ["model", "run", "step", "report", "device", "distributed"]
+    assert groups == ["model", "run", "step", "steering", "report", "device", "distributed"]
 
 
 def test_the_photographs_are_found_where_scikit_image_has_moved_its_data_dir(monkeypatch, tmp_path):

@@ -56,4 +56,5 @@ class Checkpoints:
         for name, array in arrays.items():
             if not np.isfinite(array).all():
                 raise Diverged(f"{name} is not finite after step {progress.step}, so nothing was saved")
-        save_checkpoint(path, arrays, {**self.header, "progress": dataclasses.asdict(progress)})
+        changing = {"network": self.header["network"] | progress.thresholds, "progress": dataclasses.asdict(progress)}
+        save_checkpoint(path, arrays, self.header | changing)

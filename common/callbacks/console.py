@@ -84,5 +84,9 @@ class Console:
             )
         if event.validation:
             scores = dict(event.validation)
-            best = " (best so far)" if event.is_best else ""
+            is_start = event.progress.step == event.progress.start_step < event.num_steps
+            best = " (the start)" if is_start else " (best so far)" if event.is_best else ""
             log.info("step %d validation: %s%s", scores.pop("step"), describe(scores), best)
+            if event.progress.thresholds:
+                chosen = (f"--{name} {value:g}" for name, value in event.progress.thresholds.items())
+                log.info("the held-out pictures choose %s", " ".join(chosen))

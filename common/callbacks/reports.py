@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..datasets.images import write_png
 from ..files import atomic
@@ -13,7 +15,7 @@ from ..training.run import Run
 from ..training.train_state import TrainState
 from .tensorboard import TensorBoard
 
-__all__ = ["Curves", "MetricsFile", "Samples", "reporters"]
+__all__ = ["Curves", "MetricsFile", "Samples", "read_records", "reporters"]
 
 _REDRAW_SECONDS = 30
 
@@ -30,17 +32,22 @@ def reporters(run: Run, state: TrainState, progress: Progress, stack: contextlib
     return [metrics, Curves(folder / "curves.png", metrics.records), Samples(folder / "samples"), board]
 
 
+def read_records(path: Path, progress: Mapping[str, Any]) -> list[Record]:
+    """Return the lines of a metrics.jsonl, as far as a checkpoint with this `progress` has come."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError):  # a line that a crash cut short
+            record = json.loads(line)
+            reached = progress["step" if "lr" in record else "validated_step"]
+            if reached is not None and record["step"] <= reached:
+                records.append(record)
+    return records
+
+
 class MetricsFile:
     def __init__(self, path: Path, progress: Progress) -> None:
         """Read the file, and drop its lines after `progress`: they are about to be written again."""
-        self.path = path
-        self.records: list[Record] = []
-        for line in path.read_bytes().splitlines() if path.exists() else []:
-            with contextlib.suppress(ValueError):  # a line that a crash cut short
-                record = json.loads(line)
-                reached = progress.step if "lr" in record else progress.validated_step
-                if reached is not None and record["step"] <= reached:
-                    self.records.append(record)
+        self.path, self.records = path, read_records(path, vars(progress))
         with atomic(path) as draft:
             draft.write_text("".join(json.dumps(record) + "\n" for record in self.records), encoding="utf-8")
 
@@ -61,7 +68,7 @@ class Curves:
 
     def __call__(self, event: Event) -> None:
         stale = time.monotonic() - self.drawn > _REDRAW_SECONDS
-        if event.records() and (stale or event.progress.step == event.num_steps):
+        if event.records() and (stale or event.ends_run or event.progress.step == event.num_steps):
             self._draw()
             self.drawn = time.monotonic()
 

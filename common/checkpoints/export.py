@@ -44,16 +44,15 @@ def export_network(
     An ONNX file records `network_settings` and the model of `script` (export.py's `__file__`), for `load`.
     """
     header = {"model": model_folder(script).name, "network": network_settings} if script else {}
-    named, suffix = options.file_name, "." + options.file_format.lower()
-    if named.is_dir():
-        named /= ExportOptions.file_name
-    path = named.with_name(named.name.removesuffix(suffix) + suffix)
+    path = ExportOptions.path(options)
     network.set_train(False)
     expected = network(*map(Tensor, example.values())).asnumpy()
     use_stock_kernels(network)
     round_trip = functools.partial(_onnx, header=header) if options.file_format == "ONNX" else _mindir
     with result_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        plain = Path(scratch, "model" + suffix)  # MindSpore refuses a path with a space, an = or other scripts' letters
+        plain = Path(
+            scratch, "model" + path.suffix
+        )  # MindSpore refuses a path with a space, an = or other scripts' letters
         try:
             with quiet():
                 actual = round_trip(network, example, plain)

@@ -17,7 +17,16 @@ from .format import Checkpoint
 from .header import Header, warn_unless_own, wrong_model
 from .readers import kind_of, locate, read_weights
 
-__all__ = ["Weights", "for_inference", "own_weights", "read_any", "read_whole", "start_from", "warn_if_trained_on"]
+__all__ = [
+    "Weights",
+    "for_inference",
+    "own_weights",
+    "read_any",
+    "read_whole",
+    "start_from",
+    "trained_with",
+    "warn_if_trained_on",
+]
 
 Settings = TypeVar("Settings")
 Network = TypeVar("Network", bound=nn.Cell)
@@ -57,6 +66,14 @@ def read_whole(path: Path, import_weights: Import[Found], fault: str) -> Found:
     if weights is None:
         raise wrong_model(checkpoint.header, path) if "model" in checkpoint.header else UserError(f"{path} {fault}")
     return weights
+
+
+def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
+    """Return those of the named options that a whole network's file records, or None if there is no such network."""
+    if weights is None:
+        return None
+    recorded = {**weights.header.get("options", {}), **weights.header.get("network", {})}
+    return {name: recorded[name] for name in names if name in recorded}
 
 
 def for_inference(build: Callable[[], Network], weights: Weights, source: object, model: Path) -> Network:

@@ -60,17 +60,25 @@ class MediaOptions(FrameOptions):
 
 
 def annotate(
-    source: Path, target: Path, look: Callable[[np.ndarray], Annotated], things: str, frames: FrameRange
+    source: Path,
+    target: Path,
+    look: Callable[[np.ndarray], Annotated],
+    things: str,
+    frames: FrameRange,
+    why_none: Callable[[np.ndarray], str] | None = None,
 ) -> Records:
     """Write what `look` finds in a picture or a video, drawn and as JSON. Returns a picture's records.
 
-    `things` names them for the log. A video's records go to a line for each frame, and are not kept in memory.
+    `things` names them for the log, and `why_none` explains a picture that has none. A video's records go to a line
+    for each frame, and are not kept in memory.
     """
     if not is_video(source):
-        drawn, records = look(read_rgb(source))
+        drawn, records = look(image := read_rgb(source))
         write_png(target, drawn)
         write_json(target.with_suffix(".json"), records)
         log.info("%s -> %s and .json, with %d %s", source, target, len(records), things)
+        if why_none and not records:
+            log.warning("%s has no %s: %s", source, things, why_none(image))
         return records
 
     def draw(frame: VideoFrame) -> np.ndarray:

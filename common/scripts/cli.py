@@ -28,9 +28,10 @@ def main() -> None:
     new.add_argument("folder", type=Path)
     new.add_argument("--standalone", action="store_true", help="also put common/ beside it, to be edited or shipped")
     commands.add_parser("doctor", help="check this host: versions, devices, a rank table; --train tries every model")
+    commands.add_parser("compare", help="set runs side by side: their scores, their curves, the options that differ")
     commands.add_parser("shrink", help="write a checkpoint's weights in 8 or 16 bits, to hand them out")
 
-    programs = {name: f"{__package__}.{name}" for name in ("doctor", "shrink")}
+    programs = {name: f"{__package__}.{name}" for name in ("doctor", "compare", "shrink")}
     for path in sorted(ZOO.glob("pipelines/[a-z]*.py")):
         commands.add_parser(path.stem, help=ast.get_docstring(ast.parse(path.read_bytes())))  # importing takes seconds
         programs[path.stem] = f"mszoo.pipelines.{path.stem}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import docstring_parser
 import tyro
 
-from ..options import DeviceOptions, RankOptions, ReportOptions, RunOptions, StepOptions
+from ..options import DeviceOptions, RankOptions, ReportOptions, RunOptions, SteeringOptions, StepOptions
 
 __all__ = ["print_help"]
 
@@ -15,6 +15,7 @@ _OWN = "model"
 _SHARED = {
     "run": RunOptions,
     "step": StepOptions,
+    "steering": SteeringOptions,
     "report": ReportOptions,
     "device": DeviceOptions,
     "distributed": RankOptions,

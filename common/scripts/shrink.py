@@ -28,6 +28,10 @@ class ShrinkOptions:
     """Bits for each weight. Score the result, since rounding can cost a little."""
 
 
+def _is_numeric(value: object) -> bool:
+    return all(isinstance(item, int | float) for item in (value if isinstance(value, list) else [value]))
+
+
 @entry_point
 def main(argv: Argv) -> None:
     options = parse(ShrinkOptions, argv)
@@ -40,6 +44,6 @@ def main(argv: Argv) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     header = {name: value for name, value in checkpoint.header.items() if name in _KEPT}
     trained_with = checkpoint.header.get("options", {})  # any but its numbers might name the owner's folders
-    header["options"] = {name: value for name, value in trained_with.items() if isinstance(value, int | float)}
+    header["options"] = {name: value for name, value in trained_with.items() if _is_numeric(value)}
     save_rounded(target, checkpoint.arrays, header, options.bits)
     log.info("wrote %s: %.1f MB, from %.1f MB", target, target.stat().st_size / 1e6, source.stat().st_size / 1e6)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..errors import UserError, listing
 from ..log import log
 from ..options import ALTERNATIVES, EARLIER_VALUES, PLACEMENT, TrainOptions
-from ..training.run_folder import RunFolder
+from ..training.run_folder import RunFolder, read_continued
 from .config_file import read_config_file
 from .flags import Translate, read_flags, read_values, to_words
 from .launcher_arguments import USAGE, name_launcher_arguments
@@ -28,11 +28,13 @@ def parse_training(
     options_of_weights: Callable[[str], Mapping[str, object]] | None = None,
     preset_option: str | None = None,
     keywords: Mapping[str, object] | None = None,
+    fine_tuning_options: Callable[[str], Mapping[str, object] | None] | None = None,
 ) -> T:
     """Read train.py's command line, and the `keywords` of a caller in Python, which count as flags do.
 
     `options_of_weights` gives the architecture of a --pre_trained file. Without --preset, the value of
-    `preset_option` names one.
+    `preset_option` names one. `fine_tuning_options` gives what the finetune preset takes from such a file, or None
+    if that holds only a backbone.
     """
     words = name_launcher_arguments(cls, sys.argv[1:] if argv is None else argv)
     flags = read_flags(cls, words, translate, notes=f"Presets: {', '.join(presets)}.\n\n{USAGE}")
@@ -43,10 +45,22 @@ def parse_training(
         given["preset"] = preset
 
     stored = _stored_options(cls, given) if given.get("resume") else {}
-    chosen = _merge(_earlier_values(cls, stored), stored, given)
+    if given.get("continue_from") and not stored:
+        stored = _continued_options(cls, given)
+    chosen = _merge(_earlier_values(cls, stored), stored, cls.implied_by(given), given)
+
+    source = None if stored else given.get("pre_trained")
+    carried = fine_tuning_options(source) if fine_tuning_options and source else None
+    if carried is not None:
+        chosen.setdefault("val_at_start", True)
+        if chosen.get("data_dir") and not any(name in given for name in ("preset", "lr", preset_option)):
+            log.info("%s is a whole network, so this run takes --preset %s", source, cls.FINE_TUNING_PRESET)
+            chosen["preset"] = cls.FINE_TUNING_PRESET
     recipe = _recipe(cls, presets, chosen, preset_option)
-    if options_of_weights and not stored and given.get("pre_trained"):
-        recipe = _merge(recipe, _with_types(cls, options_of_weights(given["pre_trained"])))
+    if options_of_weights and source:
+        recipe = _merge(recipe, _with_types(cls, options_of_weights(source)))
+    if carried and recipe.get("preset") == cls.FINE_TUNING_PRESET:
+        recipe = _merge(recipe, _with_types(cls, carried))
 
     config = cls(**_merge(recipe, chosen))
     for name, reason in config.unread().items():
@@ -71,22 +85,40 @@ def _stored_options(cls: type[Any], given: Values) -> Values:
     if not given.get("output"):
         raise UserError("--resume needs --output, the folder of the run")
     folder = RunFolder(given["output"])
-    header = folder.stored_header()
-    if unknown := sorted(header.get("options", {}).keys() - field_types(cls).keys()):
-        owner = header.get("model", "another model")
-        raise UserError(f"{folder.path} holds a run of {owner}, whose {listing(unknown, 3)} are no options here")
-    stored = _with_types(cls, header.get("options", {}))
+    stored = _options_in(cls, folder.stored_header(), folder.path)
     # Before the first checkpoint there is no run to conflict with, so a new recipe replaces the old.
-    has_recipe = any(given.get(name) for name in ("preset", "data_dir", "pre_trained"))
+    has_recipe = any(given.get(name) for name in ("preset", "data_dir", "pre_trained", "continue_from"))
     if not stored and not has_recipe and folder.config.exists():
         stored = _read_file(cls, folder.config, None, given)
     return {name: value for name, value in stored.items() if name not in PLACEMENT}
 
 
+def _continued_options(cls: type[Any], given: Values) -> Values:
+    """Return the options of the run that --continue_from goes on from."""
+    path = given["continue_from"]
+    stored = _options_in(cls, read_continued(path).header, path)
+    if given.get("preset") not in (None, stored.get("preset")):
+        raise UserError("--preset has no effect with --continue_from, which brings its options; give the changes alone")
+    if given.get("pre_trained") and not _is_stored(given):
+        raise UserError("give --pre_trained or --continue_from, not both")
+    return {name: value for name, value in stored.items() if name not in PLACEMENT}
+
+
+def _options_in(cls: type[Any], header: Mapping[str, Any], place: Path) -> Values:
+    if unknown := sorted(header.get("options", {}).keys() - field_types(cls).keys()):
+        owner = header.get("model", "another model")
+        raise UserError(f"{place} holds a run of {owner}, whose {listing(unknown, 3)} are no options here")
+    return _with_types(cls, header.get("options", {}))
+
+
+def _is_stored(options: Values) -> bool:
+    """Tell a run's options from a person's. Only a run names them all."""
+    return {"epsilon", "histograms", "keep_checkpoint_max"} <= options.keys()
+
+
 def _earlier_values(cls: type[Any], options: Values) -> Values:
-    """Return what a stored run did where it lacks a later option. Unlike a person, a run stores every option."""
-    is_stored = {"epsilon", "histograms", "keep_checkpoint_max"} <= options.keys()
-    return {name: value for name, value in EARLIER_VALUES.items() if is_stored and name in field_types(cls)}
+    """Return what a stored run did where it lacks a later option."""
+    return {name: value for name, value in EARLIER_VALUES.items() if _is_stored(options) and name in field_types(cls)}
 
 
 def _recipe(cls: type[Any], presets: Mapping[str, Mapping[str, object]], chosen: Values, option: str | None) -> Values:

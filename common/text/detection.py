@@ -64,7 +64,11 @@ def sample_pictures(detect: Detect, pages: Sequence[Page]) -> dict[str, np.ndarr
 
 
 def write_predictions(
-    detect: Detect, outputs: Mapping[Path, Path], frames: FrameRange = None, crops: bool = False
+    detect: Detect,
+    outputs: Mapping[Path, Path],
+    frames: FrameRange = None,
+    crops: bool = False,
+    why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
     """Write each picture or video with its outlines drawn, and JSON beside it."""
 
@@ -77,7 +81,7 @@ def write_predictions(
                 records = [{**record, "crop": name} for record, name in zip(records, names, strict=True)]
             return draw(image, (each.points for each in found)), records
 
-        annotate(source, outputs[source], look, "outlines", frames)
+        annotate(source, outputs[source], look, "outlines", frames, why_none)
 
     pictures = [source for source in outputs if not is_video(source)]
     if crops and len(pictures) < len(outputs):

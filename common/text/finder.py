@@ -1,6 +1,6 @@
 """What a text detector's `load` returns: its outlines, inside the picture and in reading order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ __all__ = ["TextFinder"]
 @dataclass(frozen=True)
 class TextFinder:
     detect: Detect
+    why_none: Callable[[np.ndarray], str] | None = None  # names the threshold that has left an RGB array empty
 
     def __call__(self, picture: Picture) -> list[Detection]:
         """Find the text in a uint8 RGB array, a Pillow image or a file."""

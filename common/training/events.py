@@ -20,6 +20,11 @@ class Progress:
     validated_step: int | None = None
     best_score: float | None = None
     window: dict[str, list[float]] = field(default_factory=dict)  # [sum, count] since the last line
+    start_step: int = 0  # later, in a run that goes on from another's checkpoint
+    start_score: float | None = None
+    last_score: float | None = None
+    validations_without_gain: int = 0
+    thresholds: dict[str, float] = field(default_factory=dict)  # as the last validation chose them
 
 
 @dataclass
@@ -33,6 +38,7 @@ class Event:
     validation: Record | None = None
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     is_best: bool = False
+    ends_run: bool = False  # early, for want of a gain
 
     def is_due(self, every: int) -> bool:
         """Tell whether this is the last step, or a positive multiple of `every`."""

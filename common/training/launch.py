@@ -43,6 +43,7 @@ def launch(train: Callable[[T], object], options: T) -> None:
 
     if sys.platform != "linux":
         raise UserError("--run_distribute needs Linux, as MindSpore's collectives do; leave the option out")
+    deadline = time.monotonic() + options.steering().seconds_allowed()
     script = Path(inspect.getfile(train)).absolute()
     device = resolve_target(options.device_target, training=True)
     topology = plan_topology(options, device, count_devices(device))
@@ -62,8 +63,10 @@ def launch(train: Callable[[T], object], options: T) -> None:
     claim = folder.claim(options.resume) if topology.node_rank == 0 else contextlib.nullcontext()
     with claim, StopRequest() as stop:
         for restarts_left in range(options.max_restarts, -1, -1):
+            if options.steering().max_time:  # a restart must not wind the clock back
+                options = dataclasses.replace(options, max_time=f"{max(deadline - time.monotonic(), 0):.0f}s")
             try:
-                return _attempt(script, options, topology, folder.path / "ranks", stop)
+                return _attempt(script, options, topology, folder, stop)
             except ZooError as error:
                 if not restarts_left or stop.signum or error.status in _WOULD_RECUR + _STOPPED:
                     raise
@@ -85,8 +88,8 @@ def _refuse_unused_options(options: TrainOptions) -> None:
         raise UserError(f"--{given[0]} needs --run_distribute")
 
 
-def _attempt(script: Path, options: TrainOptions, topology: Topology, logs: Path, stop: StopRequest) -> None:
-    first, last = topology.local_ranks[0], topology.local_ranks[-1]
+def _attempt(script: Path, options: TrainOptions, topology: Topology, folder: RunFolder, stop: StopRequest) -> None:
+    first, last, logs = topology.local_ranks[0], topology.local_ranks[-1], folder.rank_logs
     log.info(
         "starting ranks %d to %d of %d on %s; their logs are in %s", first, last, topology.size, topology.device, logs
     )
@@ -104,7 +107,7 @@ def _attempt(script: Path, options: TrainOptions, topology: Topology, logs: Path
         finally:
             job.kill()
     if failed is not None:
-        raise _explain(job, failed, stop)
+        raise _explain(job, failed, stop, topology.node_rank == 0 and folder.is_unused())
 
 
 def _watch(job: Job, stop: StopRequest) -> str | None:
@@ -127,7 +130,7 @@ def _watch(job: Job, stop: StopRequest) -> str | None:
         time.sleep(0.1)
 
 
-def _explain(job: Job, name: str, stop: StopRequest) -> ZooError:
+def _explain(job: Job, name: str, stop: StopRequest, is_unused: bool) -> ZooError:
     status = job.statuses[name]
     if status in _STOPPED or (stop.signum and status == -signal.SIGTERM):
         return Stopped("the job was stopped", stop.signum or signal.SIGTERM)
@@ -136,6 +139,8 @@ def _explain(job: Job, name: str, stop: StopRequest) -> ZooError:
     who = "the scheduler" if name == SCHEDULER else f"rank {name}"
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"failed with status {status}"
     already_shown = name == job.ranks[0]
+    if status == UserError.status and is_unused:  # the logs go with the folder
+        return UserError(f"{who} refused the run" + ("" if already_shown else f":\n{job.last_words(name)}"))
     log_end = "" if already_shown else f", which ends:\n{job.last_words(name)}"
     error = ZooError(f"{who} {how}. Its log is {job.log_of(name)}{log_end}")
     error.status = status if status > 0 else 1

@@ -8,15 +8,17 @@ nothing, which lets a compiled step pass over an overflow without a branch.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
+from ..errors import UserError
 from ..networks.tensors import Tensors, add, each, scale, store
 from ..options import TrainOptions
+from .backbone import freeze
 
 __all__ = ["Active", "Optimizer", "Undoing", "build_optimizer"]
 
@@ -31,6 +33,7 @@ class Optimizer(nn.Cell):
         self.params = ParameterTuple(params)
         self.weight_decay = weight_decay
         self.slots: dict[str, ParameterTuple] = {}
+        self.slowed: list[int] = []  # the places of the parameters that take --backbone_lr
         self.count = Parameter(Tensor(0, ms.float32), "optimizer.count", requires_grad=False)
 
     def add_slot(self, name: str) -> ParameterTuple:
@@ -164,7 +167,22 @@ class Undoing(nn.Cell):
         return store(self.state, add(scale(self.state, active), kept))
 
 
-def build_optimizer(params: Iterable[Parameter], options: TrainOptions) -> Optimizer:
+def build_optimizer(params: Iterable[Parameter], options: TrainOptions, backbone: Sequence[nn.Cell] = ()) -> Optimizer:
+    """Return the --optimizer. `backbone` names the parts of the network that --freeze and --backbone_lr act on."""
+    steering = options.steering()
+    if (steering.freeze or steering.backbone_lr) and not backbone:
+        raise UserError("--freeze and --backbone_lr need a backbone, and train.py names none for this network")
+    if steering.freeze:
+        freeze(backbone)
+        params = [param for param in params if param.requires_grad]
+    optimizer = _optimizer_of(params, options)
+    if steering.backbone_lr:
+        in_backbone = {id(param) for part in backbone for param in part.get_parameters()}
+        optimizer.slowed = [place for place, param in enumerate(optimizer.params) if id(param) in in_backbone]
+    return optimizer
+
+
+def _optimizer_of(params: Iterable[Parameter], options: TrainOptions) -> Optimizer:
     if options.optimizer == "sgd":
         return SGD(params, options.momentum, options.weight_decay)
     if options.optimizer == "rmsprop":

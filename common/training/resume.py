@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ..datasets.loader import Batches, files_of
@@ -10,7 +12,7 @@ from ..datasets.overlap import sketch_files
 from ..errors import UserError
 from ..log import log
 from ..lr import Schedule
-from ..networks.parameters import assign
+from ..networks.parameters import Arrays, assign
 from ..options import EARLIER_VALUES, PLACEMENT, REPORTING
 from .events import Progress
 from .run import Run
@@ -21,6 +23,7 @@ __all__ = ["check_ranks_agree", "describe_run", "restore"]
 _FOLDERS = {"data_dir", "eval_data_dir"}
 # Not compared as options, but by their effect: the global batch, and the rates already used.
 _JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}
+_NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start"}
 
 
 def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,6 +41,7 @@ def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]
 def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validates: bool) -> None:
     """Refuse a rank whose options or data differ from rank 0's, since the two would wait for each other forever."""
     own = {"number of steps": num_steps, "--val_freq": run.options.val_freq if validates else "no validation data"}
+    own["--patience"] = run.options.steering().patience or "not given"
     first_header, first = run.ranks.share([header, own])
     conflicts = _conflicts(first_header, header, may_move=True)
     conflicts += [f"{name} was {first[name]} and is now {value}" for name, value in own.items() if first[name] != value]
@@ -48,14 +52,22 @@ def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validate
 def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Schedule, num_steps: int) -> Progress:
     """Load rank 0's checkpoint, if there is one, and give every rank rank 0's state."""
     progress = Progress()
-    if run.checkpoint is not None:
+    if run.checkpoint is not None and run.continuing:
+        path, checkpoint = run.checkpoint
+        if num_steps <= (step := checkpoint.header["progress"]["step"]):
+            raise UserError(f"{path} has taken {step} steps already; give a larger --num_steps or --epochs in all")
+        progress = Progress(step, schedule(max(step - 1, 0)), start_step=step)
+        assign(state.tensors, _continued(state, checkpoint.arrays, path), path)
+        checkpoint.arrays.clear()
+        log.info("going on from %s at step %d, with its optimizer's state and a rate of %g", path, step, schedule(step))
+    elif run.checkpoint is not None:
         path, checkpoint = run.checkpoint
         progress = Progress(**checkpoint.header["progress"])
         conflicts = _conflicts(checkpoint.header, header) + _schedule_conflicts(progress, schedule, num_steps)
         if conflicts:
             raise UserError(
                 f"cannot resume from {path}: {'; '.join(conflicts)}. Restore the run's options, "
-                "or start a new run from its weights with --pre_trained and another --output"
+                f"or go on in another --output with --continue_from {shlex.quote(str(path))}"
             )
         assign(state.tensors, checkpoint.arrays, path)
         checkpoint.arrays.clear()  # or a second copy of the state would stay in memory
@@ -66,11 +78,25 @@ def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Sched
     return Progress(**run.ranks.share(dataclasses.asdict(progress)))
 
 
+def _continued(state: TrainState, stored: Arrays, path: Path) -> Arrays:
+    """Fit a checkpoint's tensors to a run that may train other parameters, or keep an average where it kept none."""
+    slots, old_slots = (
+        {n.split("/")[1] for n in each if n.startswith("optimizer/")} for each in (state.tensors, stored)
+    )
+    if slots != old_slots:
+        raise UserError(f"{path} has another --optimizer's state; keep that one, or start anew with --pre_trained")
+    fresh = {name: array for name, array in state.arrays().items() if name.startswith("optimizer/")}
+    fresh |= {f"ema/{name}": stored[name] for name in state.averages if name in stored}
+    return fresh | {name: array for name, array in stored.items() if name in state.tensors or "/" not in name}
+
+
 def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False) -> list[str]:
     before, now = old["options"], new["options"]
     moved = may_move or before["data_dir"] != now["data_dir"]
-    free = PLACEMENT | REPORTING | _JUDGED_BY_EFFECT | {"pre_trained", "skip_bad"} | (_FOLDERS if moved else set())
-    before = {"val_fraction": None} | EARLIER_VALUES | before  # older runs lack these
+    free = PLACEMENT | REPORTING | _JUDGED_BY_EFFECT | _NO_PART_OF_A_STEP | (_FOLDERS if moved else set())
+    before = (
+        {"val_fraction": None, "freeze": False, "backbone_lr": None} | EARLIER_VALUES | before
+    )  # older runs lack these
     conflicts = [
         f"--{name} was {before[name]} and is now {value}"
         for name, value in now.items()

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..errors import UserError, ZooError
 from ..log import console_log, log
 from ..native.build import count_host_cores
 from ..options import TrainOptions
-from .run_folder import RunFolder
+from .run_folder import RunFolder, read_continued
 
 __all__ = ["Run", "batch_per_pass", "start_run"]
 
@@ -35,6 +36,8 @@ class Run:
     checkpoint: tuple[Path, Checkpoint] | None  # what rank 0 resumes from
     resuming: bool
     model: str | None = None  # the name of the model's directory
+    continuing: bool = False  # the checkpoint is another run's
+    deadline: float = math.inf  # of --max_time, on the monotonic clock
 
     @property
     def global_batch_size(self) -> int:
@@ -44,6 +47,11 @@ class Run:
     def needs_first_weights(self) -> bool:
         """A resumed run has its own, and one that only inspects its data needs none."""
         return not (self.resuming or self.options.only_inspects_data)
+
+    @property
+    def validates_at_start(self) -> bool:
+        steering = self.options.steering()
+        return steering.val_at_start or steering.continue_from is not None
 
     @property
     def num_workers(self) -> int:
@@ -66,6 +74,8 @@ class Run:
 @contextlib.contextmanager
 def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
     """Set up everything that must come before the first tensor. `script` is train.py's `__file__`."""
+    steering = options.steering()
+    deadline = time.monotonic() + steering.seconds_allowed()
     with contextlib.ExitStack() as stack:
         stack.enter_context(console_log())
         stack.enter_context(tolerating(options.skip_bad or options.check_data))
@@ -80,8 +90,11 @@ def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
                 stack.enter_context(folder.claim(options.resume))
             stack.enter_context(_log_to_file(folder.log))
             checkpoint = folder.latest_checkpoint() if options.resume else None
+        continuing = ranks.share(bool(folder and not checkpoint and steering.continue_from))
+        if continuing and folder and steering.continue_from:
+            checkpoint = steering.continue_from, read_continued(steering.continue_from)
         resuming = ranks.share(checkpoint is not None)
-        yield Run(options, device, ranks, batch_size, folder, checkpoint, resuming, model)
+        yield Run(options, device, ranks, batch_size, folder, checkpoint, resuming, model, continuing, deadline)
 
 
 def batch_per_pass(options: TrainOptions, num_ranks: int) -> int:

@@ -2,28 +2,32 @@
 
 import contextlib
 import itertools
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ..checkpoints.format import Checkpoint, DamagedFile, load_checkpoint
-from ..errors import UserError
+from ..checkpoints.readers import kind_of
+from ..errors import UserError, ZooError
 from ..files import atomic, keep_aside, locked, remove_partial_files
 from ..log import log
 from ..options import TrainOptions
 
-__all__ = ["RunFolder"]
+__all__ = ["RunFolder", "read_continued"]
 
 _MAX_CONFIG_BYTES = 64 * 1024
 _LOCK_PATIENCE = 2.0  # seconds for the workers of a process that was just killed to follow it
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, made: Sequence[Path] = ()) -> None:
+        """`made` are the folders that were made for this run, the innermost first."""
+        self.path, self.made = path, made
+        self.lock, self.rank_logs = path / ".lock", path / "ranks"
         self.config = path / "config.yaml"
         self.log = path / "train.log"
         self.metrics = path / "metrics.jsonl"
@@ -34,8 +38,10 @@ class RunFolder:
     def create(cls, output: Path | None, model: str) -> "RunFolder":
         """Make the folder `output`, or else a new one under runs/."""
         if output is not None:
+            missing = [folder for folder in (output, *output.parents) if not folder.exists()]
             output.mkdir(parents=True, exist_ok=True)
-            return cls(output)
+            return cls(output, missing)
+        missing = [] if Path("runs").exists() else [Path("runs")]
         name = f"{model}-{time.strftime('%Y%m%d-%H%M%S')}"
         for attempt in itertools.count(1):
             path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
@@ -43,14 +49,27 @@ class RunFolder:
                 path.mkdir(parents=True)
                 break
             path.parent.mkdir(exist_ok=True)  # fails, rather than loops, where runs is a file
-        return cls(path)
+        return cls(path, [path, *missing])
+
+    def is_unused(self) -> bool:
+        """Tell whether the folder was made for a run that has not begun, and holds nothing but logs."""
+        return bool(self.made) and set(self.path.iterdir()) <= {self.lock, self.log, self.rank_logs}
+
+    def _remove(self) -> None:
+        shutil.rmtree(self.path)
+        with contextlib.suppress(OSError):  # another run's folder has arrived there
+            for parent in self.made[1:]:
+                parent.rmdir()
 
     @contextlib.contextmanager
     def claim(self, resume: bool) -> Iterator[None]:
-        """Keep other processes out. The system releases the lock however this one ends."""
+        """Keep other processes out. The system releases the lock however this one ends.
+
+        A run that is refused before it begins takes its new folder with it.
+        """
         with contextlib.ExitStack() as stack:
             try:
-                if not stack.enter_context(locked(self.path / ".lock", _LOCK_PATIENCE)):
+                if not stack.enter_context(locked(self.lock, _LOCK_PATIENCE)):
                     log.warning(
                         "the file system of %s has no locks, so nothing keeps a second run out of it", self.path
                     )
@@ -59,7 +78,12 @@ class RunFolder:
             if not resume and (_is_own_config(self.config) or self.metrics.exists() or self.checkpoints()):
                 raise UserError(f"{self.path} already holds a run; add --resume, or change --output")
             remove_partial_files(self.path)
-            yield
+            try:
+                yield
+            except (ZooError, OSError) as error:
+                if getattr(error, "status", UserError.status) == UserError.status and self.is_unused():
+                    self._remove()
+                raise
 
     def periodic(self, step: int) -> Path:
         return self.path / f"step_{step:08d}.ckpt"
@@ -112,6 +136,13 @@ class RunFolder:
                 keep_aside(path)
         with atomic(path) as draft:
             draft.write_text(_dump(options.replayable()), encoding="utf-8")
+
+
+def read_continued(path: Path) -> Checkpoint:
+    """Read the checkpoint that --continue_from names."""
+    if kind_of(path) == "mindspore" and "progress" in (checkpoint := load_checkpoint(path)).header:
+        return checkpoint
+    raise UserError(f"{path} holds no optimizer's state to go on with; start from its weights with --pre_trained")
 
 
 def _dump(options: object) -> str:

@@ -13,6 +13,7 @@ from ..distributed.reduce import FusedSum
 from ..native.operators import uses_bfloat16
 from ..networks.tensors import Tensors, add, each, global_norm, scale, store
 from ..options import TrainOptions
+from .backbone import Slowing
 from .optimizers import Active, Optimizer, Undoing
 
 __all__ = ["TrainStep"]
@@ -45,6 +46,8 @@ class TrainStep(nn.Cell):
         self.can_idle = "active" in inspect.signature(optimizer.construct).parameters
         if self.scales and not self.can_idle:
             self.undoing = Undoing(optimizer)
+        slowed, backbone_lr = [self.params[place] for place in optimizer.slowed], options.steering().backbone_lr
+        self.slowing = Slowing(slowed, backbone_lr / options.lr) if slowed and backbone_lr else None
         initial_scale = options.init_loss_scale or (DEFAULT_LOSS_SCALE if mixed or self.scales else 1.0)
         self.scaler = amp.DynamicLossScaler(initial_scale, 2, LOSS_SCALE_WINDOW)
 
@@ -122,12 +125,17 @@ class TrainStep(nn.Cell):
     def update(self, grads: Tensors, norm: Tensor, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.clip:
             grads = scale(grads, ops.minimum(self.clip / (norm + 1e-6), 1.0))
+        negated: Tensors = ()
+        if self.slowing is not None:
+            grads, negated = self.slowing.before(grads)
         if not self.scales:
             self.optimizer(grads, lr)
         elif self.can_idle:
             self.optimizer(grads, lr, active)
         else:
             self.undoing(grads, lr, active)
+        if self.slowing is not None:
+            self.slowing(negated)
         if self.ema:
             # The average has a short memory at first, or the random first weights would linger in it.
             count = self.optimizer.count

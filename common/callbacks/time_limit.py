@@ -1,0 +1,32 @@
+"""Stopping in good order before a scheduler's limit."""
+
+import signal
+import time
+from dataclasses import dataclass, field
+
+from ..log import log
+from ..training.events import Event
+from ..training.signals import StopRequest
+
+__all__ = ["TimeLimit"]
+
+_MARGIN = 3  # pauses: a validation may come first, and ranks take one more step to agree
+
+
+@dataclass
+class TimeLimit:
+    """A callback that asks the run to stop once the time that is left might not hold another validation."""
+
+    deadline: float  # on the monotonic clock
+    stop: StopRequest
+    _longest_pause: float = 0.0
+    _last_call: float = field(default_factory=time.monotonic)
+
+    def __call__(self, event: Event) -> None:
+        now = time.monotonic()
+        if "first_step_time" not in event.values:  # compiling happens only once
+            self._longest_pause = max(self._longest_pause, now - self._last_call)
+        self._last_call = now
+        if now + _MARGIN * self._longest_pause > self.deadline and not self.stop.signum:
+            log.info("--max_time is nearly over")
+            self.stop.signum = signal.SIGTERM

@@ -1,0 +1,70 @@
+"""Choosing a text detector's thresholds by its score on held-out pictures."""
+
+import dataclasses
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..distributed.ranks import Ranks
+from .detection import Detection, evaluate, sample_pictures
+from .layouts import Page
+from .scoring import Protocol, score
+
+__all__ = ["TextValidation", "Thresholds", "Tunable", "choose_thresholds"]
+
+Thresholds = dict[str, Any]  # by their names in a detector's decoding
+
+
+class Tunable(typing.Protocol):
+    """A detector, as a frozen dataclass whose `decoding` is another and holds the thresholds."""
+
+    @property
+    def decoding(self) -> Any: ...
+
+    def __call__(self, image: np.ndarray) -> Sequence[Detection]: ...
+
+    def alternatives(self, image: np.ndarray) -> Iterator[tuple[Thresholds, Sequence[Detection]]]:
+        """Yield what it finds under each choice of thresholds, from one pass of the network. Its own come first."""
+
+
+def choose_thresholds(
+    detector: Tunable, pages: Sequence[Page], protocol: Protocol, ranks: Ranks | None = None
+) -> tuple[Thresholds, dict[str, Any]]:
+    """Return the thresholds with the best H-mean on `pages`, and their scores. The detector's own win a tie."""
+
+    def find(page: Page) -> list[tuple[Thresholds, list[np.ndarray]]]:
+        return [(choice, [each.points for each in found]) for choice, found in detector.alternatives(page.read_image())]
+
+    truth, scored = [page.words for page in pages], []
+    for of_each_page in zip(*(ranks or Ranks()).map(find, pages, "tuning"), strict=True):
+        choices, outlines = zip(*of_each_page, strict=True)
+        scored.append((choices[0], score(truth, outlines, protocol)))
+    return max(scored, key=lambda pair: pair[1]["hmean"])
+
+
+@dataclass
+class TextValidation:
+    """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `pages` best."""
+
+    detector: Tunable
+    pages: Sequence[Page]
+    protocol: Protocol
+    ranks: Ranks
+    tunes: bool
+    chosen: Thresholds = dataclasses.field(default_factory=dict)
+
+    def score(self) -> dict[str, Any]:
+        if not self.tunes:
+            return evaluate(self.detector, self.pages, self.protocol, self.ranks)
+        self.chosen, scores = choose_thresholds(self.detector, self.pages, self.protocol, self.ranks)
+        return scores
+
+    def thresholds(self, scores: Mapping[str, Any]) -> Thresholds:
+        return self.chosen
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        decoding = dataclasses.replace(self.detector.decoding, **self.chosen)
+        return sample_pictures(dataclasses.replace(self.detector, decoding=decoding), self.pages)  # type: ignore[type-var]
