@@ -37,7 +37,8 @@ def score(config: EvalConfig) -> dict[str, object]:
     encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
     warn_if_trained_on(config.ckpt_path, test.files())
     scores = knn_scores(encoder, task, config)
-    return scores | probe_scores(encoder, task, config) if config.linear_probe or config.probe_epochs else scores
+    probes = config.linear_probe or config.probe_epochs or config.save_probe
+    return scores | probe_scores(encoder, task, config) if probes else scores
 
 
 @entry_point

@@ -1,4 +1,4 @@
-"""Export the backbone to MindIR or ONNX: float32 RGB pictures in 0..255 to one vector each."""
+"""Export the backbone to MindIR or ONNX: float32 RGB pictures in 0..255 to one vector each. Or its weights."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -15,12 +15,16 @@ from mszoo.common.scripts.flags import parse
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
 from .src.network import Features
+from .src.torchvision_file import write_backbone
 from .src.weights import load_network
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
+    if config.file_format == "SAFETENSORS":
+        write_backbone(encoder, config.path())
+        return
     side = config.image_size or encoder.architecture.side
     settings = dataclasses.asdict(encoder.architecture) | {"image_size": side}
     example = {"images": example_pictures(config.batch_size, (side, side))}

@@ -1,4 +1,4 @@
-"""Turn pictures into embeddings.npz, and show their nearest neighbours in neighbours.png."""
+"""Turn pictures into embeddings.npz, and give their nearest neighbours in neighbours.json and neighbours.png."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -12,22 +12,23 @@ import numpy as np
 from mszoo.common.datasets.images import read_reduced, write_png
 from mszoo.common.datasets.outputs import find_inputs, finish_good_files, refuse_foreign_files
 from mszoo.common.errors import UserError
-from mszoo.common.files import result_file
-from mszoo.common.inference.loading import load_keywords
+from mszoo.common.files import result_file, write_json
+from mszoo.common.inference.loading import is_exported, load_keywords
 from mszoo.common.log import log
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
 from .src.config import KnnOptions, LoadOptions, PredictConfig
+from .src.gallery import gallery_rows, list_neighbours
 from .src.layouts import Pictures, training_pictures
 from .src.neighbours import sheet
-from .src.predictor import load
+from .src.predictor import Embedder, load
 
 
 def predict(config: PredictConfig) -> None:
     sheet_file, embeddings_file = config.output / "neighbours.png", config.output / "embeddings.npz"
     files = [file for file in find_inputs(config.inputs, config.output) if file.resolve() != sheet_file.resolve()]
-    refuse_foreign_files([sheet_file, embeddings_file], files)
+    refuse_foreign_files([sheet_file, sheet_file.with_suffix(".json"), embeddings_file], files)
     embedder, good, failure = load(config.ckpt_path, **load_keywords(config, LoadOptions)), [], None
 
     def try_reading(file: Path) -> None:
@@ -42,12 +43,31 @@ def predict(config: PredictConfig) -> None:
         pictures = Pictures(config.inputs[0], good)
         bank = training_pictures(config.data_dir).at_most(KnnOptions.bank_size) if config.data_dir else pictures
         rows = embedder.rows(pictures)
-        write_png(sheet_file, sheet(pictures, rows, bank, rows if bank is pictures else embedder.rows(bank)))
+        bank_rows = rows if bank is pictures else gallery_rows(bank, embedder, config)
+        write_png(sheet_file, sheet(pictures, rows, bank, bank_rows))
+        records = list(list_neighbours(pictures, rows, bank, bank_rows, config.neighbours))
+        _name_classes(records, config, embedder, pictures, rows)
+        write_json(sheet_file.with_suffix(".json"), records)
         with result_file(embeddings_file) as draft:
             np.savez(draft, embeddings=rows, paths=[str(file) for file in good])
-        log.info("wrote %d embeddings of length %d to %s, and %s", *rows.shape, embeddings_file, sheet_file)
+        log.info("wrote %d embeddings of length %d to %s, and %s and .json", *rows.shape, embeddings_file, sheet_file)
     if failure:
         raise failure
+
+
+def _name_classes(
+    records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, pictures: Pictures, rows: np.ndarray
+) -> None:
+    """Add each picture's likeliest classes to its record, if the weights come with a probe."""
+    if is_exported(config.ckpt_path):
+        return
+    from .src.classifier import stored_probe  # imports MindSpore, which an ONNX file does not need
+
+    if probe := stored_probe(config.ckpt_path):
+        rows = rows if embedder.layer == "backbone" else Embedder(embedder.encoder, "backbone").rows(pictures)
+        for record, features in zip(records, rows, strict=True):
+            record["classes"] = classes = probe.name(features)
+            log.info("%s: %s (%.2f)", record["file"], *classes[0].values())
 
 
 @entry_point

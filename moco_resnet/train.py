@@ -27,8 +27,8 @@ from .src.demo import write_demo_data
 from .src.evaluate import find_data, knn_scores, sample_pictures
 from .src.legacy import link_log, translate_train_flags
 from .src.lr import build_schedule
-from .src.methods import build_ava, build_moco, queue_check
-from .src.weights import load_pre_trained, options_of_weights, regroup_for_resume
+from .src.methods import build_ava, build_moco, collapse_check, queue_check
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights, regroup_for_resume
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -48,7 +48,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         steps_per_epoch = len(dataset) / run.global_batch_size
         num_steps = run.count_steps(steps_per_epoch)
         schedule = build_schedule(config, num_steps, steps_per_epoch)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
 
         validation = None
         if task:
@@ -70,13 +70,21 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             validation=validation,
             network_settings=dataclasses.asdict(config.architecture()),
             extras=["keys_found"] if config.method == "moco" else [],
-            callbacks=[*queue_check(network, run), *callbacks],
+            callbacks=[collapse_check(network, pictures, run), *queue_check(network, run), *callbacks],
         )
 
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights, keywords=options)
+    return parse_training(
+        Config,
+        PRESETS,
+        argv,
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
+    )
 
 
 @entry_point

@@ -129,6 +129,8 @@ PRESETS: dict[str, Preset] = {
     | {"num_steps": 1860, "val_freq": 930, "save_freq": 465},
     "cpu_ava": {**_SHORT, "method": "ava", "width": 16, "sigma": 0.1, "lr": 0.03, "augment": "cifar"}
     | {"num_steps": 600, "val_freq": 300, "save_freq": 300},
+    "finetune": {**_SHORT, "queue_length": 256, "warmup_epoch": 0, "lr": 0.01, "num_steps": 400}
+    | {"print_freq": 50, "val_freq": 100, "save_freq": 100},
     # The published recipes.
     "ava": {"method": "ava", "epochs": 1000, "seed": 123},
     "cifar": {"global_batch_size": 512, "lr": 0.06, "min_area": 0.08},
@@ -161,6 +163,8 @@ class EvalConfig(HeldOutOptions, KnnOptions, WeightsOptions):
     """Train the probe by SGD on fresh crops, as MoCo's authors do for 100 epochs. 0 solves it on fixed features."""
     probe_lr: float = 30.0
     """The rate of that SGD, whose batch is always 256."""
+    save_probe: Path | None = None
+    """Write the encoder and its probe to this checkpoint, with which predict.py names classes."""
     log_path: Path | None = None
     """A folder that also gets the scores, as scores.json."""
     json: bool = False
@@ -171,6 +175,8 @@ class EvalConfig(HeldOutOptions, KnnOptions, WeightsOptions):
         self.require_at_least(0, "probe_epochs", "probe_lr")
         if self.val_fraction and self.eval_data_dir:
             raise UserError("give --val_fraction or --eval_data_dir, not both")
+        if self.save_probe and self.save_probe.resolve() == self.ckpt_path.resolve():
+            raise UserError("--save_probe would replace --ckpt_path; give it another name")
         if self.probe_lr != EvalConfig.probe_lr and not self.probe_epochs:
             raise UserError("--probe_lr has no effect without --probe_epochs")
 
@@ -187,7 +193,7 @@ class LoadOptions(WeightsOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(LoadOptions):
-    """Turn pictures into embeddings.npz, and show their nearest neighbours in neighbours.png."""
+    """Turn pictures into embeddings.npz, and give their nearest neighbours in neighbours.json and neighbours.png."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
     """Pictures, and folders of them."""
@@ -195,12 +201,19 @@ class PredictConfig(LoadOptions):
     """The folder for the results."""
     data_dir: Path | None = None
     """Look for neighbours among this data set's training pictures. Default: among the inputs."""
+    neighbours: int = 8
+    """How many neighbours of each picture to list."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "neighbours")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportConfig(WeightsOptions, ExportOptions):
     """Export the backbone: float32 RGB pictures in 0..255, (batch, 3, side, side), to one vector each."""
 
+    file_format: Literal["MINDIR", "ONNX", "SAFETENSORS"] = "MINDIR"  # type: ignore[assignment]
+    """SAFETENSORS holds the weights alone, under torchvision's names. The others are run again before they are kept."""
     image_size: int | None = None
     """The pictures' side. Default: as in training."""
     batch_size: int = 1

@@ -10,6 +10,7 @@ from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
 
 from . import probe
+from .classifier import Probe, save_with_probe
 from .config import Config, EvalConfig, KnnOptions
 from .embed import embed
 from .layouts import Pictures, held_out_pictures, training_pictures
@@ -81,6 +82,8 @@ def probe_scores(encoder: Encoder, task: Task, config: EvalConfig) -> dict[str, 
     else:
         bank = task.bank.at_most(config.bank_size)
         classify = probe.solve(embed(encoder, bank, "backbone"), task.classes(bank))
+    if config.save_probe:
+        save_with_probe(config.save_probe, encoder, Probe(classify, task.bank.class_names()))
     scores = _accuracies("linear", classify(embed(encoder, task.test, "backbone")), task.classes(task.test))
     return {**scores, "probe": f"SGD, {config.probe_epochs} epochs" if config.probe_epochs else "L-BFGS"}
 

@@ -22,6 +22,7 @@ from mszoo.common.log import log
 
 Split = Literal["train", "test"]
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
+_CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
 _MAX_CIFAR_BYTES = 2 * 2**30
 _PIXELS = 3 * 32 * 32
 
@@ -64,6 +65,14 @@ class Pictures:
         if isinstance(self.items, np.ndarray):
             return [f"{self.source}{os.sep}picture {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
         return list(map(str, self.items))
+
+    def class_names(self) -> list[str]:
+        """Name the classes, in the order of their labels as text. CIFAR lists the names beside its pictures."""
+        assert self.labels is not None
+        labels = np.unique(self.labels.astype(str)).tolist()
+        lists = [path for name in _CIFAR_CLASS_LISTS if (path := self.source / name).is_file()]
+        names = lists[0].read_text().split() if lists and isinstance(self.items, np.ndarray) else []
+        return [names[int(label)] for label in labels] if names and len(names) > self.labels.max() else labels
 
     def divide(self, fraction: float) -> tuple["Pictures", "Pictures"]:
         """Return those that train, and those that --val_fraction holds out."""

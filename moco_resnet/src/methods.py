@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from mindspore import nn
 
 from mszoo.common.errors import UserError
@@ -10,8 +11,13 @@ from mszoo.common.training.events import Callback, Event
 from mszoo.common.training.run import Run
 
 from .config import BN_GROUPS, Config
+from .embed import embed
+from .layouts import Pictures
 from .loss import AvaLoss, MoCoLoss
 from .network import Encoder, MoCo
+
+COLLAPSED_COSINE = 0.98
+_SETTLED_STEP, _WATCHED = 100, 64  # an untrained encoder also maps all pictures to nearly one point
 
 
 def build_ava(config: Config, run: Run) -> tuple[Encoder, nn.Cell]:
@@ -39,6 +45,30 @@ def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Ce
     network = MoCo(config.architecture(), splits, config.queue_length)
     momentum = config.key_momentum ** (1 / config.accumulate)  # the key encoder moves in every pass
     return network, MoCoLoss(network, config.sigma, momentum, config.symmetric, run.batch_size, run.ranks)
+
+
+def collapse_check(network: Encoder, pictures: Pictures, run: Run) -> Callback:
+    """Return a callback that warns, before each periodic checkpoint, if different pictures get one embedding."""
+    watched = pictures.at_most(_WATCHED)
+
+    def check(event: Event) -> None:
+        step = event.progress.step
+        if not (run.folder and event.values and step >= _SETTLED_STEP and event.is_due(run.options.save_freq)):
+            return
+        try:
+            rows = embed(network.set_train(False), watched, "head")
+        except UserError:  # the loader reports a bad picture, and stops the run in good order
+            return
+        finally:
+            network.set_train(True)
+        if len(rows) > 1 and (cosine := (rows @ rows.T)[np.triu_indices(len(rows), 1)].mean()) > COLLAPSED_COSINE:
+            log.warning(
+                "the embeddings have collapsed: at step %d, different pictures have a mean cosine of %.3f. "
+                "Try a lower --lr or --weight_decay, or a --key_momentum nearer to 1",
+                *(step, cosine),
+            )
+
+    return check
 
 
 def queue_check(network: Encoder, run: Run) -> list[Callback]:

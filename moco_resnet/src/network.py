@@ -9,12 +9,18 @@ from mindspore.common.initializer import Normal, initializer
 from mszoo.common.networks.norms import BatchNorm
 from mszoo.common.networks.parameters import load_into, named_parameters, to_arrays
 from mszoo.common.networks.resnet import Normalise, ResNet
+from mszoo.common.networks.resnet_options import IMAGENET_MEAN, IMAGENET_STD
 from mszoo.common.networks.size_limits import reserve
 
 from .architecture import Architecture
 from .architecture import Layer as Layer  # released programs take it from here
 
 _CIFAR_STATISTICS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
+
+
+def input_statistics(architecture: Architecture) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Return the mean and the deviation of each colour, in 0..1."""
+    return _CIFAR_STATISTICS if architecture.stem == "3x3" else (IMAGENET_MEAN, IMAGENET_STD)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -32,7 +38,7 @@ class Encoder(nn.Cell):
         super().__init__()
         self.architecture, self.bn_splits = architecture, bn_splits
         small = architecture.stem == "3x3"
-        self.normalise = Normalise(*_CIFAR_STATISTICS) if small else Normalise()
+        self.normalise = Normalise(*input_statistics(architecture))
         norm = functools.partial(BatchNorm, splits=bn_splits)
         self.backbone = ResNet(architecture, small_pictures=small, norm=norm)
         width = self.backbone.channels[-1]

@@ -1,6 +1,7 @@
 """Linear classifiers on a frozen backbone. The backbone is only ever called, so nothing here can change it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
@@ -19,7 +20,15 @@ _DECAY = 1e-3
 _BATCH_SIZE = 256
 
 
-def solve(features: np.ndarray, classes: np.ndarray) -> Classifier:
+@dataclass(frozen=True)
+class Linear:
+    weights: np.ndarray  # (features + 1, classes), with the bias last
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _with_one(rows) @ self.weights
+
+
+def solve(features: np.ndarray, classes: np.ndarray) -> Linear:
     """Fit a logistic regression on standardised features by L-BFGS, which has no learning rate to get wrong."""
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-6
     inputs, shape = _with_one((features - mean) / deviation), (features.shape[1] + 1, classes.max() + 1)
@@ -31,10 +40,11 @@ def solve(features: np.ndarray, classes: np.ndarray) -> Classifier:
     found = optimize.minimize(
         objective, np.zeros(np.prod(shape)), method="L-BFGS-B", jac=True, options={"maxiter": 500}
     )
-    return lambda rows: _with_one((rows - mean) / deviation) @ found.x.reshape(shape)
+    slopes = found.x.reshape(shape)[:-1] / deviation[:, None]  # so that it takes the features as they are
+    return Linear(np.vstack([slopes, found.x.reshape(shape)[-1] - mean @ slopes]))
 
 
-def train(encoder: Encoder, pictures: Pictures, classes: np.ndarray, epochs: int, lr: float) -> Classifier:
+def train(encoder: Encoder, pictures: Pictures, classes: np.ndarray, epochs: int, lr: float) -> Linear:
     """Train a linear classifier by MoCo's protocol.
 
     That is SGD with momentum on fresh crops, with the rate cut to a tenth after 60% and again after 80% of the epochs.
@@ -52,7 +62,7 @@ def train(encoder: Encoder, pictures: Pictures, classes: np.ndarray, epochs: int
                 raise Diverged(f"the probe's loss is {loss}; try a lower --probe_lr")
             velocity = 0.9 * velocity + gradient
             weights -= schedule(epoch) * velocity
-    return lambda rows: _with_one(rows) @ weights
+    return Linear(weights)
 
 
 def _with_one(rows: np.ndarray) -> np.ndarray:

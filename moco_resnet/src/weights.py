@@ -16,7 +16,15 @@ from mszoo.common.checkpoints.backbones import (
 )
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
+from mszoo.common.checkpoints.importing import (
+    Weights,
+    for_inference,
+    own_weights,
+    read_any,
+    read_whole,
+    start_from,
+    trained_with,
+)
 from mszoo.common.checkpoints.readers import rename_all
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
@@ -85,6 +93,11 @@ def options_of_weights(source: str) -> dict[str, Any]:
     """Return the training options that build the network of a --pre_trained file."""
     checkpoint, found = read_any(source, import_weights)
     return dataclasses.asdict(found.architecture) if found else find_backbone(checkpoint, source)[1]
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
+    return trained_with(read_any(source, import_weights)[1], "method", "sigma", "augment")
 
 
 def import_weights(checkpoint: Checkpoint, source: object, use_mlp: bool = False) -> Weights[Architecture] | None:
