@@ -31,7 +31,7 @@ from .src.legacy import translate_train_flags
 from .src.loss import SequenceLoss
 from .src.lr import build_schedule
 from .src.network import RAFT
-from .src.weights import load_pre_trained, options_of_weights
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -45,10 +45,10 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         if config.pre_trained and run.needs_first_weights:
             load_pre_trained(network, config.pre_trained)
 
-        loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0, matching=config.matching)
+        loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0, matching=config.correlation == "softmax")
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, [network.fnet, network.cnet])
 
         estimator = Estimator(network, config.val_iters)
         check_sizes(estimator, held_out)
@@ -77,7 +77,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights, keywords=options)
+    return parse_training(
+        Config,
+        PRESETS,
+        argv,
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
+    )
 
 
 @entry_point

@@ -17,3 +17,4 @@ class Architecture:
     attention: str = "content"  # or position, or both
     num_heads: int = 1
     iters: int = 12
+    correlation: str = "product"

@@ -56,6 +56,8 @@ class Config(AttentionOptions, TrainOptions):
     """GMA's attention heads."""
     upsample: Literal["convex", "bilinear"] | None = None
     """How flow is brought to full size. Default: bilinear for raft_small, else convex."""
+    correlation: Literal["product", "softmax"] = "product"
+    """product is the authors'. softmax makes it the chance of a match, with a loss of its own; it suits short runs."""
     iters: int = 12
     """Refinements of the flow in training."""
     dropout: float = 0.0
@@ -64,8 +66,6 @@ class Config(AttentionOptions, TrainOptions):
     """Keep the batch statistics that the network starts with, as RAFT does after the chairs stage."""
     gamma: float = 0.8
     """Each iteration's loss counts this much of the next one's."""
-    matching: float = 0.0
-    """The weight of a loss on the correlation itself, with which a short run from scratch learns far more."""
 
     stage: Literal["chairs", "things", "sintel", "kitti"] | None = None
     """Which data sets below --data_dir to mix, and the preset of that name. Default: the one set there."""
@@ -87,7 +87,7 @@ class Config(AttentionOptions, TrainOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(1, "num_heads", "iters", "val_iters")
-        self.require_at_least(0, "gamma", "matching")
+        self.require_at_least(0, "gamma")
         if not 0 <= self.dropout < 1:
             raise UserError(f"--dropout is {self.dropout}; it must be at least 0 and under 1")
         _check_image_size(self.image_size)
@@ -115,7 +115,7 @@ class Config(AttentionOptions, TrainOptions):
 
     def architecture(self) -> Architecture:
         upsample = self.upsample or ("bilinear" if self.model_name == "raft_small" else "convex")
-        return Architecture(self.model_name, upsample, self.attention(), self.num_heads, self.iters)
+        return Architecture(self.model_name, upsample, self.attention(), self.num_heads, self.iters, self.correlation)
 
 
 def _check_image_size(size: tuple[int, int]) -> None:
@@ -137,6 +137,12 @@ PRESETS: dict[str, dict[str, object]] = {
     "demo_gma": {**_DEMO, "lr": 4e-4, "num_steps": 600, "val_freq": 300, "save_freq": 100},
     "cpu": {**_SHORT, "model_name": "raft_small", "image_size": (128, 160), "augment": "crop", "iters": 4}
     | {"lr": 8e-4, "num_steps": 1000, "val_freq": 500, "save_freq": 250},
+    # The recipe of the shipped weights.
+    "layers": {**_SHORT, "model_name": "raft_small", "correlation": "softmax", "from_photos": True, "iters": 4}
+    | {"image_size": (128, 192), "global_batch_size": 2, "lr": 8e-4, "num_steps": 7000, "val_freq": 500}
+    | {"print_freq": 100, "save_freq": 500},
+    "finetune": {**_SHORT, "global_batch_size": 2, "image_size": (192, 256), "lr": 1e-4, "num_steps": 400}
+    | {"val_freq": 100, "save_freq": 100},
     # GMA's recipe, which its authors ran with --mixed_precision. Each stage takes the last as --pre_trained.
     "chairs": _stage("chairs", (368, 496), 120_000, 8, 2.5e-4),
     "things": _stage("things", (400, 720), 120_000, 6, 1.25e-4),

@@ -86,7 +86,7 @@ class Estimator:
         """Estimate the bytes that a pair needs. Correlation and attention both grow with the square of the area."""
         architecture = self.network.architecture
         cells = math.ceil(height / STRIDE) * math.ceil(width / STRIDE)
-        squares = 4 / 3
+        squares = 4 / 3 + 2 * (architecture.correlation == "softmax")  # logits and their exponentials
         if architecture.model_name == "gma":  # logits and weights, and with both kinds, two more logits
             squares += architecture.num_heads * (3 if architecture.attention == "both" else 2)
         return 4 * squares * cells**2 + _BYTES_PER_PIXEL * height * width

@@ -22,7 +22,7 @@ from .config import Config
 from .dataset import as_sample, draw_sample
 
 MOST_OBJECTS = 4
-_SLOWEST, _FASTEST = 0.002, 0.3  # shifts, as shares of a crop's shorter side; each doubling is as likely
+_SLOWEST, _FASTEST = 0.002, 0.4  # shifts, as shares of a crop's shorter side; each doubling is as likely
 _TEXTURE_SIDE = 512  # a photograph's shorter side is brought down to this
 _CORNERS = 24  # of an object's outline
 

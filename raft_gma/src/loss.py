@@ -1,4 +1,4 @@
-"""The sequence loss, and a matching loss that speeds up its start."""
+"""The sequence loss, and the matching loss of --correlation softmax."""
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
@@ -7,12 +7,13 @@ from .architecture import STRIDE
 from .sampling import LookUp, destinations
 
 MAX_FLOW = 400.0  # pixels; larger motions are left out
+MATCHING_WEIGHT = 0.5
 
 
 class SequenceLoss(nn.Cell):
     """An L1 loss on every iteration, the later ones counting more. It also returns the last one's end-point error."""
 
-    def __init__(self, network: nn.Cell, gamma: float, dropout: bool = False, matching: float = 0.0) -> None:
+    def __init__(self, network: nn.Cell, gamma: float, dropout: bool = False, matching: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.gamma, self.dropout = network, gamma, dropout
         self.matching, self.matching_loss = matching, MatchingLoss().to_float(ms.float32)
@@ -25,7 +26,7 @@ class SequenceLoss(nn.Cell):
         both_used = ops.cat((used, used), axis=1)
         if self.matching:
             flows, volume = self.network.flows_and_volume(image1, image2, keep if self.dropout else None)
-            mismatch = self.matching * self.matching_loss(volume, truth, used)
+            mismatch = MATCHING_WEIGHT * self.matching_loss(volume, truth, used)
         else:
             flows, mismatch = self.network(image1, image2, keep if self.dropout else None), 0
         loss = 0
@@ -45,15 +46,15 @@ class MatchingLoss(nn.Cell):
         super().__init__()
         self.pool, self.look_up = ops.AvgPool(STRIDE, STRIDE), LookUp(0)
 
-    def construct(self, volume: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    def construct(self, chances: Tensor, truth: Tensor, known: Tensor) -> Tensor:
         """Return the mean over the cells whose flow is known somewhere, and which stay in the frame."""
-        cells, height, width = volume.shape
+        height, width = chances.shape[1:]
         share = self.pool(known)
         x, y = destinations(self.pool(truth * known) / ops.maximum(share, STRIDE**-2) / STRIDE)
         margin = ops.minimum(ops.minimum(x, width - 1 - x), ops.minimum(y, height - 1 - y))
         used = (margin >= 0).astype(ms.float32) * (share > 0).astype(ms.float32).reshape(-1, 1)
-        scores = ops.log_softmax(volume.reshape(cells, -1), axis=1).reshape(volume.shape)
-        return -(self.look_up.window(scores, x, y).reshape(-1, 1) * used).sum() / ops.maximum(used.sum(), 1.0)
+        surprise = -self.look_up.window(ops.log(chances + 1e-9), x, y).reshape(-1, 1)
+        return (surprise * used).sum() / ops.maximum(used.sum(), 1.0)
 
 
 def _length(flow: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from .architecture import MIN_SIDE as MIN_SIDE  # released programs take it from
 from .architecture import STRIDE, Architecture
 from .attention import Attention
 from .encoder import Encoder
-from .sampling import BilinearUpsampling, ConvexUpsampling, Correlation, LookUp
+from .sampling import BilinearUpsampling, ConvexUpsampling, Correlation, LookUp, MatchChances
 from .update import UpdateBlock
 
 MAX_CHANNELS = 256  # of an encoder's output
@@ -32,7 +32,9 @@ class RAFT(nn.Cell):
         self.fnet = Encoder(features, "instance", small)
         self.cnet = Encoder(self.hidden + context, "none" if small else "frozen" if freeze_bn else "batch", small)
         self.att = Attention(architecture.attention, heads) if heads else None
-        self.correlate, self.look_up = Correlation().to_float(ms.float32), LookUp(radius).to_float(ms.float32)
+        softmax = architecture.correlation == "softmax"
+        self.correlate = (MatchChances if softmax else Correlation)().to_float(ms.float32)
+        self.look_up = LookUp(radius, normalised=softmax).to_float(ms.float32)
         self.update_block = UpdateBlock(self.hidden, context, radius, small, heads)
         self.convex = architecture.upsample == "convex"
         self.enlarge = (ConvexUpsampling if self.convex else BilinearUpsampling)(STRIDE).to_float(ms.float32)

@@ -14,6 +14,10 @@ from mszoo.common.networks.layers import Product
 
 from .architecture import LEVELS
 
+_TEMPERATURE = 3.0
+_FAINT = 1e-3  # a window that holds less of the probability than this is not raised to a sum of 1
+_WINDOW_SUM = 7.0  # about what the update block's first weights expect
+
 
 def _count(size: int) -> Tensor:
     return Tensor(list(range(size)), ms.float32)
@@ -55,11 +59,34 @@ class Correlation(nn.Cell):
         return pyramid
 
 
-class LookUp(nn.Cell):
-    """A layer that samples each level's correlation in a window around the place that the flow points to."""
+class MatchChances(Correlation):
+    """A pyramid of the probability that each cell of frame 1 has moved to each cell of frame 2.
 
-    def __init__(self, radius: int) -> None:
+    A coarser level adds probabilities up, so that one sharp match is still seen there.
+    """
+
+    def construct(self, features1: Tensor, features2: Tensor) -> list[Tensor]:
+        batch, channels, height, width = features1.shape
+        queries = features1.reshape(batch, channels, -1) / (_TEMPERATURE * math.sqrt(channels))
+        logits = self.product(queries, features2.reshape(batch, channels, -1))
+        chances = ops.softmax(logits.reshape(-1, height * width), 1).reshape(batch, -1, height, width)
+        pyramid = []
+        for level in range(LEVELS):
+            if level:
+                chances = 4 * self.halve(chances)
+            pyramid.append(chances.reshape(-1, chances.shape[2], chances.shape[3]))
+        return pyramid
+
+
+class LookUp(nn.Cell):
+    """A layer that samples each level's correlation in a window around the place that the flow points to.
+
+    A `normalised` window of probabilities has a fixed sum, so that it does not depend on the size of the frame.
+    """
+
+    def __init__(self, radius: int, normalised: bool = False) -> None:
         super().__init__()
+        self.normalised = normalised
         self.offsets = _count(2 * radius + 1) - radius
         self.product = ops.BatchMatMul()
         self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
@@ -77,7 +104,10 @@ class LookUp(nn.Cell):
         x, y = destinations(flow)
         windows = []
         for level, volume in enumerate(pyramid):
-            windows.append(self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1))
+            window = self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1)
+            if self.normalised:
+                window = window * (_WINDOW_SUM / (window.sum(axis=2, keepdims=True) + _FAINT))
+            windows.append(window)
         return ops.cat(windows, axis=2).transpose(0, 2, 1).reshape(batch, -1, height, width)
 
 

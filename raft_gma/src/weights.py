@@ -7,7 +7,7 @@ from typing import Any
 
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_whole, start_from
+from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_whole, start_from, trained_with
 from mszoo.common.checkpoints.readers import rename_batch_norms
 from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
@@ -64,9 +64,14 @@ def load_pre_trained(network: RAFT, source: str) -> None:
 def options_of_weights(source: str) -> dict[str, Any]:
     """Return the training options that build the network of a --pre_trained file."""
     architecture = _read(Path(source)).architecture
-    options = {name: getattr(architecture, name) for name in ("model_name", "upsample", "num_heads")}
+    options = {name: getattr(architecture, name) for name in ("model_name", "upsample", "num_heads", "correlation")}
     kind = architecture.attention
     return options | {"position_only": kind == "position", "position_and_content": kind == "both"}
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file."""
+    return trained_with(_read(Path(source)), "iters")
 
 
 def our_name(name: str) -> str:
