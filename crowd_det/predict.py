@@ -38,7 +38,7 @@ def predict(config: PredictConfig) -> None:
             drawn = draw_boxes(image, np.array([person.box for person in people]))
             return drawn, [person.record(source) for person in people]
 
-        records.extend(annotate(source, outputs[source], look, "boxes", config.frames))
+        records.extend(annotate(source, outputs[source], look, "boxes", config.frames, find.why_none))
 
     try:
         finish_good_files(write, outputs)

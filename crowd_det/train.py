@@ -25,13 +25,13 @@ from .src.config import PRESETS, Config
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
-from .src.evaluate import evaluate, sample_pictures
+from .src.evaluate import best_threshold, evaluate, sample_pictures
 from .src.layouts import training_scenes
 from .src.legacy import spell_out_short_flags, translate_train_flags
 from .src.loss import PARTS, DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
-from .src.weights import load_pre_trained, options_of_weights
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -47,7 +47,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         loss = DetectionLoss(network, config.proposals, config.rois)
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
 
         detector = Detector(network, config.test_size)
         validation = Validation(
@@ -56,6 +56,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             pictures=lambda: sample_pictures(detector, held_out),
             files=[scene.picture for scene in held_out],
             truth=held_out,
+            thresholds=best_threshold if config.tune and config.val_fraction else None,  # never on a test split
         )
         fit(
             run,
@@ -75,7 +76,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
     words = spell_out_short_flags(argv)
-    return parse_training(Config, PRESETS, words, translate_train_flags, options_of_weights, keywords=options)
+    return parse_training(
+        Config,
+        PRESETS,
+        words,
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
+    )
 
 
 @entry_point

@@ -17,7 +17,7 @@ from .src.predictor import load
 def predict(config: PredictConfig) -> None:
     outputs = config.plan()
     find = load(config.ckpt_path, **load_keywords(config, LoadOptions))
-    write_predictions(find, outputs, config.frames, config.crops)
+    write_predictions(find, outputs, config.frames, config.crops, find.why_none)
 
 
 @entry_point

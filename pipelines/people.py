@@ -22,8 +22,8 @@ class Config(MediaOptions, DeviceOptions):
     """CrowdDet's weights, or their ONNX file. Default: those that come with it."""
     pose_ckpt_path: Path | None = None
     """The same for SimplePose."""
-    min_score: float = 0.5
-    """Only people with a higher score are kept."""
+    min_score: float | None = None
+    """Only people with a higher score are kept. Default: what the detector's weights record."""
     flip_test: bool = True
     """Average each person's heatmaps with the mirror image's, which is more exact and takes twice as long."""
 
@@ -48,7 +48,7 @@ def find_people(config: Config) -> None:
             ]
             return find_poses.draw(image, poses), records
 
-        annotate(source, outputs[source], look, "people", config.frames)
+        annotate(source, outputs[source], look, "people", config.frames, find_boxes.why_none)
 
     finish_good_files(write, outputs)
 

@@ -20,7 +20,7 @@ from mszoo.common import (
     parse_training,
     start_run,
 )
-from mszoo.common.text.detection import evaluate, sample_pictures
+from mszoo.common.text.tuning import TextValidation
 
 from .src.config import PRESETS, Config
 from .src.dataset import Crops
@@ -30,7 +30,7 @@ from .src.legacy import translate_train_flags
 from .src.loss import DiceLoss
 from .src.lr import build_schedule
 from .src.network import PSENet
-from .src.weights import load_pre_trained, options_of_weights
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -47,15 +47,17 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         loss = DiceLoss(network, inside_true_text=config.kernel_mask == "true", pooled=config.text_loss == "both")
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
 
-        detector = Detector(network, decoding)
+        tunes = config.tune and bool(config.val_fraction)  # any other validation data may be a test split
+        judge = TextValidation(Detector(network, decoding), held_out, config.protocol, run.ranks, tunes)
         validation = Validation(
-            score=lambda: evaluate(detector, held_out, config.protocol, run.ranks),
+            score=judge.score,
             key="hmean",
-            pictures=lambda: sample_pictures(detector, held_out),
+            pictures=judge.pictures,
             files=[page.picture for page in held_out],
             truth=held_out,
+            thresholds=judge.thresholds,
         )
         fit(
             run,
@@ -74,7 +76,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights, keywords=options)
+    return parse_training(
+        Config,
+        PRESETS,
+        argv,
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
+    )
 
 
 @entry_point

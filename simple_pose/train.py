@@ -30,8 +30,8 @@ from .src.layouts import divide, persons_to_train, training_annotations
 from .src.legacy import spell_out_short_flags, translate_train_flags
 from .src.loss import build_loss
 from .src.lr import build_schedule
-from .src.network import build_network
-from .src.weights import load_pre_trained, options_of_weights
+from .src.network import backbone_of, build_network
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -58,7 +58,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         steps_per_epoch = len(dataset) / run.global_batch_size
         num_steps = run.count_steps(steps_per_epoch)
         schedule = build_schedule(config, num_steps, steps_per_epoch)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, backbone_of(network))
 
         validation = None
         if held_out:
@@ -88,7 +88,13 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
     return parse_training(
-        Config, PRESETS, spell_out_short_flags(argv), translate_train_flags, options_of_weights, keywords=options
+        Config,
+        PRESETS,
+        spell_out_short_flags(argv),
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
     )
 
 

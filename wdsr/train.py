@@ -31,7 +31,7 @@ from .src.loss import L1Loss
 from .src.lr import build_schedule
 from .src.network import WDSR
 from .src.upscale import Upscaler
-from .src.weights import load_pre_trained, options_of_weights
+from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -49,7 +49,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         loss = L1Loss(network, config.rgb_range)
         num_steps = run.count_steps(steps_per_epoch=config.test_every)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config)
+        optimizer = build_optimizer(network.trainable_params(), config, [network.head, network.body])
 
         upscale = Upscaler(network)
         validation = Validation(
@@ -75,7 +75,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, translate_train_flags, options_of_weights, keywords=options)
+    return parse_training(
+        Config,
+        PRESETS,
+        argv,
+        translate_train_flags,
+        options_of_weights,
+        keywords=options,
+        fine_tuning_options=fine_tuning_options,
+    )
 
 
 @entry_point

@@ -7,6 +7,7 @@ from mszoo.common.networks.resnet_options import ResNetOptions
 
 Head = Literal["baseline", "emd", "refine"]
 BoxKind = Literal["full", "visible", "head"]
+SHOWN_SCORE = 0.5  # what a person is shown, by default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,3 +45,6 @@ class Task:
 @dataclass(frozen=True, kw_only=True)
 class Settings(Task, Architecture):
     """The architecture and the task together, as a file's header records them."""
+
+    min_score: float = SHOWN_SCORE
+    """predict.py and `load` keep only boxes with a higher score."""

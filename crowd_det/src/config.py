@@ -6,15 +6,15 @@ from typing import Literal
 
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, TrainOptions, part_of
+from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, TrainOptions, TuningOptions, part_of
 
 from .anchors import STRIDES
 from .architecture import BoxKind, Settings
-from .detect import MAX_INPUT_SIDE, SHOWN_SCORE
+from .detect import MAX_INPUT_SIDE
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Settings, TrainOptions):
+class Config(TuningOptions, Settings, TrainOptions):
     """Train CrowdDet to find people, or things of any one class, also where they hide each other."""
 
     epochs: int | None = 30
@@ -57,9 +57,10 @@ class Config(Settings, TrainOptions):
         super().__post_init__()
         self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon", "scale_jitter", "colour_jitter")
         self.require_at_least(1, "width", "neck_width", "head_width", "proposals", "test_proposals")
+        self.require_at_least(0, "min_score")
         self.require_at_least(2, "rois", "anchor_size")
         _check_test_size(self.test_size)
-        for name in ("warmup_ratio", "colour_jitter"):
+        for name in ("warmup_ratio", "colour_jitter", "min_score"):
             if getattr(self, name) > 1:
                 raise UserError(f"--{name} is {getattr(self, name)}; it is a share, so 1 at most")
         if not all(0 < side <= MAX_INPUT_SIDE and side % STRIDES[0] == 0 for side in self.crop_size):
@@ -91,6 +92,7 @@ _CPU = _SHORT | {"pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "head
 _CPU |= {"test_size": 256, "crop_size": (256, 256), "scale_jitter": 0.3, "colour_jitter": 0.2}
 _CPU |= {"proposals": 200, "rois": 96, "test_proposals": 200, "global_batch_size": 6}
 _CPU |= {"lr": 7e-4, "warmup_steps": 50, "num_steps": 1300, "save_freq": 250}
+_TRAINING = {name: value for name, value in _CPU.items() if name not in Settings.__dataclass_fields__}
 _AUTHORS = {"global_batch_size": 16, "lr": 0.02}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "pre_trained": None, "frozen_stages": 0, "width": 12, "neck_width": 16, "head_width": 128}
@@ -98,6 +100,8 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"global_batch_size": 4, "lr": 3e-3, "warmup_steps": 30, "num_steps": 900, "val_freq": 300, "save_freq": 300},
     "cpu": _CPU,
     "people": _CPU | {"backbone": "resnet16", "global_batch_size": 4, "num_steps": 1800},  # of the shipped weights
+    "finetune": {**_TRAINING, "crop_size": (256, 256), "global_batch_size": 4, "lr": 2e-4, "num_steps": 400}
+    | {"val_freq": 100, "save_freq": 100},
     # The authors' three recipes, under their own names.
     "rcnn_fpn_baseline": {**_AUTHORS, "head": "baseline"},
     "rcnn_emd_simple": {**_AUTHORS, "head": "emd"},
@@ -151,12 +155,12 @@ class LoadOptions(InferenceOptions):
 
     ckpt_path: Path | None = None
     """The weights to use, or an ONNX file of export.py. Default: those that come with the model."""
-    min_score: float = SHOWN_SCORE
-    """Only boxes with a higher score are kept."""
+    min_score: float | None = None
+    """Only boxes with a higher score are kept. Default: the checkpoint's."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.min_score <= 1:
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise UserError(f"--min_score is {self.min_score}; it must lie between 0 and 1")
 
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from .network import CrowdDet
 
 SCORE_FLOOR = 0.01  # what scoring takes
-SHOWN_SCORE = 0.5  # what a person is shown, by default
 MAX_INPUT_SIDE = 4096
 
 

@@ -1,13 +1,15 @@
 """Scoring a detector on labelled pictures, and showing what it finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from mszoo.common.datasets.images import side_by_side
 from mszoo.common.distributed.ranks import Ranks
 
-from .detect import SHOWN_SCORE, Detector
+from .architecture import SHOWN_SCORE
+from .detect import SCORE_FLOOR, Detector
 from .drawing import draw_boxes, draw_truth
 from .metrics import result_of, score
 from .scenes import Scene
@@ -20,6 +22,11 @@ def evaluate(detector: Detector, scenes: Sequence[Scene], ranks: Ranks | None = 
 
     found = (ranks or Ranks()).map(find, scenes, "detecting")
     return score([result_of(scene, *each) for scene, each in zip(scenes, found, strict=True)])
+
+
+def best_threshold(scores: Mapping[str, Any]) -> dict[str, float]:
+    """Return the lowest score of a box under which the boxes agreed best with the truth, if they agreed at all."""
+    return {"min_score": max(scores["ji_threshold"], SCORE_FLOOR)} if scores["ji"] else {}
 
 
 def sample_pictures(detector: Detector, scenes: Sequence[Scene]) -> dict[str, np.ndarray]:

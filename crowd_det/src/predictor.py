@@ -36,6 +36,11 @@ class PersonFinder:
         found = self.detector(image, self.min_score).clip(0, [*image.shape[1::-1] * 2, 1])
         return [Person(tuple(row[:4]), row[4]) for row in found[area(found) > 0].tolist()]
 
+    def why_none(self, picture: Picture) -> str:
+        """Say how near a picture without people came to having one."""
+        best = self.detector.predictions(as_rgb(picture))[..., 4].max()
+        return f"the best candidate scores {best:.3f}, under --min_score {self.min_score:g}"
+
 
 def load(weights: WeightsPath = None, **options: object) -> PersonFinder:
     """Return a function from a picture to its people, each with a `box` and a `score`.
@@ -53,4 +58,5 @@ def load(weights: WeightsPath = None, **options: object) -> PersonFinder:
         with building_on(config):
             network, settings = load_network(path or shipped_weights())
     test_size = settings.test_size if config.test_size is None else config.test_size
-    return PersonFinder(Detector(network, test_size), config.min_score)
+    min_score = settings.min_score if config.min_score is None else config.min_score
+    return PersonFinder(Detector(network, test_size), min_score)

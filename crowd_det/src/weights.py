@@ -10,7 +10,15 @@ import numpy as np
 from mszoo.common.checkpoints.backbones import find_backbone, load_backbone, settings_of, standard_names
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
+from mszoo.common.checkpoints.importing import (
+    Weights,
+    for_inference,
+    own_weights,
+    read_any,
+    read_whole,
+    start_from,
+    trained_with,
+)
 from mszoo.common.checkpoints.readers import rename_all
 from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
@@ -32,6 +40,7 @@ _AUTHORS = (
 )
 _PREDICTOR = re.compile(r"RCNN\.(emd_|ref_|)pred_(cls|delta)(?:_([01]))?\.(weight|bias)")
 _NOT_SHAPES = ("test_proposals", "frozen_stages", "frozen_norms")  # a new run chooses these for itself
+_CARRIED_OVER = (*_NOT_SHAPES, "test_size", "min_score", "box", "crop_size", "proposals", "rois")
 
 
 def shipped_weights() -> Path:
@@ -59,6 +68,11 @@ def options_of_weights(source: str) -> dict[str, Any]:
         return find_backbone(checkpoint, source)[1]
     options = dataclasses.asdict(part_of(weights.architecture, Architecture))
     return {name: value for name, value in options.items() if name not in _NOT_SHAPES}
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
+    return trained_with(read_any(source, import_weights)[1], *_CARRIED_OVER)
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] | None:

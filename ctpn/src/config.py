@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, ExportOptions, JpegOptions, given_of, part_of
+from mszoo.common.options import DeviceOptions, ExportOptions, JpegOptions, TuningOptions, given_of, part_of
 from mszoo.common.text.detection import MAX_INPUT_SIDE
 from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 from mszoo.common.text.scoring import Protocol
@@ -16,8 +16,10 @@ from .decode import Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(JpegOptions, Decoding, Architecture, TextTrainOptions):
+class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
     """Train CTPN to find lines of text. The defaults are the MindSpore model zoo's pre-training."""
+
+    FINE_TUNING_PRESET: ClassVar[str] = "finetune_short"  # the model zoo's own recipe has the plain name
 
     epochs: int | None = 100
     """The length of the run in epochs, instead of --num_steps."""
@@ -112,6 +114,8 @@ PRESETS: dict[str, dict[str, object]] = {
     "receipts": {**_RESNET, "fit": "long", "test_size": (1536, 1536), "crop_size": (160, 272), "samples": 256}
     | {"global_batch_size": 6, "lr": 1.5e-3, "num_steps": 2400, "val_freq": 800, "save_freq": 200}
     | {"max_gap": 32, "min_strips": 1},
+    "finetune_short": {**_SHORT, "crop_size": (160, 272), "global_batch_size": 6, "lr": 3e-4, "num_steps": 400}
+    | {"val_freq": 100, "save_freq": 100},
     # The MindSpore model zoo's two stages.
     "pretraining": {**_ZOO, "task_type": "Pretraining"},
     "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "warmup_steps": 300, "epochs": 50},

@@ -1,10 +1,13 @@
 """Running the network on whole pictures."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import special
 
 from mszoo.common.datasets.images import resized
 from mszoo.common.inference.networks import Exported, infer
@@ -17,6 +20,9 @@ from .decode import Decoding, find_lines, find_strips, scaled_size
 if TYPE_CHECKING:
     from .network import CTPN
 
+STRIP_SCORES, MIN_SCORES = (0.5, 0.7, 0.9), (0.6, 0.7, 0.8, 0.9, 0.95)
+Size = tuple[int, ...]  # width and height
+
 
 @dataclass(frozen=True)
 class Detector:
@@ -24,14 +30,36 @@ class Detector:
     decoding: Decoding
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
+        return self._lines(*self._output(image), self.decoding)
+
+    def alternatives(self, image: np.ndarray) -> Iterator[tuple[dict[str, float], list[Detection]]]:
+        """Yield the lines under this detector's own thresholds, and then under each of a grid."""
+        output, own = self._output(image), self.decoding
+        cuts = {own.strip_score, *STRIP_SCORES}
+        candidates = {cut: self._lines(*output, replace(own, strip_score=cut, min_score=0)) for cut in cuts}
+        for cut, least in [(own.strip_score, own.min_score), *itertools.product(STRIP_SCORES, MIN_SCORES)]:
+            yield {"strip_score": cut, "min_score": least}, [each for each in candidates[cut] if each.score > least]
+
+    def why_none(self, image: np.ndarray) -> str:
+        """Name the threshold that has dropped the best candidate of a picture without lines."""
+        output, own = self._output(image), self.decoding
+        if scores := [each.score for each in self._lines(*output, replace(own, min_score=0))]:
+            return f"the best candidate scores {max(scores):.3f}, under --min_score {own.min_score:g}"
+        if (peak := special.expit(output[0][..., 1] - output[0][..., 0]).max()) <= own.strip_score:
+            return f"the best strip scores {peak:.3f}, under --strip_score {own.strip_score:g}"
+        return f"no line is long enough; --min_strips is {own.min_strips}, and a lower --strip_score adds strips"
+
+    def _output(self, image: np.ndarray) -> tuple[np.ndarray, Size, Size]:
+        """Return the network's output, the size that it covers, and the picture's own size."""
         height, width = scaled_size(image.shape[:2], self.decoding)
         scaled = resized(image, (height, width))
         if isinstance(self.network, Exported):
             scaled, (height, width) = self.network.fit(scaled)
         output = infer(self.network, scaled.transpose(2, 0, 1)[None])[0]
-        output = output[: math.ceil(height / STRIDE), : math.ceil(width / STRIDE)]
+        return output[: math.ceil(height / STRIDE), : math.ceil(width / STRIDE)], (width, height), image.shape[1::-1]
+
+    def _lines(self, output: np.ndarray, scaled: Size, own: Size, decoding: Decoding) -> list[Detection]:
         architecture = getattr(self.network, "architecture", Architecture())  # a plain function records none
-        strips = find_strips(output, self.decoding.strip_score, architecture.anchors)
-        lines = find_lines(strips, (image.shape[1] / width, image.shape[0] / height), self.decoding)
-        last = np.subtract(image.shape[1::-1], 1)
-        return [Detection(np.minimum(line.points, last), line.score) for line in lines]
+        strips = find_strips(output, decoding.strip_score, architecture.anchors)
+        lines = find_lines(strips, (own[0] / scaled[0], own[1] / scaled[1]), decoding)
+        return [Detection(np.minimum(line.points, np.subtract(own, 1)), line.score) for line in lines]

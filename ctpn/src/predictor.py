@@ -25,9 +25,11 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         exported.refuse_options(config, ["test_size"] * (decoding.fit == "stretch"))
         size = exported.size if decoding.fit == "stretch" else decoding.test_size
-        return TextFinder(Detector(exported, dataclasses.replace(decoding, test_size=size)))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
+        detector = Detector(exported, dataclasses.replace(decoding, test_size=size))
+    else:
+        from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
-    with building_on(config):
-        network, decoding = load_network(path or shipped_weights())
-    return TextFinder(Detector(network, dataclasses.replace(decoding, **config.changes())))
+        with building_on(config):
+            network, decoding = load_network(path or shipped_weights())
+        detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
+    return TextFinder(detector, detector.why_none)

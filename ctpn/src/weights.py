@@ -11,7 +11,15 @@ import numpy as np
 from mszoo.common.checkpoints.backbones import find_backbone, load_backbone
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
+from mszoo.common.checkpoints.importing import (
+    Weights,
+    for_inference,
+    own_weights,
+    read_any,
+    read_whole,
+    start_from,
+    trained_with,
+)
 from mszoo.common.checkpoints.readers import rename_all, rename_batch_norms
 from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
@@ -72,14 +80,17 @@ def options_of_weights(source: str) -> dict[str, Any]:
     if weights:
         if not checkpoint.header:  # which says nothing of how its pictures were scaled
             return dataclasses.asdict(part_of(weights.architecture, Architecture))
-        return dataclasses.asdict(weights.architecture) | {
-            "crop_size": checkpoint.header.get("options", {}).get("crop_size")
-        }
+        return dataclasses.asdict(weights.architecture) | (trained_with(weights, "crop_size") or {})
     if arrays := _find_vgg(checkpoint.arrays):
         return {"backbone": "vgg16", "width": len(arrays["features.0.weight"])}
     if any(re.search(r"features\.|conv1_1", name) for name in checkpoint.arrays):
         raise UserError(f"{source} holds no VGG16 with batch norm; torchvision's vgg16_bn would do")
     return find_backbone(checkpoint, source)[1]
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
+    return trained_with(read_any(source, import_weights)[1], "samples")
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] | None:

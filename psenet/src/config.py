@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, ExportOptions, JpegOptions, given_of, part_of
+from mszoo.common.options import DeviceOptions, ExportOptions, JpegOptions, TuningOptions, given_of, part_of
 from mszoo.common.text.detection import MAX_INPUT_SIDE
 from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 
@@ -14,7 +14,7 @@ from .decode import Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(JpegOptions, Decoding, Architecture, TextTrainOptions):
+class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
     """Train PSENet to find text in pictures."""
 
     epochs: int | None = 600
@@ -125,6 +125,8 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"kernel_num": 3, "crop_size": 160, "test_size": 736, "rendered": 0.15, "global_batch_size": 8}
     | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 2600, "save_freq": 250}
     | {"threshold": 1, "min_area": 100, "min_score": 0.93},
+    "finetune": {**_SHORT, "crop_size": 160, "global_batch_size": 8, "lr": 3e-4, "warmup_steps": 20, "num_steps": 400}
+    | {"print_freq": 50, "val_freq": 100, "save_freq": 100},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
     "ic15_zoo": {**_IMAGENET, "lr": 2e-3, "lr_schedule": "cosine", "warmup_steps": 620, "epochs": 1800, **ZOO_DECODING},

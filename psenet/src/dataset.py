@@ -31,12 +31,13 @@ class Crops:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """Return a uint8 picture (3, side, side), its maps, and the mask of the pixels that count."""
         config = self.config
+        covered: np.ndarray | int
         if config.rendered and rng.random() < config.rendered:
             (crop, words), covered = render_crop(config.crop_size, rng), 1
         else:
             crop, words, covered = self._cut(self.pages[index], rng)
         crop = jitter_colours(crop, rng, 32 / 255, 0, 0.5, 0)
-        maps, mask = draw_targets(words, crop.shape[:2], config.kernel_num, config.min_scale)
+        maps, mask = draw_targets(words, (config.crop_size, config.crop_size), config.kernel_num, config.min_scale)
         return crop.transpose(2, 0, 1), maps, mask & covered
 
     def files(self) -> list[Path]:

@@ -1,6 +1,8 @@
 """Running the network on whole pictures."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +13,9 @@ from .decode import Decoding, Region, decode, prepare
 
 if TYPE_CHECKING:
     from .network import PSENet
+
+THRESHOLDS, MIN_AREAS = (0.0, 1.0, 2.0), (16, 100, 200, 300, 500, 800)
+MIN_SCORES = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97)
 
 
 @dataclass(frozen=True)
@@ -29,3 +34,28 @@ class Detector:
 
     def __call__(self, image: np.ndarray) -> list[Region]:
         return decode(*self.logits(image), self.decoding)
+
+    def alternatives(self, image: np.ndarray) -> Iterator[tuple[dict[str, float], list[Region]]]:
+        """Yield the words under this detector's own thresholds, and then under each of a grid."""
+        maps, own = self.logits(image), self.decoding
+        candidates = {cut: self._candidates(maps, cut) for cut in {own.threshold, *THRESHOLDS}}
+        grid = itertools.product(THRESHOLDS, MIN_AREAS, MIN_SCORES)
+        for cut, area, least in [(own.threshold, own.min_area, own.min_score), *grid]:
+            kept = [each for each in candidates[cut] if each.area >= area and each.score >= least]
+            yield {"threshold": cut, "min_area": area, "min_score": least}, kept
+
+    def why_none(self, image: np.ndarray) -> str:
+        """Name the threshold that has dropped the best candidate of a picture without words."""
+        maps, own = self.logits(image), self.decoding
+        candidates = self._candidates(maps, own.threshold)
+        if scores := [each.score for each in candidates if each.area >= own.min_area]:
+            return f"the best candidate scores {max(scores):.3f}, under --min_score {own.min_score:g}"
+        if candidates:
+            largest = max(each.area for each in candidates)
+            return f"the largest candidate has {largest:g} pixels, under --min_area {own.min_area:g}"
+        if (peak := maps[0].min(axis=0).max()) > own.threshold:
+            return f"every kernel is smaller than --min_seed_area {own.min_seed_area:g}"
+        return f"the highest logit of a kernel is {peak:.2f}, under --threshold {own.threshold:g}"
+
+    def _candidates(self, maps: tuple[np.ndarray, tuple[int, int]], threshold: float) -> list[Region]:
+        return decode(*maps, replace(self.decoding, threshold=threshold, min_area=0, min_score=0))

@@ -24,9 +24,11 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
         exported = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         exported.refuse_options(config, ["decode_stride"])
-        return TextFinder(Detector(exported, dataclasses.replace(decoding, decode_stride=1)))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
+        detector = Detector(exported, dataclasses.replace(decoding, decode_stride=1))
+    else:
+        from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
-    with building_on(config):
-        network, decoding = load_network(path or shipped_weights())
-    return TextFinder(Detector(network, dataclasses.replace(decoding, **config.changes())))
+        with building_on(config):
+            network, decoding = load_network(path or shipped_weights())
+        detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
+    return TextFinder(detector, detector.why_none)

@@ -7,7 +7,15 @@ from typing import Any
 from mszoo.common.checkpoints.backbones import find_backbone, load_backbone, settings_of, standard_names
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_any, read_whole, start_from
+from mszoo.common.checkpoints.importing import (
+    Weights,
+    for_inference,
+    own_weights,
+    read_any,
+    read_whole,
+    start_from,
+    trained_with,
+)
 from mszoo.common.checkpoints.readers import rename_all
 from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
@@ -76,6 +84,11 @@ def options_of_weights(source: str) -> dict[str, Any]:
         dataclasses.asdict(part_of(weights.architecture, Decoding)).items() - dataclasses.asdict(Decoding()).items()
     )
     return dataclasses.asdict(part_of(weights.architecture, Architecture)) | dict(decoding)
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
+    return trained_with(read_any(source, import_weights)[1], "crop_size", "min_scale")
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] | None:

@@ -77,5 +77,10 @@ def _log(number: int) -> float:
     return math.log(number)
 
 
+def backbone_of(network: nn.Cell) -> list[nn.Cell]:
+    """Return what --freeze and --backbone_lr act on. MSPN has no such part."""
+    return [network.backbone] if isinstance(network, SimpleBaseline) else []
+
+
 def build_network(architecture: Architecture, num_joints: int) -> nn.Cell:
     return (MSPN if architecture.model_name == "mspn" else SimpleBaseline)(architecture, num_joints)

@@ -11,7 +11,7 @@ from mszoo.common.checkpoints import importing
 from mszoo.common.checkpoints.backbones import find_backbone, load_backbone, settings_of, standard_names
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import for_inference, read_any, read_whole, start_from
+from mszoo.common.checkpoints.importing import for_inference, read_any, read_whole, start_from, trained_with
 from mszoo.common.checkpoints.readers import rename_all
 from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
@@ -90,6 +90,11 @@ def options_of_weights(source: str) -> dict[str, Any]:
             return options | {"sigma": checkpoint.header["options"]["sigma"]}
         return {name: value for name, value in options.items() if name != "image_size"}
     return find_backbone(checkpoint, source)[1]
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
+    return trained_with(read_any(source, import_weights)[1])
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> Weights | None:

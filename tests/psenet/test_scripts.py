@@ -78,6 +78,7 @@ def test_fine_tuning_keeps_the_checkpoints_decoding(trained):
 
 def test_the_replaced_launchers_arguments(tmp_path, monkeypatch):
     monkeypatch.setattr(train, "options_of_weights", None)
+    monkeypatch.setattr(train, "fine_tuning_options", None)
     config = train.configure(words("t.json", "r 50.pth", "", tmp_path, "--lr", 1, "--run_distribute"))
     assert (config.rank_table, config.pre_trained, config.data_dir) == (Path("t.json"), "r 50.pth", tmp_path)
 

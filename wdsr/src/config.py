@@ -129,6 +129,8 @@ PRESETS: dict[str, dict[str, object]] = {
     # The recipes of the shipped weights.
     "t91": {**_T91, "num_steps": 10_000},
     "photo": {**_T91, "scale": 4, "num_steps": 7000, "blur": 0.6, "noise": 5, "jpeg_quality": (60, 98)},
+    "finetune": {**_SHORT, "global_batch_size": 16, "lr": 1e-4, "warmup_steps": 50, "num_steps": 1000}
+    | {"val_freq": 200, "save_freq": 200},
     "baseline": {**_FAN, "n_resblocks": 16, "n_feats": 32},
     "large": {**_FAN, "n_resblocks": 32, "n_feats": 128},
     # JiahuiYu/wdsr_ntire2018: the 8-block rows of its table.

@@ -11,7 +11,7 @@ import numpy as np
 from mszoo.common.checkpoints import importing
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import for_inference, read_whole, start_from
+from mszoo.common.checkpoints.importing import for_inference, read_whole, start_from, trained_with
 from mszoo.common.checkpoints.readers import kind_of
 from mszoo.common.checkpoints.shipped import default_weights, own_shipped
 from mszoo.common.errors import UserError
@@ -83,6 +83,11 @@ def load_pre_trained(network: WDSR, source: str) -> None:
 def options_of_weights(source: str) -> dict[str, Any]:
     """Return the training options that build the network of a --pre_trained file."""
     return dataclasses.asdict(read_wdsr(Path(source)).architecture)
+
+
+def fine_tuning_options(source: str) -> dict[str, Any] | None:
+    """Return the options that the finetune preset takes from a whole network's file."""
+    return trained_with(read_wdsr(Path(source)), "blur", "noise", "jpeg_quality")
 
 
 def read_wdsr(path: Path) -> Weights:
