@@ -9,9 +9,10 @@ import shapely
 from .deteval import count_credits
 from .labels import Word
 
-__all__ = ["Counts", "Protocol", "count_matches", "score", "summarise"]
+__all__ = ["Counts", "Protocol", "Tally", "count_matches", "score", "score_tallies", "summarise", "tally"]
 
 Protocol = Literal["iou", "deteval"]
+Tally = tuple[Any, ...]  # what one picture adds to the sums of its protocol
 
 
 class Counts(NamedTuple):
@@ -24,10 +25,17 @@ def score(
     truth: Sequence[Sequence[Word]], outlines: Sequence[Sequence[np.ndarray]], protocol: Protocol
 ) -> dict[str, Any]:
     """Return precision, recall and H-mean, computed from the sums over all pictures."""
-    pictures = list(zip(truth, outlines, strict=True))
+    return score_tallies([tally(*picture, protocol) for picture in zip(truth, outlines, strict=True)], protocol)
+
+
+def tally(truth: Sequence[Word], outlines: Sequence[np.ndarray], protocol: Protocol) -> Tally:
+    return tuple((count_matches if protocol == "iou" else count_credits)(truth, outlines))
+
+
+def score_tallies(pictures: Sequence[Tally], protocol: Protocol) -> dict[str, Any]:
     if protocol == "iou":
-        return summarise([count_matches(*picture) for picture in pictures])
-    for_recall, for_precision, words, detections = map(sum, zip(*(count_credits(*p) for p in pictures), strict=True))
+        return summarise([Counts(*picture) for picture in pictures])
+    for_recall, for_precision, words, detections = map(sum, zip(*pictures, strict=True))
     precision, recall = for_precision / max(detections, 1), for_recall / max(words, 1)
     return {
         "precision": precision,

@@ -11,7 +11,7 @@ import numpy as np
 from ..distributed.ranks import Ranks
 from .detection import Detection, evaluate, sample_pictures
 from .layouts import Page
-from .scoring import Protocol, score
+from .scoring import Protocol, Tally, score_tallies, tally
 
 __all__ = ["TextValidation", "Thresholds", "Tunable", "choose_thresholds"]
 
@@ -35,13 +35,19 @@ def choose_thresholds(
 ) -> tuple[Thresholds, dict[str, Any]]:
     """Return the thresholds with the best H-mean on `pages`, and their scores. The detector's own win a tie."""
 
-    def find(page: Page) -> list[tuple[Thresholds, list[np.ndarray]]]:
-        return [(choice, [each.points for each in found]) for choice, found in detector.alternatives(page.read_image())]
+    def try_all(page: Page) -> list[tuple[Thresholds, Tally]]:
+        tried, known = [], {}
+        for choice, found in detector.alternatives(page.read_image()):
+            outlines = [each.points for each in found]
+            if (key := tuple(map(np.ndarray.tobytes, outlines))) not in known:  # many choices keep the same ones
+                known[key] = tally(page.words, outlines, protocol)
+            tried.append((choice, known[key]))
+        return tried
 
-    truth, scored = [page.words for page in pages], []
-    for of_each_page in zip(*(ranks or Ranks()).map(find, pages, "tuning"), strict=True):
-        choices, outlines = zip(*of_each_page, strict=True)
-        scored.append((choices[0], score(truth, outlines, protocol)))
+    scored = []
+    for of_each_page in zip(*(ranks or Ranks()).map(try_all, pages, "tuning"), strict=True):
+        choices, tallies = zip(*of_each_page, strict=True)
+        scored.append((choices[0], score_tallies(tallies, protocol)))
     return max(scored, key=lambda pair: pair[1]["hmean"])
 
 

@@ -99,7 +99,7 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"test_size": 128, "crop_size": (128, 128), "proposals": 64, "rois": 48, "test_proposals": 50}
     | {"global_batch_size": 4, "lr": 3e-3, "warmup_steps": 30, "num_steps": 900, "val_freq": 300, "save_freq": 300},
     "cpu": _CPU,
-    "people": _CPU | {"backbone": "resnet16", "global_batch_size": 4, "num_steps": 1800},  # of the shipped weights
+    "people": _CPU | {"backbone": "resnet16", "global_batch_size": 4, "num_steps": 2000},  # of the shipped weights
     "finetune": {**_TRAINING, "crop_size": (256, 256), "global_batch_size": 4, "lr": 2e-4, "num_steps": 400}
     | {"val_freq": 100, "save_freq": 100},
     # The authors' three recipes, under their own names.

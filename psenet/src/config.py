@@ -123,7 +123,7 @@ PRESETS: dict[str, dict[str, object]] = {
     # The recipe of the shipped weights.
     "scenes": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "neck_width": 64}
     | {"kernel_num": 3, "crop_size": 160, "test_size": 736, "rendered": 0.15, "global_batch_size": 8}
-    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 2600, "save_freq": 250}
+    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 5000, "val_freq": 1250, "save_freq": 250}
     | {"threshold": 1, "min_area": 100, "min_score": 0.93},
     "finetune": {**_SHORT, "crop_size": 160, "global_batch_size": 8, "lr": 3e-4, "warmup_steps": 20, "num_steps": 400}
     | {"print_freq": 50, "val_freq": 100, "save_freq": 100},

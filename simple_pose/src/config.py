@@ -128,7 +128,7 @@ PRESETS: dict[str, Preset] = {
     # The recipe of the shipped weights.
     "joints": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "image_size": (128, 96)}
     | {"head_width": 96, "laterals": True, "convention": "softmax", "sigma": 0.8, "half_body": 0.1, "scale_factor": 0.2}
-    | {"lr": 2e-3, "num_steps": 3000, "val_freq": 1000, "save_freq": 300},
+    | {"lr": 2e-3, "num_steps": 5000, "val_freq": 1250, "save_freq": 300},
     "finetune": {**_SHORT, "scale_factor": 0.2, "lr": 5e-4, "num_steps": 400, "val_freq": 100, "save_freq": 100},
     # Microsoft's recipe, and the MindSpore model zoo's version of it.
     "microsoft": {**_IMAGENET, "global_batch_size": 128},
