@@ -1,0 +1,88 @@
+"""The weights that come with the zoo: their size, their scores, and a first result on a photograph."""
+
+import importlib
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+from helpers import ROOT, words
+from mszoo import crowd_det, ctpn, psenet, raft_gma
+from mszoo.common.datasets.demo import photo
+from mszoo.common.datasets.images import write_png
+from mszoo.common.text.detection import evaluate
+from mszoo.common.text.labels import Word
+from mszoo.common.text.scoring import score
+from mszoo.crowd_det.src import config as crowd_config
+from mszoo.crowd_det.src.architecture import Task
+from mszoo.crowd_det.src.evaluate import evaluate as evaluate_boxes
+from mszoo.crowd_det.src.layouts import scored_scenes
+from mszoo.pipelines import people
+from mszoo.psenet.src import config as psenet_config
+
+FILES = sorted(ROOT.glob("*/weights/*.ckpt"))
+
+
+def test_they_are_small_enough_to_ship_and_each_is_described():
+    sizes = [file.stat().st_size for file in FILES]
+    assert len(sizes) == 9 and max(sizes) <= 10e6 and sum(sizes) <= 40e6
+    assert [file for file in FILES if f"`{file.name}`" not in file.with_name("README.md").read_text()] == []
+
+
+def scores(capsys, model, *options):
+    importlib.import_module(f"mszoo.{model}.eval").main(words(*options, "--json"))
+    printed = capsys.readouterr()
+    assert "no --ckpt_path, so this uses" in printed.err
+    return json.loads(printed.out)
+
+
+def test_psenet_keeps_its_score_on_five_streets(shared):
+    pages = psenet_config.EvalConfig().find_pages(shared / "data/text/icdar2015")
+    chosen = sorted(pages, key=lambda page: -sum(not word.ignored for word in page.words))[:5]
+    assert evaluate(psenet.load(), chosen, "iou")["hmean"] == pytest.approx(0.756, abs=0.015)
+
+
+def test_ctpn_finds_the_lines_of_a_drawn_receipt():
+    receipt, lines = Image.new("RGB", (400, 768), "white"), []
+    pen, font = ImageDraw.Draw(receipt), ImageFont.truetype(font_manager.findfont("DejaVu Sans Mono"), 18)
+    texts = "CORNER BAKERY", "12 Harbour Road, Unit 4", "Date: 03/11/2018 14:22", "2 x Rye loaf", "TOTAL 17.40", "Thank you"
+    for number, text in enumerate(texts):
+        pen.text(place := (30 + 9 * number, 60 + 45 * number), text, "black", font)
+        left, top, right, bottom = pen.textbbox(place, text, font)
+        lines.append(Word(np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float), text))
+    found = ctpn.load(test_size=(1024, 1024))(receipt)
+    assert score([lines], [[line.points for line in found]], "iou")["hmean"] == 1
+
+
+def test_simple_pose_scores_what_its_readme_says(shared, capsys):
+    found = scores(capsys, "simple_pose", "--data_dir", shared / "data/pose/coco")
+    stated = re.search(r"true boxes \| ([\d.]+) \| ([\d.]+)", (ROOT / "simple_pose/weights/README.md").read_text())
+    assert [found["pck"], found["ap"]] == pytest.approx(list(map(float, stated.groups())), abs=0.003)
+
+
+def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_pictures(shared):
+    config = crowd_config.EvalConfig()
+    scenes = scored_scenes(shared / "data/persons", config, Task())[::10]
+    assert evaluate_boxes(crowd_det.load().detector, scenes)["ap50"] == pytest.approx(0.294, abs=0.01)
+
+
+def test_raft_keeps_its_error_on_a_real_stereo_pair():
+    """Middlebury's motorcycle, at half its size. The left picture's disparities are its flow to the right one."""
+    left, right = (photo(f"motorcycle_{side}.png")[::2, ::2] for side in ("left", "right"))
+    disparity = np.load(Path(skimage.__file__).parent / "data/motorcycle_disp.npz")["arr_0"][::2, ::2]
+    errors = np.linalg.norm(raft_gma.load()(left, right) - np.dstack([-disparity / 2, 0 * left[..., 0]]), axis=2)
+    assert errors[np.isfinite(disparity)].mean() == pytest.approx(3.38, abs=0.05)
+
+
+def test_people_needs_only_a_photograph(tmp_path):
+    write_png(tmp_path / "portrait.png", photo("astronaut.png"))
+    people.main(words(tmp_path / "portrait.png", "--output", tmp_path / "out"))
+    person = json.loads((tmp_path / "out/portrait.json").read_text())[0]
+    # Model-labelled places in that picture. Her left eye is on the right.
+    for name, place in {"nose": (224, 125), "left_eye": (246, 103), "right_eye": (203, 101)}.items():
+        assert np.hypot(*np.subtract(person["joints"][name][:2], place)) < 20
