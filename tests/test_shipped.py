@@ -50,7 +50,14 @@ def test_psenet_keeps_its_score_on_five_streets(shared):
 def test_ctpn_finds_the_lines_of_a_drawn_receipt():
     receipt, lines = Image.new("RGB", (400, 768), "white"), []
     pen, font = ImageDraw.Draw(receipt), ImageFont.truetype(font_manager.findfont("DejaVu Sans Mono"), 18)
-    texts = "CORNER BAKERY", "12 Harbour Road, Unit 4", "Date: 03/11/2018 14:22", "2 x Rye loaf", "TOTAL 17.40", "Thank you"
+    texts = (
+        "CORNER BAKERY",
+        "12 Harbour Road, Unit 4",
+        "Date: 03/11/2018 14:22",
+        "2 x Rye loaf",
+        "TOTAL 17.40",
+        "Thank you",
+    )
     for number, text in enumerate(texts):
         pen.text(place := (30 + 9 * number, 60 + 45 * number), text, "black", font)
         left, top, right, bottom = pen.textbbox(place, text, font)
@@ -86,3 +93,12 @@ def test_people_needs_only_a_photograph(tmp_path):
     # Model-labelled places in that picture. Her left eye is on the right.
     for name, place in {"nose": (224, 125), "left_eye": (246, 103), "right_eye": (203, 101)}.items():
         assert np.hypot(*np.subtract(person["joints"][name][:2], place)) < 20
+
+
+def test_rafts_chances_of_a_match_can_be_exported(tmp_path):
+    options = "--file_format", "ONNX", "--image_size", 64, 96, "--iters", 1, "--file_name", tmp_path / "flow"
+    importlib.import_module("mszoo.raft_gma.export").main(words(*options))
+    frames = [photo("coffee.png")[100:164, 200 + shift : 296 + shift] for shift in (0, 3)]
+    np.testing.assert_allclose(
+        raft_gma.load(tmp_path / "flow.onnx")(*frames), raft_gma.load(iters=1)(*frames), atol=1e-3
+    )

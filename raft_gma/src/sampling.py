@@ -106,7 +106,7 @@ class LookUp(nn.Cell):
         for level, volume in enumerate(pyramid):
             window = self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1)
             if self.normalised:
-                window = window * (_WINDOW_SUM / (window.sum(axis=2, keepdims=True) + _FAINT))
+                window = _WINDOW_SUM * window / (window.sum(axis=2, keepdims=True) + _FAINT)
             windows.append(window)
         return ops.cat(windows, axis=2).transpose(0, 2, 1).reshape(batch, -1, height, width)
 

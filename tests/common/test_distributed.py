@@ -98,7 +98,7 @@ def test_stopped_killed_and_restarted_it_equals_the_unbroken_job(tmp_path):
     assert_same_run(run, tmp_path / "unbroken")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_job_outlives_a_suspension_stops_on_sigterm_and_resumes_on_one_rank(tmp_path, one_rank):
     with job(tmp_path / "run", "--max_restarts", 3, "--sync_freq", 3, SLOW=0.1) as stopped:
         stopped.wait_for("step 12/")
