@@ -1,23 +1,16 @@
-"""Time each model's real training step beside its PyTorch twin's. Run it on a quiet machine.
+"""Time each model's real training step beside its PyTorch twin's. Run it on a quiet machine."""
 
-Each side has a process of its own, so that its memory can be told apart, and takes a step only when it is told to.
-"""
-
-import importlib
 import math
-import multiprocessing
-import resource
 import statistics
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import tyro
 
-Report = dict[str, Any]
+from .sides import Side
+
 CASES = {  # published shapes, at a small batch
     "wdsr": "--preset baseline --batch_size 16",
     "psenet": "--preset ic15 --batch_size 1 --pre_trained None",
@@ -45,43 +38,14 @@ class Options:
     """More options for train.py."""
 
 
-class Side:
-    """One side of the comparison, which trains in a process of its own and reports each step on request."""
-
-    def __init__(self, module: str, *arguments: object) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, module, arguments))
-        self.process.start()
-        other_end.close()
-        self.first: Report = self.pipe.recv()
-
-    def step(self) -> Report:
-        self.pipe.send(True)
-        return self.pipe.recv()
-
-    def close(self) -> None:
-        self.pipe.send(False)
-        self.process.join()
-
-
-def _serve(pipe: Connection, module: str, arguments: Sequence[object]) -> None:
-    def report(values: Report) -> None:
-        pipe.send(values | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024})
-        if not pipe.recv():
-            raise SystemExit
-
-    importlib.import_module(f"{__package__}.{module}").train(report, *arguments)
-
-
 def compare(model: str, precision: str, options: Options, folder: Path) -> str:
     """Time one model and its twin in one precision, and return their row of the table."""
     flags = f"{CASES[model]} --amp_level {AMP_LEVELS[precision]} {options.flags}".split()
     if model in options.data:
         flags += ["--data_dir", str(options.data[model])]
-    sides = {"ours": Side("our_side", model, flags, folder)}
+    sides = {"ours": Side("our_side.train", model, flags, folder)}
     try:
-        sides["twin"] = Side("torch_side", model, precision, folder)
+        sides["twin"] = Side("torch_side.train", model, precision, folder)
         losses = [side.first["loss"] for side in sides.values()]
         if not math.isclose(*losses, rel_tol=LOSS_TOLERANCE[precision]):
             raise SystemExit(f"{model} in {precision}: our loss is {losses[0]}, but its twin's is {losses[1]}")

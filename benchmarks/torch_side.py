@@ -1,21 +1,51 @@
-"""PyTorch's side of the speed benchmark: it trains a twin on our side's first batch, from our first weights."""
+"""PyTorch's side of the benchmarks: a twin that has our weights, and our inputs."""
 
 import importlib
 import json
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 
+def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+    weights = {name: torch.from_numpy(array) for name, array in np.load(folder / "weights.npz").items()}
+    return weights | {
+        name: w.contiguous(memory_format=torch.channels_last) for name, w in weights.items() if w.ndim == 4
+    }
+
+
+def predict(report: Callable[[dict], None], model: str, folder: Path) -> None:
+    """Predict as the ONNX side does, with the twin in the place of onnxruntime, once the two are seen to agree."""
+    import onnxruntime
+
+    from . import inference
+
+    twin, weights = importlib.import_module(f"{__package__}.twins.{model}"), read_weights(folder)
+    unchecked = [onnxruntime.InferenceSession.run]
+
+    @torch.inference_mode()
+    def run(session: Any, names: None, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        settings = json.loads(session.get_modelmeta().custom_metadata_map["mszoo"])["network"]
+        output = twin.forward(weights, settings, *map(torch.from_numpy, inputs.values())).contiguous().numpy()
+        if unchecked:
+            (expected,) = unchecked.pop()(session, names, inputs)
+            np.testing.assert_allclose(output, expected, atol=1e-3 * np.abs(expected).max())
+        return [output]
+
+    with mock.patch.object(onnxruntime.InferenceSession, "run", run):
+        inference.predict(report, model, folder / "model.onnx")
+
+
 def train(report: Callable[[dict], None], model: str, precision: str, folder: Path) -> None:
     options = json.loads((folder / "options.json").read_text())
     batch = [torch.from_numpy(array) for array in np.load(folder / "batch.npz").values()]
-    weights = {name: torch.from_numpy(array) for name, array in np.load(folder / "weights.npz").items()}
-    weights |= {name: w.contiguous(memory_format=torch.channels_last) for name, w in weights.items() if w.ndim == 4}
+    weights = read_weights(folder)
     trained = [weights[name].requires_grad_() for name in options["trained"]]
     settings = {"lr": options["lr"], "weight_decay": options["weight_decay"], "fused": True}
     if options["optimizer"] == "sgd":

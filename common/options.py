@@ -365,6 +365,10 @@ class ExportOptions(DeviceOptions):
     file_format: Literal["MINDIR", "ONNX"] = "MINDIR"
     """The file is loaded again and compared with the network before it is kept."""
 
+    def leaves_size_open(self) -> bool:
+        """Tell whether the file is to take any batch and picture size. A model's own options may fix them."""
+        return self.file_format == "ONNX" and not any(getattr(self, n, None) for n in ("image_size", "batch_size"))
+
     def path(self) -> Path:
         named = self.file_name / ExportOptions.file_name if self.file_name.is_dir() else self.file_name
         suffix = "." + self.file_format.lower()

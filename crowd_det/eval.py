@@ -9,21 +9,21 @@ import dataclasses
 
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.device import use_device
-from mszoo.common.options import given_of
+from mszoo.common.inference.loading import load_keywords
+from mszoo.common.options import given_of, part_of
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 
 from .src import metrics
 from .src.architecture import Task
-from .src.config import EvalConfig
+from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
-from .src.detect import Detector
 from .src.evaluate import evaluate
 from .src.layouts import scored_scenes
 from .src.legacy import spell_out_short_flags, translate_eval_flags
+from .src.predictor import load
 from .src.results import read_results
-from .src.weights import load_network, shipped_weights
+from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
@@ -33,12 +33,11 @@ def score(config: EvalConfig) -> dict[str, object]:
         return metrics.score(read_results(config.predictions, scenes))
 
     path = config.ckpt_path or shipped_weights()
-    use_device(config)
-    network, recorded = load_network(path)
-    task = dataclasses.replace(recorded, **given_of(config, Task))
+    detector = load(path, **load_keywords(config, LoadOptions)).detector
+    task = dataclasses.replace(part_of(detector.network.architecture, Task), **given_of(config, Task))
     scenes = scored_scenes(data_dir, config, task)
     warn_if_trained_on(path, [scene.picture for scene in scenes])
-    return evaluate(Detector(network, task.test_size), scenes)
+    return evaluate(detector, scenes)
 
 
 @entry_point

@@ -7,20 +7,28 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.export import example_pictures, export_network
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
+from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
+
+INTERFACE = Interface(
+    "Boxes before Set NMS: left, top, right and bottom as shares of the picture's width and height, and a score",
+    axes=("batch", "proposals", "predictions", "values"),
+    sizes=((192, 256), (211, 150)),
+    forms=FORMS,
+)
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     network, settings = load_network(config.ckpt_path or shipped_weights())
-    example = {"images": example_pictures(config.batch_size, config.image_size)}
-    export_network(network, example, config, dataclasses.asdict(settings), __file__)
+    example = {"images": example_pictures(config.batch_size or 1, config.image_size or (832, 1408))}
+    export_network(network, example, config, dataclasses.asdict(settings), __file__, INTERFACE)
 
 
 @entry_point

@@ -9,7 +9,6 @@ import dataclasses
 
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 from mszoo.common.text.detection import evaluate
@@ -17,9 +16,9 @@ from mszoo.common.text.results import score_results
 
 from .src.config import EvalConfig
 from .src.demo import write_demo_data
-from .src.detect import Detector
 from .src.legacy import translate_eval_flags
-from .src.weights import load_network, shipped_weights
+from .src.predictor import load_detector
+from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
@@ -28,12 +27,10 @@ def score(config: EvalConfig) -> dict[str, object]:
         return score_results(config.predictions, config.find_truth(truth), config.protocol)
 
     path = config.ckpt_path or shipped_weights()
-    use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
     pages = config.find_pages(data_dir)
-    network, decoding = load_network(path)
+    detector = load_detector(dataclasses.replace(config, ckpt_path=path))
     warn_if_trained_on(path, [page.picture for page in pages])
-    detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
     return evaluate(detector, pages, config.protocol, submission=config.submission)
 
 

@@ -7,22 +7,30 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.export import example_pictures, export_network
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
+from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
+
+INTERFACE = Interface(
+    "For each anchor of each 16 pixels, the logits of background and text, and the deltas of x, y, width and height",
+    axes=("batch", "rows", "columns", "anchors", "values"),
+    sizes=((96, 128), (144, 80)),
+    forms=FORMS,
+)
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     network, decoding = load_network(config.ckpt_path or shipped_weights())
     settings = dataclasses.asdict(network.architecture) | dataclasses.asdict(decoding)
-    example = {"images": example_pictures(config.batch_size, config.image_size)}
-    export_network(network, example, config, settings, __file__)
+    example = {"images": example_pictures(config.batch_size or 1, config.image_size or (576, 960))}
+    export_network(network, example, config, settings, __file__, INTERFACE)
 
 
 @entry_point

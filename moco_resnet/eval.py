@@ -7,22 +7,21 @@ if not __package__:  # started as a file
 
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
+from mszoo.common.inference.loading import load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 
-from .src.config import EvalConfig
+from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.evaluate import Task, knn_scores, probe_scores
 from .src.layouts import held_out_pictures, training_pictures
 from .src.legacy import translate_eval_flags
-from .src.weights import load_network
+from .src.predictor import load
 
 
 def score(config: EvalConfig) -> dict[str, object]:
-    use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
     bank = training_pictures(data_dir)
     if config.val_fraction:
@@ -34,7 +33,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     else:
         test = found
     task = Task(bank, test)
-    encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
+    encoder = load(config.ckpt_path, **load_keywords(config, LoadOptions)).encoder
     warn_if_trained_on(config.ckpt_path, test.files())
     scores = knn_scores(encoder, task, config)
     probes = config.linear_probe or config.probe_epochs or config.save_probe

@@ -7,7 +7,7 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.export import example_pictures, export_network
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
@@ -18,6 +18,8 @@ from .src.network import Features
 from .src.torchvision_file import write_backbone
 from .src.weights import load_network
 
+INTERFACE = Interface("The backbone's features", axes=("batch", "features"), sizes=((64, 64), (45, 70)))
+
 
 def export(config: ExportConfig) -> None:
     use_device(config)
@@ -27,8 +29,8 @@ def export(config: ExportConfig) -> None:
         return
     side = config.image_size or encoder.architecture.side
     settings = dataclasses.asdict(encoder.architecture) | {"image_size": side}
-    example = {"images": example_pictures(config.batch_size, (side, side))}
-    export_network(Features(encoder), example, config, settings, __file__)
+    example = {"images": example_pictures(config.batch_size or 1, (side, side))}
+    export_network(Features(encoder), example, config, settings, __file__, INTERFACE)
 
 
 @entry_point

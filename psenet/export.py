@@ -7,7 +7,7 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.export import example_pictures, export_network
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
@@ -16,13 +16,19 @@ from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
 from .src.weights import load_network, shipped_weights
 
+INTERFACE = Interface(
+    "The logits of the whole text, and then of ever smaller kernels",
+    axes=("batch", "kernels", "height", "width"),
+    sizes=((96, 128), (141, 75)),
+)
+
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     network, decoding = load_network(config.ckpt_path or shipped_weights())
     settings = dataclasses.asdict(network.architecture) | dataclasses.asdict(decoding)
-    example = {"images": example_pictures(config.batch_size, config.image_size)}
-    export_network(network, example, config, settings, __file__)
+    example = {"images": example_pictures(config.batch_size or 1, config.image_size or (736, 1280))}
+    export_network(network, example, config, settings, __file__, INTERFACE)
 
 
 @entry_point

@@ -7,22 +7,21 @@ if not __package__:  # started as a file
 
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.device import use_device
+from mszoo.common.inference.loading import load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 
-from .src.config import EvalConfig
+from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
-from .src.estimate import Estimator
 from .src.evaluate import evaluate, files_in, scored_sets, write_submission
 from .src.legacy import translate_eval_flags
-from .src.weights import load_network, shipped_weights
+from .src.predictor import load
+from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
     path = config.ckpt_path or shipped_weights()
-    use_device(config)
-    estimator = Estimator(load_network(path, config), config.iters, config.max_memory)
+    estimator = load(path, **load_keywords(config, LoadOptions)).estimator
     data_dir = config.data_dir or demo_folder(write_demo_data)
     if config.submission:
         return write_submission(estimator, data_dir, config.validation, config.submission, config.warm_start)

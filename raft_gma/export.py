@@ -9,9 +9,10 @@ import dataclasses
 
 import numpy as np
 
-from mszoo.common.checkpoints.export import export_network
+from mszoo.common.checkpoints.export import Interface, export_network
 from mszoo.common.datasets.demo import photo
 from mszoo.common.device import use_device
+from mszoo.common.log import log
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
@@ -19,6 +20,8 @@ from .src.config import ExportConfig
 from .src.estimate import Estimator
 from .src.network import FinalFlow
 from .src.weights import load_network, shipped_weights
+
+INTERFACE = Interface("The pixels that image1 moves right and down", axes=("batch", "directions", "height", "width"))
 
 
 def export(config: ExportConfig) -> None:
@@ -32,8 +35,10 @@ def export(config: ExportConfig) -> None:
         name: scene[None, :, shift : shift + height, shift : shift + width].astype(np.float32, order="C")
         for name, shift in (("image1", 0), ("image2", 5))
     }
-    final_flow = FinalFlow(network, config.iters or network.architecture.iters)
-    export_network(final_flow, example, config, dataclasses.asdict(network.architecture), __file__)
+    iters = config.iters or network.architecture.iters
+    settings = dataclasses.asdict(network.architecture) | {"iters": iters}
+    export_network(FinalFlow(network, iters), example, config, settings, __file__, INTERFACE)
+    log.info("RAFT's correlation is written for one size, so export a file for each --image_size that you need")
 
 
 @entry_point

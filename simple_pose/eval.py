@@ -11,17 +11,19 @@ from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.datasets.overlap import warn_of_overlap
 from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
+from mszoo.common.inference.loading import is_exported, load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 
 from .src.coco import Annotations, read_results
-from .src.config import EvalConfig
+from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
 from .src.evaluate import as_held_out, check_joints, evaluate, find_held_out, read_truth
 from .src.layouts import divide, find_annotations, training_annotations
 from .src.legacy import translate_eval_flags
 from .src.metrics import coco_scores
+from .src.predictor import load
 from .src.weights import load_network, shipped_weights
 
 
@@ -45,7 +47,6 @@ def score_predictions(config: EvalConfig) -> dict[str, object]:
 def score(config: EvalConfig) -> dict[str, object]:
     if config.predictions:
         return score_predictions(config)
-    use_device(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
     held_out = (
         as_held_out(data_dir, held_out_share(config, data_dir), config.boxes)
@@ -54,6 +55,11 @@ def score(config: EvalConfig) -> dict[str, object]:
     )
     assert held_out
     path = config.ckpt_path or shipped_weights()
+    if is_exported(path):
+        estimator = load(path, **load_keywords(config, LoadOptions)).estimator
+        check_joints(estimator.skeleton, held_out, named=True)
+        return evaluate(estimator, held_out, results_file=config.results)
+    use_device(config)
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     warn_of_overlap(weights.header, [person.picture for person in held_out.persons])
     check_joints(weights.skeleton, held_out, named=weights.is_ours)

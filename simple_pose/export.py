@@ -5,7 +5,7 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from mszoo.common.checkpoints.export import example_pictures, export_network
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
@@ -15,13 +15,20 @@ from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
 from .src.weights import load_network, shipped_weights
 
+INTERFACE = Interface(
+    "A heatmap for each joint of the skeleton, at a quarter of the crop's size",
+    axes=("batch", "joints", "rows", "columns"),
+    sizes=((128, 96), (64, 160)),
+)
+
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     path = config.ckpt_path or shipped_weights()
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    example = {"images": example_pictures(config.batch_size, weights.architecture.image_size)}
-    export_network(network, example, config, settings_for_checkpoint(weights.architecture, weights.skeleton), __file__)
+    example = {"images": example_pictures(config.batch_size or 1, weights.architecture.image_size)}
+    settings = settings_for_checkpoint(weights.architecture, weights.skeleton)
+    export_network(network, example, config, settings, __file__, INTERFACE)
 
 
 @entry_point

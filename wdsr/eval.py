@@ -9,19 +9,19 @@ import functools
 
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
+from mszoo.common.inference.loading import load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
 from mszoo.common.scripts.flags import parse
 
 from .src.bicubic import enlarge
-from .src.config import EvalConfig
+from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.evaluate import Upscale, evaluate
 from .src.layouts import files_in, scored_sets
 from .src.legacy import translate_eval_flags
-from .src.upscale import Upscaler
-from .src.weights import load_network, shipped_weights
+from .src.predictor import load
+from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
@@ -29,9 +29,8 @@ def score(config: EvalConfig) -> dict[str, object]:
     path = config.ckpt_path
     if not config.baseline:
         path = path or shipped_weights(config.scale or 2, for_jpeg=bool(config.jpeg_quality))
-        use_device(config)
-        network = load_network(path, config)
-        upscale, scale = Upscaler(network), network.architecture.scale
+        upscaler = load(path, **load_keywords(config, LoadOptions))
+        upscale, scale = upscaler, upscaler.network.architecture.scale
     elif config.scale and not path and config.res_scale is None:
         upscale, scale = functools.partial(enlarge, scale=config.scale), config.scale
     else:

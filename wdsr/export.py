@@ -1,4 +1,4 @@
-"""Export WDSR to MindIR or ONNX. It takes and gives float32 RGB in 0..255, as (1, 3, height, width)."""
+"""Export WDSR to MindIR or ONNX. It takes and gives float32 RGB in 0..255, as (batch, 3, height, width)."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from mszoo.common.checkpoints.export import export_network
+from mszoo.common.checkpoints.export import Interface, export_network
 from mszoo.common.device import use_device
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
@@ -18,12 +18,19 @@ from .src.config import ExportConfig
 from .src.legacy import translate_export_flags
 from .src.weights import load_network, shipped_weights
 
+INTERFACE = Interface(
+    "The enlarged picture in RGB, which is yet to be rounded and clipped to 0..255",
+    axes=("batch", "channels", "enlarged_height", "enlarged_width"),
+    sizes=((48, 64), (57, 31)),
+)
+
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(config.scale or 2), config).folded()
-    example = np.random.default_rng(0).uniform(0, 255, (1, 3, *config.image_size)).astype(np.float32)
-    export_network(network, {"image": example}, config, dataclasses.asdict(network.architecture), __file__)
+    size = config.image_size or (128, 128)
+    example = np.random.default_rng(0).uniform(0, 255, (1, 3, *size)).astype(np.float32)
+    export_network(network, {"image": example}, config, dataclasses.asdict(network.architecture), __file__, INTERFACE)
 
 
 @entry_point

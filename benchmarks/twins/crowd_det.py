@@ -1,4 +1,4 @@
-"""The PyTorch twin of CrowdDet with --preset rcnn_emd_refine.
+"""The PyTorch twin of CrowdDet with the refining head. Its loss is that of --preset rcnn_emd_refine.
 
 The authors take NMS and RoIAlign from torchvision, which the benchmark does not install. Here they are plain PyTorch.
 """
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mszoo.crowd_det.src.anchors import anchor_levels
 
-from .layers import Weights, conv, resnet50
+from .layers import Weights, conv, resnet
 
 STD = torch.tensor([0.1, 0.1, 0.2, 0.2])
 
@@ -55,14 +55,20 @@ def roi_align(maps: Tensor, pictures: Tensor, boxes: Tensor) -> Tensor:
     return pooled.view(-1, 49, channels).transpose(1, 2).flatten(1)
 
 
+def decode(boxes: Tensor, deltas: Tensor) -> Tensor:
+    centre, sides = centre_and_sides(boxes)
+    centre, reach = centre + deltas[..., :2] * sides, deltas[..., 2:].clamp(max=math.log(62.5)).exp() * sides / 2
+    return torch.cat([centre - reach, centre + reach], -1)
+
+
 @torch.no_grad()
-def propose(anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor) -> Tensor:
-    centre, sides = centre_and_sides(anchors)
-    centre, reach = centre + deltas[:, :2] * sides, deltas[:, 2:].clamp(max=math.log(62.5)).exp() * sides / 2
-    large = (2 * reach + 1 >= 2 * scale).all(1)
-    best = (logits[:, 1] - logits[:, 0])[large].topk(12000).indices
-    boxes = torch.cat([centre - reach, centre + reach], 1)[large][best]
-    return boxes[nms(boxes, 2000)]
+def propose(anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor | float, count: int = 2000) -> Tensor:
+    """Return the proposals in the anchors' order if the network only predicts, and otherwise the best first."""
+    boxes = decode(anchors, deltas)
+    (large,) = torch.where((boxes[:, 2:] - boxes[:, :2] + 1 >= 2 * scale).all(1))
+    best = large[(logits[:, 1] - logits[:, 0])[large].topk(6 * count).indices]
+    kept = best[nms(boxes[best], count)]
+    return boxes[kept.sort(descending=True).values if torch.is_inference_mode_enabled() else kept]
 
 
 def sample_rois(proposals: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -97,27 +103,33 @@ def cost(logits: Tensor, deltas: Tensor, labels: Tensor, goals: Tensor) -> Tenso
     return (classes + F.smooth_l1_loss(deltas.float(), goals, reduction="none").sum(2) * (labels > 0)).sum(1)
 
 
-def head_loss(w: Weights, pooled: Tensor, labels: Tensor, goals: Tensor) -> Tensor:
+def head(w: Weights, pooled: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return the logits and the deltas of the first prediction, and of the refined one."""
+
     def dense(name: str, x: Tensor) -> Tensor:
         return F.linear(x, w[f"head.{name}.weight"], w[f"head.{name}.bias"])
 
     def predict(name: str, x: Tensor) -> tuple[Tensor, Tensor]:
         return dense(f"{name}.classify", x).view(len(x), -1, 2), dense(f"{name}.regress", x).view(len(x), -1, 4)
 
-    def emd(logits: Tensor, deltas: Tensor) -> Tensor:
-        return cost(logits, deltas, labels, goals).minimum(cost(logits, deltas, labels.flip(1), goals.flip(1))).mean()
-
     features = dense("fc2", dense("fc1", pooled).relu_()).relu_()
     logits, deltas = predict("first", features)
     guesses = torch.cat([deltas, logits.softmax(2)[..., 1:]], 2).repeat(1, 1, 4)
     again = [predict(f"refined.{n}", dense("fc3", torch.cat([features, guesses[:, n]], 1)).relu_()) for n in (0, 1)]
-    return emd(logits, deltas) + emd(*(torch.cat(pair, 1) for pair in zip(*again, strict=True)))
+    return [(logits, deltas), (torch.cat([each[0] for each in again], 1), torch.cat([each[1] for each in again], 1))]
 
 
-def loss(
-    w: Weights, images: Tensor, scales: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor, *rpn: Tensor
-) -> Tensor:
-    features = resnet50(w, "backbone", images, frozen_norms=True)
+def head_loss(w: Weights, pooled: Tensor, labels: Tensor, goals: Tensor) -> Tensor:
+    def emd(logits: Tensor, deltas: Tensor) -> Tensor:
+        return cost(logits, deltas, labels, goals).minimum(cost(logits, deltas, labels.flip(1), goals.flip(1))).mean()
+
+    first, refined = head(w, pooled)
+    return emd(*first) + emd(*refined)
+
+
+def first_stage(w: Weights, images: Tensor, anchor_size: int) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
+    """Return the pyramid, the anchors, and their logits and deltas. The pictures' sides are multiples of 64."""
+    features = resnet(w, "backbone", images, frozen_norms=True)
     top = conv(w, "pyramid.reduce.3", features[3])
     pyramid = [conv(w, "pyramid.smooth.3", top)]
     for level in (2, 1, 0):
@@ -128,10 +140,25 @@ def loss(
         torch.cat([conv(w, name, x).permute(0, 2, 3, 1).reshape(len(x), -1, columns) for x in hidden], 1).float()
         for name, columns in (("rpn.classify", 2), ("rpn.regress", 4))
     )
+    anchors = torch.cat([torch.from_numpy(level) for level in anchor_levels(*images.shape[2:], anchor_size)])
+    return pyramid, anchors, logits, deltas
+
+
+def forward(w: Weights, settings: dict, images: Tensor) -> Tensor:
+    pyramid, anchors, logits, deltas = first_stage(w, images, settings["anchor_size"])
+    proposals = propose(anchors, logits[0], deltas[0], 1.0, settings["test_proposals"])
+    logits, deltas = head(w, pool(pyramid, [proposals]))[-1]
+    shares = decode(proposals[:, None], deltas * STD) / torch.tensor(images.shape[:1:-1] * 2)
+    return torch.cat([shares, logits.softmax(2)[..., 1:]], 2)[None]
+
+
+def loss(
+    w: Weights, images: Tensor, scales: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor, *rpn: Tensor
+) -> Tensor:
+    pyramid, anchors, logits, deltas = first_stage(w, images, 32)
     sampled, labels = (torch.arange(len(images))[:, None], rpn[0].long()), rpn[1].long()
     rpn_loss = cost(logits[sampled], deltas[sampled], labels, rpn[2]).sum() / (labels >= 0).sum()
 
-    anchors = torch.cat([torch.from_numpy(level) for level in anchor_levels(*images.shape[2:], 32)])
     proposals = [propose(anchors, *one) for one in zip(logits, deltas, scales, strict=True)]
     rois, slots, goals = zip(*map(sample_rois, proposals, truth, kinds, draws), strict=True)
     return rpn_loss + head_loss(w, pool(pyramid, list(rois)), torch.cat(slots), torch.cat(goals))

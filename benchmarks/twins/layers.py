@@ -21,25 +21,33 @@ def norm(w: Weights, name: str, x: Tensor, frozen: bool = False) -> Tensor:
     if f"{name}.gamma" not in w:
         return F.instance_norm(x)
     parts = ("moving_mean", "moving_variance", "gamma", "beta")
-    return F.batch_norm(x, *(w[f"{name}.{part}"] for part in parts), training=not frozen)
+    training = not (frozen or torch.is_inference_mode_enabled())
+    return F.batch_norm(x, *(w[f"{name}.{part}"] for part in parts), training=training)
 
 
 def pictures(images: Tensor) -> Tensor:
     return images.float().contiguous(memory_format=torch.channels_last)
 
 
-def resnet50(w: Weights, name: str, images: Tensor, frozen_norms: bool = False) -> list[Tensor]:
+def count(w: Weights, name: str) -> int:
+    """Count the numbered parts of `name`."""
+    return len({key.removeprefix(f"{name}.").partition(".")[0] for key in w if key.startswith(f"{name}.")})
+
+
+def resnet(w: Weights, name: str, images: Tensor, frozen_norms: bool = False) -> list[Tensor]:
     bn = functools.partial(norm, w, frozen=frozen_norms)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 1, 3, 1, 1)
     x = conv(w, f"{name}.conv1", (pictures(images) / 255 - mean) / std, 2)
     x, features = F.max_pool2d(bn(f"{name}.bn1", x).relu_(), 3, 2, 1), []
-    for level, blocks in enumerate((3, 4, 6, 3), 1):
-        for index in range(blocks):
-            block, stride = f"{name}.layer{level}.{index}", 2 if level > 1 and not index else 1
-            y = bn(f"{block}.bn1", conv(w, f"{block}.conv1", x)).relu_()
-            y = bn(f"{block}.bn2", conv(w, f"{block}.conv2", y, stride)).relu_()
-            if not index:
+    depth = 3 if f"{name}.layer1.0.conv3.weight" in w else 2
+    for level in range(1, 5):
+        for index in range(count(w, f"{name}.layer{level}")):
+            block, stride, y = f"{name}.layer{level}.{index}", 2 if level > 1 and not index else 1, x
+            if f"{block}.downsample.0.weight" in w:
                 x = bn(f"{block}.downsample.1", conv(w, f"{block}.downsample.0", x, stride))
-            x = bn(f"{block}.bn3", conv(w, f"{block}.conv3", y)).add_(x).relu_()
+            for n in range(1, depth + 1):
+                y = bn(f"{block}.bn{n}", conv(w, f"{block}.conv{n}", y, stride if n == depth - 1 else 1))
+                y = (y.add_(x) if n == depth else y).relu_()
+            x = y
         features.append(x)
     return features

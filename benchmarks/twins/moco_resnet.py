@@ -4,13 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import Weights, resnet50
+from .layers import Weights, resnet
 
 
 def encode(w: Weights, prefix: str, images: Tensor) -> Tensor:
-    x = resnet50(w, f"{prefix}backbone", images)[-1].mean((2, 3))
+    x = resnet(w, f"{prefix}backbone", images)[-1].mean((2, 3))
     x = F.linear(x, w[f"{prefix}head.0.weight"], w[f"{prefix}head.0.bias"]).relu_()
     return F.normalize(F.linear(x, w[f"{prefix}head.2.weight"], w[f"{prefix}head.2.bias"]).float())
+
+
+def forward(w: Weights, settings: dict, images: Tensor) -> Tensor:
+    return resnet(w, "backbone", images)[-1].mean((2, 3))
 
 
 def loss(w: Weights, views: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
-"""The PyTorch twin of PSENet with --preset ic15."""
+"""The PyTorch twin of PSENet. Its loss is that of --preset ic15."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import Weights, conv, norm, resnet50
+from .layers import Weights, conv, norm, resnet
 
 
 def dice(logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
@@ -18,20 +18,24 @@ def hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:
     return ((logits >= background.topk(count).values[-1]) | (text > 0)) * mask if count else mask
 
 
-def loss(w: Weights, images: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
+def forward(w: Weights, settings: dict, images: Tensor) -> Tensor:
     def block(name: str, x: Tensor) -> Tensor:
         return norm(w, f"{name}.bn", conv(w, f"{name}.conv", x)).relu_()
 
     def resize(x: Tensor, like: Tensor) -> Tensor:
         return x if x.shape[2:] == like.shape[2:] else F.interpolate(x, like.shape[2:], mode="bilinear")
 
-    features = resnet50(w, "backbone", images)
+    features = resnet(w, "backbone", images)
     pyramid = [block("reduce.3", features[3])]
     for level in (2, 1, 0):
         lateral = block(f"reduce.{level}", features[level])
         pyramid.insert(0, block(f"smooth.{level}", resize(pyramid[0], lateral) + lateral))
     fused = block("fuse", torch.cat([resize(x, features[0]) for x in pyramid], 1))
-    logits = resize(conv(w, "classify", fused), images).float().flatten(2)
+    return resize(conv(w, "classify", fused), images)
+
+
+def loss(w: Weights, images: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
+    logits = forward(w, {}, images).float().flatten(2)
     maps, mask = maps.float().flatten(2), mask.float().flatten(1)
     hard = torch.stack([hard_examples(*one) for one in zip(logits[:, 0].detach(), maps[:, 0], mask, strict=True)])
     inside = (logits[:, :1] > 0) * mask[:, None]

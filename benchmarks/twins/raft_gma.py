@@ -1,5 +1,7 @@
 """The PyTorch twin of GMA with --preset chairs."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -56,7 +58,8 @@ def upsample(w: Weights, flow: Tensor, state: Tensor) -> Tensor:
     return mixed.permute(0, 1, 4, 2, 5, 3).reshape(batch, 2, 8 * height, 8 * width)
 
 
-def loss(w: Weights, image1: Tensor, image2: Tensor, truth: Tensor, known: Tensor, keep: Tensor) -> Tensor:
+def iterate(w: Weights, image1: Tensor, image2: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the small flow and the hidden state after each iteration."""
     frames = 2 * pictures(torch.cat((image1, image2))) / 255 - 1
     first, second = encode(w, "fnet", frames).float().chunk(2)
     pyramid = [(first.flatten(2).mT @ second.flatten(2) / 16).view(-1, 1, *second.shape[2:]).float()]
@@ -67,11 +70,20 @@ def loss(w: Weights, image1: Tensor, image2: Tensor, truth: Tensor, known: Tenso
     queries, keys = conv(w, "att.to_qk", context).flatten(2).chunk(2, 1)
     attention = (queries.mT * 128**-0.5 @ keys).softmax(-1)
 
-    used = known * (truth.norm(dim=1, keepdim=True) < 400)
-    flow, total = pictures(torch.zeros(len(image1), 2, *first.shape[2:])), torch.zeros(())
+    flow = pictures(torch.zeros(len(image1), 2, *first.shape[2:]))
     for _ in range(12):
         flow = flow.detach()
         state = update(w, state, context, look_up(pyramid, flow), flow, attention)
         flow = flow + conv(w, "update_block.flow_head.2", conv(w, "update_block.flow_head.0", state).relu_())
+        yield flow, state
+
+
+def forward(w: Weights, settings: dict, image1: Tensor, image2: Tensor) -> Tensor:
+    return upsample(w, *list(iterate(w, image1, image2))[-1])
+
+
+def loss(w: Weights, image1: Tensor, image2: Tensor, truth: Tensor, known: Tensor, keep: Tensor) -> Tensor:
+    used, total = known * (truth.norm(dim=1, keepdim=True) < 400), torch.zeros(())
+    for flow, state in iterate(w, image1, image2):
         total = 0.8 * total + ((upsample(w, flow, state) - truth).abs() * used).mean()
     return total

@@ -1,14 +1,24 @@
-"""The PyTorch twin of WDSR with --preset baseline."""
+"""The PyTorch twin of WDSR-A at x2. Its loss is that of --preset baseline."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import Weights, conv, pictures
+from .layers import Weights, conv, count, pictures
+
+
+def enlarge(w: Weights, low: Tensor) -> Tensor:
+    x = conv(w, "head", low)
+    for index in range(count(w, "body")):
+        x = x + conv(w, f"body.{index}.body.2", conv(w, f"body.{index}.body.0", x).relu_())
+    return F.pixel_shuffle(conv(w, "tail", x) + conv(w, "skip", low), 2)
 
 
 def loss(w: Weights, low: Tensor, high: Tensor) -> Tensor:
-    low = pictures(low) / 255 - 0.5
-    x = conv(w, "head", low)
-    for index in range(16):
-        x = x + conv(w, f"body.{index}.body.2", conv(w, f"body.{index}.body.0", x).relu_())
-    return F.l1_loss(F.pixel_shuffle(conv(w, "tail", x) + conv(w, "skip", low), 2) + 0.5, high / 255)
+    return F.l1_loss(enlarge(w, pictures(low) / 255 - 0.5) + 0.5, high / 255)
+
+
+def forward(w: Weights, settings: dict, image: Tensor) -> Tensor:
+    mean = 255 * torch.tensor([settings[f"{colour}_mean"] for colour in "rgb"]).view(3, 1, 1)
+    std = 255 * settings["rgb_std"]
+    return enlarge(w, (pictures(image) - mean) / std) * std + mean

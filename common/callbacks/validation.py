@@ -79,10 +79,12 @@ class Validator:
         if not math.isfinite(score):
             raise Diverged(f"{self.validation.key} is {score} at step {progress.step}; try a lower --lr")
         sign = 1 if self.validation.higher_is_better else -1
-        event.is_best = progress.best_score is None or sign * score > sign * progress.best_score
+        gains = progress.best_score is None or sign * score > sign * progress.best_score
+        # On a few pictures a score soon reaches its ceiling, and the weights go on improving.
+        event.is_best = gains or score == progress.best_score != progress.start_score
         event.validation = {"step": progress.step, **scores}
         progress.validated_step, progress.last_score = progress.step, score
-        progress.validations_without_gain = 0 if event.is_best else progress.validations_without_gain + 1
+        progress.validations_without_gain = 0 if gains else progress.validations_without_gain + 1
         if event.is_best:
             progress.best_score = score
         if progress.step == progress.start_step:

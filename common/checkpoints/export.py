@@ -1,28 +1,44 @@
 """Export to MindIR and ONNX. A file is kept only once it has been loaded again and agrees with the network."""
 
-import functools
 import json
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
+from mindspore.common.initializer import Zero
 
 from ..datasets.demo import background, photo
 from ..errors import ZooError, first_line
 from ..files import result_file
 from ..log import log, quiet
 from ..networks.layers import use_stock_kernels
+from ..networks.onnx_forms import Forms, use_forms
 from ..options import ExportOptions
 from .header import HEADER, Header, model_folder
 
-__all__ = ["example_pictures", "export_network"]
+__all__ = ["Interface", "example_pictures", "export_network"]
 
+Example = Mapping[str, np.ndarray]  # by the arguments of the network's `construct`
+Run = Callable[[Example], np.ndarray]
 TOLERANCE = 1e-4  # of the output's largest value
+PICTURES = "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
+_COARSEST_STRIDE = 64
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What an ONNX file says of its output, and what it needs in order to take any batch and picture size."""
+
+    meaning: str
+    axes: tuple[str, ...]  # of the output
+    sizes: tuple[tuple[int, int], ...] = ()  # at which such a file is checked; without any, its size is fixed
+    forms: Forms = field(default_factory=dict)  # for the model's own layers
 
 
 def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
@@ -34,66 +50,90 @@ def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
 
 def export_network(
     network: nn.Cell,
-    example: Mapping[str, np.ndarray],
+    example: Example,
     options: ExportOptions,
     network_settings: Mapping[str, Any] | None = None,
     script: str | None = None,
+    interface: Interface | None = None,
 ) -> Path:
-    """Write `network` for inputs shaped as `example`, whose keys are the arguments of its `construct`.
+    """Write `network` for inputs shaped as `example`, or for any, where `interface` and `options` allow that.
 
     An ONNX file records `network_settings` and the model of `script` (export.py's `__file__`), for `load`.
     """
     header = {"model": model_folder(script).name, "network": network_settings} if script else {}
-    path = ExportOptions.path(options)
+    path, examples = ExportOptions.path(options), [example]
+    any_size = bool(interface and interface.sizes and options.leaves_size_open())
+    if interface and any_size:
+        examples = [dict.fromkeys(example, example_pictures(*shape)) for shape in enumerate(interface.sizes, 1)]
     network.set_train(False)
-    expected = network(*map(Tensor, example.values())).asnumpy()
+    expected = [network(*map(Tensor, each.values())).asnumpy() for each in examples]
     use_stock_kernels(network)
-    round_trip = functools.partial(_onnx, header=header) if options.file_format == "ONNX" else _mindir
+    advice = "; a network whose code depends on the size can still be exported with --image_size" * any_size
     with result_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        plain = Path(
-            scratch, "model" + path.suffix
-        )  # MindSpore refuses a path with a space, an = or other scripts' letters
+        plain = Path(scratch, "model" + path.suffix)  # MindSpore refuses a path with a space, an = or Chinese in it
         try:
             with quiet():
-                actual = round_trip(network, example, plain)
+                if options.file_format == "ONNX":
+                    run = _onnx(network, example, plain, header, interface, any_size)
+                else:
+                    run = _mindir(network, example, plain)
+                actual = [run(each) for each in examples]
         except Exception as error:  # MindSpore and onnxruntime share no base class
             raise ZooError(
-                f"{options.file_format} export failed, so nothing was written: {first_line(error)}"
+                f"{options.file_format} export failed, so nothing was written: {first_line(error)}{advice}"
             ) from None
-        difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
-        if not difference <= TOLERANCE * np.abs(expected).max():
-            raise ZooError(f"the exported network is off by {difference:.3g}, so nothing was written")
+        difference = max(_difference(*pair, advice) for pair in zip(actual, expected, strict=True))
         shutil.copyfile(plain, draft)
-    shapes = ", ".join(f"{name} {array.shape}" for name, array in example.items())
-    log.info("wrote %s for %s; loaded again, it is within %.2g of the network", path, shapes, difference)
+    shapes = " and ".join(f"{name} {array.shape}" for each in examples for name, array in each.items())
+    takes = f"any batch and size; at {shapes}" if any_size else f"{shapes} alone; loaded again"
+    log.info("wrote %s for %s, it is within %.2g of the network", path, takes, difference)
     return path
 
 
-def _mindir(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
-    inputs = [Tensor(array) for array in example.values()]
-    ms.export(network, *inputs, file_name=str(path), file_format="MINDIR")
-    return nn.GraphCell(ms.load(str(path)))(*inputs).asnumpy()
+def _difference(actual: np.ndarray, expected: np.ndarray, advice: str) -> float:
+    difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
+    if not difference <= TOLERANCE * np.abs(expected).max():
+        raise ZooError(f"the exported network is off by {difference:.3g}, so nothing was written{advice}")
+    return difference
 
 
-def _onnx(network: nn.Cell, example: Mapping[str, np.ndarray], path: Path, header: Header) -> np.ndarray:
+def _mindir(network: nn.Cell, example: Example, path: Path) -> Run:
+    ms.export(network, *map(Tensor, example.values()), file_name=str(path), file_format="MINDIR")
+    graph = nn.GraphCell(ms.load(str(path)))
+    return lambda inputs: graph(*map(Tensor, inputs.values())).asnumpy()
+
+
+def _onnx(
+    network: nn.Cell, example: Example, path: Path, header: Header, interface: Interface | None, any_size: bool
+) -> Run:
     import onnx
     import onnxruntime
 
+    from .onnx_graph import mend, open_sizes, unused_primes
+
     inputs = [Tensor(array) for array in example.values()]
+    if interface and any_size:
+        batch, rows, columns = primes = unused_primes(n for param in network.get_parameters() for n in param.shape)
+        shape = (batch, 3, rows * _COARSEST_STRIDE, columns * _COARSEST_STRIDE)
+        network, inputs = use_forms(network, interface.forms), [Tensor(shape=shape, dtype=ms.float32, init=Zero())]
     ms.onnx.export(network, *inputs, file_name=str(path))
     model = onnx.load(path)
-    for node in model.graph.node:
-        for pads in [field.ints for field in node.attribute if node.op_type == "Conv" and field.name == "pads"]:
-            if pads[0] == pads[1] and pads[2] == pads[3]:  # MindSpore's order; ONNX has top, left, bottom, right
-                pads[1], pads[2] = pads[2], pads[1]
-        if node.op_type == "ConvTranspose":  # MindSpore writes all four sizes, and the padding implies them
-            for field in [field for field in node.attribute if field.name == "output_shape"]:
-                node.attribute.remove(field)
-    (output,) = model.graph.output  # named here: MindSpore's output_names breaks some graphs
-    model.graph.node.append(onnx.helper.make_node("Identity", [output.name], ["output"]))
-    output.name = "output"
+    mend(model)
+    if interface and any_size:
+        model = open_sizes(model, primes)
+        _name_open_axes(model.graph.input[0], ("batch", "channels", "height", "width"), primes)
+        _name_open_axes(model.graph.output[0], interface.axes, primes)
+    if interface:
+        output = f"{interface.meaning}, as ({', '.join(interface.axes)})"
+        header = {**header, "inputs": dict.fromkeys(example, PICTURES), "outputs": {"output": output}}
     onnx.helper.set_model_props(model, {HEADER: json.dumps(header)})
     path.unlink()  # it is read-only
     onnx.save(model, path)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return session.run(None, dict(example))[0]
+    return lambda inputs: session.run(None, dict(inputs))[0]
+
+
+def _name_open_axes(value: Any, names: Sequence[str], primes: Sequence[int]) -> None:
+    for axis, name in zip(value.type.tensor_type.shape.dim, names, strict=True):
+        if any(axis.dim_value % prime == 0 for prime in primes):
+            axis.dim_param = name

@@ -95,5 +95,5 @@ def start_from(network: nn.Cell, arrays: Arrays, source: object, what: str = "th
 
 def warn_if_trained_on(path: Path, scored: Iterable[Path | str]) -> None:
     """Warn if the checkpoint was trained on any of the pictures that are about to be scored."""
-    if kind_of(Path(path)) == "mindspore":
+    if Path(path).suffix.lower() != ".onnx" and kind_of(Path(path)) == "mindspore":
         warn_of_overlap(read_weights(Path(path)).header, scored)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 from tqdm import tqdm
 
@@ -38,6 +37,8 @@ def is_video(path: Path) -> bool:
 
 def read_video(path: Path, frames: FrameRange = None) -> Generator[VideoFrame, None, None]:
     """Yield the frames as a player shows them, with a progress bar. Raises UserError where the file is damaged."""
+    import av  # here, so that --help and pictures do not wait for FFmpeg
+
     (first, stop), count, matrix = frames or (0, None), 0, np.eye(2, dtype=np.int32)
     try:
         with av.open(str(path.absolute()), metadata_errors="ignore") as video:
@@ -67,6 +68,8 @@ def read_video(path: Path, frames: FrameRange = None) -> Generator[VideoFrame, N
 @contextlib.contextmanager
 def writing_video(path: Path, first: VideoFrame) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yield a function that adds an RGB picture, at a time in seconds, to an H.264 file that begins at `first`."""
+    import av
+
     last_tick = -1
 
     def add(image: np.ndarray, seconds: float) -> None:

@@ -28,7 +28,8 @@ def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str,
 
 def load_keywords(config: object, cls: type[Any]) -> dict[str, Any]:
     """Return those of a script's options that `load` takes as keywords. `cls` is the model's LoadOptions."""
-    return {field.name: getattr(config, field.name) for field in dataclasses.fields(cls) if field.name != "ckpt_path"}
+    names = [field.name for field in dataclasses.fields(cls) if field.name != "ckpt_path"]
+    return {name: getattr(config, name) for name in names if hasattr(config, name)}
 
 
 @contextlib.contextmanager

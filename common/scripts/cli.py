@@ -3,12 +3,14 @@
 import argparse
 import ast
 import importlib
+import importlib.machinery
 import importlib.util
 import shlex
 import sys
 from pathlib import Path
 
 from ..checkpoints.header import ZOO
+from .early import answer_early
 from .new_model import copy_model, installed_models
 
 __all__ = ["main"]
@@ -49,4 +51,13 @@ def main() -> None:
         print(f"try it: python {shlex.quote(str(chosen.folder / 'train.py'))}", file=sys.stderr)
     else:
         sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
+        answer_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])
         importlib.import_module(f"mszoo.{chosen.command}.{chosen.script}").main()
+
+
+def _bare_package(model: Path) -> str:
+    """Make a model's directory importable without its __init__.py, which imports all that `load` needs."""
+    spec = importlib.machinery.ModuleSpec("_options", None, is_package=True)
+    spec.submodule_search_locations = [str(model)]
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    return spec.name

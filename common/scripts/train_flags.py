@@ -10,8 +10,8 @@ from ..log import log
 from ..options import ALTERNATIVES, EARLIER_VALUES, PLACEMENT, TrainOptions
 from ..training.run_folder import RunFolder, read_continued
 from .config_file import read_config_file
-from .flags import Translate, read_flags, read_values, to_words
-from .launcher_arguments import USAGE, name_launcher_arguments
+from .early import read_training_flags
+from .flags import Translate, read_values, to_words
 from .values import as_type, check_names, field_types, typed_keywords
 
 __all__ = ["parse_training"]
@@ -36,8 +36,7 @@ def parse_training(
     `preset_option` names one. `fine_tuning_options` gives what the finetune preset takes from such a file, or None
     if that holds only a backbone.
     """
-    words = name_launcher_arguments(cls, sys.argv[1:] if argv is None else argv)
-    flags = read_flags(cls, words, translate, notes=f"Presets: {', '.join(presets)}.\n\n{USAGE}")
+    flags = read_training_flags(cls, presets, sys.argv[1:] if argv is None else argv, translate)
     typed = read_values(cls, flags) | typed_keywords(cls, keywords or {})
     from_file = _read_file(cls, typed["config"], translate, typed) if typed.get("config") else {}
     given = _merge(_earlier_values(cls, from_file), from_file, typed)

@@ -13,7 +13,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 import numpy as np
-import scipy.io
+import scipy
 
 from ..datasets.labels.records import MAX_COORDINATE
 from ..datasets.problems import keep_good

@@ -7,7 +7,7 @@ import numpy as np
 
 from mszoo.common.datasets.images import resized
 from mszoo.common.errors import UserError
-from mszoo.common.inference.networks import Exported, infer
+from mszoo.common.inference.networks import Exported, fixed_size, infer
 
 from .boxes import set_nms
 from .scenes import BLANK, scale_for
@@ -32,18 +32,19 @@ class Detector:
         """Return all that the network predicts, as (proposals, predictions, 5) in the picture's own pixels."""
         own = np.array(image.shape[1::-1])
         scale = scale_for(tuple(own), self.test_size)
-        if isinstance(self.network, Exported):
-            scale = min(scale, *np.divide(self.network.size[::-1], own))
+        if fixed := fixed_size(self.network):
+            scale = min(scale, *np.divide(fixed[::-1], own))
         width, height = np.maximum(np.rint(own * scale), 1).astype(int)
         if width * height > MAX_INPUT_SIDE**2:
             raise UserError(f"a picture of {width}x{height} is too large for the network; give a smaller --test_size")
         scaled = resized(image, (height, width))
 
-        if isinstance(self.network, Exported):
-            canvas = np.full((*self.network.size, 3), BLANK, np.float32)
+        if fixed:
+            canvas = np.full((*fixed, 3), BLANK, np.float32)
             canvas[:height, :width] = scaled
-            found = self.network(canvas.transpose(2, 0, 1)[None])[0]
-            own = own * np.divide(self.network.size[::-1], (width, height))
+            scaled, own = canvas, own * np.divide(fixed[::-1], (width, height))
+        if isinstance(self.network, Exported):
+            found = self.network(scaled.transpose(2, 0, 1)[None])[0]
         else:
             found = infer(self.network.detect, scaled.transpose(2, 0, 1)[None], np.array([scale], np.float32))[0]
         return found * [*own, *own, 1]

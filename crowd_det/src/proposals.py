@@ -29,15 +29,10 @@ class Proposer(nn.Cell):
         Where NMS leaves too few, the others are boxes of zeros.
         """
         batch, total = logits.shape[:2]
-        boxes = decode(anchors, deltas)
-        width, height = sides_of(boxes)
-        large = flag(ops.minimum(width, height) + 1.0 >= scale * MIN_SIDE)
-        background, person = ops.split(logits, 1, 2)
-        # The odds rank as the probabilities do, but do not round to 1.
-        odds = (person - background) * large + (1.0 - large) * _BELOW_ANY_LOGIT
+        boxes, odds = ranked(anchors, logits, deltas, scale)
         candidates = min(self.candidates, total)
         order = self.top(odds.reshape(batch, total), candidates)[1]
-        boxes = take(boxes * large, order)
+        boxes = take(boxes, order)
 
         kept = self.suppress(boxes) if self.native is None else self.native(boxes, self.settings)
         ranks, places = self.top(kept * float(candidates) - counting(candidates), min(self.count, candidates))
@@ -57,6 +52,16 @@ class Proposer(nn.Cell):
             masks = [flag(self.nms(ops.cat((block[n : n + 1].reshape(-1, 4), falling), 1))[2]) for n in range(batch)]
             survivors += (block * ops.cat(masks, 0).reshape(batch, -1, 1),)
         return flag(_area(ops.cat(survivors, 1)) > 0.0).reshape(batch, count)
+
+
+def ranked(anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor | float) -> tuple[Tensor, Tensor]:
+    """Return each anchor's box and odds. A box that is too small becomes zeros, and ranks last."""
+    boxes = decode(anchors, deltas)
+    width, height = sides_of(boxes)
+    large = flag(ops.minimum(width, height) + 1.0 >= scale * MIN_SIDE)
+    background, person = ops.split(logits, 1, 2)
+    # The odds rank as the probabilities do, but do not round to 1.
+    return boxes * large, (person - background) * large + (1.0 - large) * _BELOW_ANY_LOGIT
 
 
 def _area(boxes: Tensor) -> Tensor:

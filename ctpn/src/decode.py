@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import special
+import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
 from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
 
@@ -58,7 +58,7 @@ def find_strips(output: np.ndarray, min_score: float, anchors: Anchors = "exact"
     """
     rows, columns = output.shape[:2]
     output = output.swapaxes(0, 1).reshape(columns, -1, 6)
-    scores = special.expit(output[..., 1] - output[..., 0])
+    scores = scipy.special.expit(output[..., 1] - output[..., 0])
     spans = decode(output[..., 3::2], column_anchors(rows, anchors)).clip(0, rows * STRIDE)
     kept = []
     for column, passes in enumerate((scores > min_score) & (heights(spans) >= MIN_HEIGHT)):

@@ -65,6 +65,9 @@ def train_flag_translator() -> Translate:
     return translate
 
 
+translate_train_flags = train_flag_translator()  # for --help and unknown flags, which are answered before train.py runs
+
+
 def _translate_stage(flags: Flags, stage: str | None) -> None:
     given = {prefix for prefix in ("pre", "fine") for key in _STAGE_KEYS if f"{prefix}_{key}" in flags}
     own, other = ("fine", "pre") if stage == "finetune" or (not stage and given == {"fine"}) else ("pre", "fine")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import tyro
 
 from mszoo.common.errors import UserError
+from mszoo.common.inference.loading import is_exported
 from mszoo.common.networks.resnet_options import Name
 from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, JpegOptions, TrainOptions, part_of
 
@@ -177,6 +178,8 @@ class EvalConfig(HeldOutOptions, KnnOptions, WeightsOptions):
             raise UserError("give --val_fraction or --eval_data_dir, not both")
         if self.save_probe and self.save_probe.resolve() == self.ckpt_path.resolve():
             raise UserError("--save_probe would replace --ckpt_path; give it another name")
+        if (self.save_probe or self.probe_epochs) and is_exported(self.ckpt_path):
+            raise UserError("--save_probe and --probe_epochs need the checkpoint, and not its export")
         if self.probe_lr != EvalConfig.probe_lr and not self.probe_epochs:
             raise UserError("--probe_lr has no effect without --probe_epochs")
 
@@ -215,9 +218,9 @@ class ExportConfig(WeightsOptions, ExportOptions):
     file_format: Literal["MINDIR", "ONNX", "SAFETENSORS"] = "MINDIR"  # type: ignore[assignment]
     """SAFETENSORS holds the weights alone, under torchvision's names. The others are run again before they are kept."""
     image_size: int | None = None
-    """The pictures' side. Default: as in training."""
-    batch_size: int = 1
-    """Pictures in one call."""
+    """Fix the pictures' side, and their number. Default: any for ONNX, and otherwise as in training."""
+    batch_size: int | None = None
+    """Fix the pictures in one call, and their size. Default: any for ONNX, and otherwise 1."""
 
     def __post_init__(self) -> None:
         self.require_at_least(1, "batch_size")

@@ -199,12 +199,12 @@ class ExportConfig(ExportOptions):
 
     ckpt_path: Path | None = None  # type: ignore[assignment]
     """The weights to export. Default: those that come with the model."""
-    image_size: tuple[int, int] = (736, 1280)
-    """The pictures' height and width."""
-    batch_size: int = 1
-    """Pictures in one call."""
+    image_size: tuple[int, int] | None = None
+    """Fix the pictures' height and width, and their number. Default: any for ONNX, and otherwise 736 1280."""
+    batch_size: int | None = None
+    """Fix the pictures in one call, and their size. Default: any for ONNX, and otherwise 1."""
 
     def __post_init__(self) -> None:
         self.require_at_least(1, "batch_size")
-        if not all(32 <= side <= MAX_INPUT_SIDE for side in self.image_size):
+        if not all(32 <= side <= MAX_INPUT_SIDE for side in self.image_size or ()):
             raise UserError(f"--image_size is {self.image_size}; both must lie between 32 and {MAX_INPUT_SIDE}")

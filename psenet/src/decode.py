@@ -6,7 +6,7 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from scipy import ndimage, special
+import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
 from mszoo.common.datasets.images import resized
 from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
@@ -57,11 +57,11 @@ def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> 
     labels = expand(logits > decoding.threshold, decoding.min_seed_area / cell_area)
     to_picture = np.divide(covered, labels.shape)[::-1]
     detections = []
-    for label, window in enumerate(ndimage.find_objects(labels), 1):
+    for label, window in enumerate(scipy.ndimage.find_objects(labels), 1):
         if window is None:  # its seed was too small
             continue
         inside = labels[window] == label
-        area, score = float(inside.sum() * cell_area), float(special.expit(logits[0][window][inside]).mean())
+        area, score = float(inside.sum() * cell_area), float(scipy.special.expit(logits[0][window][inside]).mean())
         if area >= decoding.min_area and score >= decoding.min_score:
             corner = (window[1].start, window[0].start)
             points = _outline(inside, corner, decoding.outline) * to_picture

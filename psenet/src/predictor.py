@@ -9,7 +9,7 @@ from mszoo.common.options import part_of
 from mszoo.common.text.finder import TextFinder
 
 from .architecture import Settings
-from .config import LoadOptions
+from .config import InferenceOptions, LoadOptions
 from .decode import Decoding
 from .detect import Detector
 
@@ -19,16 +19,18 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    detector = load_detector(read_load_options(LoadOptions, weights, options))
+    return TextFinder(detector, detector.why_none)
+
+
+def load_detector(config: InferenceOptions) -> Detector:
     if (path := config.ckpt_path) and is_exported(path):
         exported = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         exported.refuse_options(config, ["decode_stride"])
-        detector = Detector(exported, dataclasses.replace(decoding, decode_stride=1))
-    else:
-        from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
+        return Detector(exported, dataclasses.replace(decoding, decode_stride=1))
+    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
 
-        with building_on(config):
-            network, decoding = load_network(path or shipped_weights())
-        detector = Detector(network, dataclasses.replace(decoding, **config.changes()))
-    return TextFinder(detector, detector.why_none)
+    with building_on(config):
+        network, decoding = load_network(path or shipped_weights())
+    return Detector(network, dataclasses.replace(decoding, **config.changes()))

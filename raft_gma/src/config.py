@@ -131,16 +131,17 @@ def _stage(stage: str, crop: tuple[int, int], steps: int, batch: int, lr: float,
 
 _SHORT = {"global_batch_size": 4, "weight_decay": 1e-4, "print_freq": 50}
 _DEMO = {**_SHORT, "image_size": (64, 64), "augment": "flip", "iters": 3}
+_LAYERS = {**_SHORT, "model_name": "raft_small", "correlation": "softmax", "from_photos": True}
+_LAYERS |= {"num_steps": 7000, "val_freq": 500, "print_freq": 100, "save_freq": 500}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_DEMO, "model_name": "raft_small", "global_batch_size": 8, "lr": 1e-3, "num_steps": 300}
     | {"val_freq": 150, "save_freq": 50},
     "demo_gma": {**_DEMO, "lr": 4e-4, "num_steps": 600, "val_freq": 300, "save_freq": 100},
     "cpu": {**_SHORT, "model_name": "raft_small", "image_size": (128, 160), "augment": "crop", "iters": 4}
     | {"lr": 8e-4, "num_steps": 1000, "val_freq": 500, "save_freq": 250},
-    # The recipe of the shipped weights.
-    "layers": {**_SHORT, "model_name": "raft_small", "correlation": "softmax", "from_photos": True, "iters": 4}
-    | {"image_size": (128, 192), "global_batch_size": 2, "lr": 8e-4, "num_steps": 7000, "val_freq": 500}
-    | {"print_freq": 100, "save_freq": 500},
+    # The recipe of the shipped weights. The second stage takes the first as --pre_trained.
+    "layers": {**_LAYERS, "image_size": (128, 192), "global_batch_size": 2, "iters": 4, "lr": 8e-4},
+    "layers_wide": {**_LAYERS, "image_size": (192, 288), "global_batch_size": 1, "iters": 6, "lr": 4e-4},
     "finetune": {**_SHORT, "global_batch_size": 2, "image_size": (192, 256), "lr": 1e-4, "num_steps": 400}
     | {"val_freq": 100, "save_freq": 100},
     # GMA's recipe, which its authors ran with --mixed_precision. Each stage takes the last as --pre_trained.

@@ -13,7 +13,7 @@ import psutil
 from scipy.spatial import KDTree
 
 from mszoo.common.errors import Diverged, UserError
-from mszoo.common.inference.networks import Exported
+from mszoo.common.inference.networks import Exported, fixed_size
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 
@@ -49,7 +49,7 @@ class Estimator:
         """
         architecture = self.network.architecture
         takes_more = architecture.iters >= _PUBLISHED_ITERS and (submission or architecture.model_name != "gma")
-        if data_set is None or not takes_more:
+        if data_set is None or not takes_more or isinstance(self.network, Exported):
             return self.iters or architecture.iters
         return self.iters or (32 if data_set == "sintel" else 24)
 
@@ -109,8 +109,9 @@ class Estimator:
         return None
 
     def _working_size(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        if isinstance(self.network, Exported):
-            return self.network.size
+        if fixed := fixed_size(self.network):
+            padded = np.add(shape[:2], np.sum(padding(shape[0], shape[1], at_bottom=False), axis=1))
+            return (shape[0], shape[1]) if tuple(padded) == fixed else fixed
         shrink = min((self.max_side or math.inf) / max(shape[:2]), 1)
         return max(round(shape[0] * shrink), 1), max(round(shape[1] * shrink), 1)
 

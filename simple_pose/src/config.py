@@ -216,8 +216,8 @@ class ExportConfig(NetworkOptions, ExportOptions):
 
     ckpt_path: Path | None = None  # type: ignore[assignment]
     """The weights to export. Default: those that come with the model."""
-    batch_size: int = 1
-    """Crops in one call."""
+    batch_size: int | None = None
+    """Fix the crops in one call, and their size. Default: any for ONNX, and otherwise 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -58,8 +58,11 @@ class SimpleBaseline(nn.Cell):
         maps = self.logits(images)
         if not self.softmax:
             return maps
-        cells = maps.shape[2] * maps.shape[3]
-        return ops.split(ops.softmax(with_absence(maps), 1), [cells, 1], 1)[0].reshape(maps.shape)
+        # The softmax of `with_absence`, in which each cell brings its share of the absent joint's weight.
+        rows = maps.astype(ms.float32).reshape(maps.shape[0] * maps.shape[1], -1)
+        peak = ops.relu(ops.ReduceMax(keep_dims=True)(rows, 1))
+        weights = ops.exp(rows - peak)
+        return (weights / (weights + ops.exp(0.0 - peak)).sum(axis=1, keepdims=True)).reshape(maps.shape)
 
 
 def with_absence(logits: Tensor) -> Tensor:

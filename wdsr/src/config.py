@@ -194,13 +194,13 @@ class PredictConfig(MediaOptions, LoadOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportConfig(WeightsOptions, ExportOptions):
-    """Export WDSR. It takes and gives float32 RGB in 0..255, as (1, 3, height, width)."""
+    """Export WDSR. It takes and gives float32 RGB in 0..255, as (batch, 3, height, width)."""
 
     ckpt_path: Path | None = None  # type: ignore[assignment]
     """The weights to export. Default: those that come with the zoo for clean pictures, for --scale 2 or 4."""
-    image_size: tuple[int, int] = (128, 128)
-    """The input's height and width."""
+    image_size: tuple[int, int] | None = None
+    """Fix the input's height and width, and a batch of 1. Default: any for ONNX, and otherwise 128 128."""
 
     def __post_init__(self) -> None:
-        if min(self.image_size) < 1:
+        if self.image_size and min(self.image_size) < 1:
             raise UserError(f"--image_size is {self.image_size}; both must be 1 or more")

@@ -20,7 +20,7 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
     """
     config = read_load_options(LoadOptions, weights, options)
     if config.ckpt_path and is_exported(config.ckpt_path):
-        return Upscaler(_exported(config.ckpt_path, config))
+        return Upscaler(_exported(config.ckpt_path, config), config.tile)
     from .weights import both_shipped_weights, load_network  # imports MindSpore, which an ONNX file does not need
 
     with building_on(config):
@@ -32,7 +32,8 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
 
 def _exported(path: Path, config: LoadOptions) -> Exported[Architecture]:
     network = Exported(path, lambda header: read_settings(header, Architecture, path), model_folder(__file__))
-    network.refuse_options(config, ["tile", "res_scale", *["scale"] * (config.scale != network.architecture.scale)])
-    if min(network.size) <= (needed := 2 * network.architecture.reach):
+    other_scale = config.scale != network.architecture.scale
+    network.refuse_options(config, ["res_scale", *["scale"] * other_scale, *["tile"] * bool(network.size)])
+    if network.size and min(network.size) <= (needed := 2 * network.architecture.reach):
         raise UserError(f"{path} is too small to work tile by tile; export it with an --image_size over {needed}")
     return network

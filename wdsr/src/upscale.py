@@ -9,7 +9,7 @@ from PIL import Image
 
 from mszoo.common.datasets.images import Picture, as_picture
 from mszoo.common.errors import Diverged
-from mszoo.common.inference.networks import Exported, infer
+from mszoo.common.inference.networks import Exported, fixed_size, infer
 
 from .architecture import Architecture
 from .bicubic import to_uint8
@@ -63,7 +63,7 @@ class Upscaler:
 
     def _spans(self, length: int, axis: int) -> Iterator[_Span]:
         reach = self.network.architecture.reach
-        fixed = self.network.size[axis] if isinstance(self.network, Exported) else None
+        fixed = (fixed_size(self.network) or (None, None))[axis]
         tile = fixed - 2 * reach if fixed else self.tile
         for start in range(0, length, tile):
             end, first = min(start + tile, length), max(start - reach, 0)
