@@ -34,13 +34,14 @@ def load_keywords(config: object, cls: type[Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def building_on(options: DeviceOptions) -> Iterator[None]:
-    """Give the networks that are built in this block their device and kernels, and change no other network's."""
+    """Give the networks that are built in this block their device, and kernels that only predict."""
     from ..device import use_device
-    from ..native.operators import choice_restored
+    from ..native.operators import choice_restored, only_predict
 
     try:
         with choice_restored():
             use_device(options)
+            only_predict()
             yield
     except OSError as error:  # such as a file that may not be read
         raise UserError(str(error)) from None

@@ -1,7 +1,10 @@
 // Direct convolution and its two gradients are cut into tasks that fit the cache.
 #pragma once
 
+#include <numeric>
+
 #include "grid.h"
+#include "packing.h"
 #include "products.h"
 #include "threads.h"
 
@@ -54,26 +57,27 @@ struct Convolution {
 //         weights[f * filter_step + c * channel_step + t.index] * source[t.phase][c][i + t.down][j + t.right])
 template <typename Precision>
 void apply(const Grid &grid, const std::vector<Maps> &source, const std::vector<Tap> &taps, const Maps &target,
-           const float *weights, long filter_step, long channel_step, Finish finish = {}) {
+           const float *weights, long filter_step, long channel_step, Finish finish, Packing &packing) {
   Threads &threads = Threads::shared();
   long channels = source[0].channels, lines = divide_up(channels, Precision::kPerWord), depth = lines * taps.size();
   long tiles = divide_up(target.channels, kFilters), tile_step = round_up(depth * kFilters, kLanes);
 
   // The weights are packed in the order in which `weigh` reads them. The last filter repeats to fill its tile.
-  float *packed = scratch<kForAllTasks>(tiles * tile_step);  // [tiles][lines][taps][kFilters]
+  auto pack = [&](long tile, float *words) {
+    long rows[kFilters];
+    for (long f = 0; f < kFilters; f++) rows[f] = std::min(tile * kFilters + f, target.channels - 1) * filter_step;
+    Precision::make_words(words, scratch<kForStaging>(tile_step), tile_step, [&](long which, float *to) {
+      for (long c = which; c < lines * Precision::kPerWord; c += Precision::kPerWord)
+        for (const Tap &tap : taps)
+          for (long f = 0; f < kFilters; f++) *to++ = c < channels ? weights[rows[f] + c * channel_step + tap.index] : 0;
+    });
+  };
   long groups = std::min<long>(tiles, tiles * depth > kPackedAlone ? kPackingsPerThread * threads.size() : 1);
-  threads.run(groups, [&](long group) {
-    for (long tile = tiles * group / groups; tile < tiles * (group + 1) / groups; tile++) {
-      long rows[kFilters];
-      for (long f = 0; f < kFilters; f++) rows[f] = std::min(tile * kFilters + f, target.channels - 1) * filter_step;
-      Precision::make_words(
-          packed + tile * tile_step, scratch<kForStaging>(tile_step), tile_step, [&](long which, float *to) {
-            for (long c = which; c < lines * Precision::kPerWord; c += Precision::kPerWord)
-              for (const Tap &tap : taps)
-                for (long f = 0; f < kFilters; f++)
-                  *to++ = c < channels ? weights[rows[f] + c * channel_step + tap.index] : 0;
-          });
-    }
+  const float *packed = packing.get(Packing::kDirect, tiles * tile_step, [&](float *to) {  // [tiles][depth][kFilters]
+    threads.run(groups, [&](long group) {
+      for (long tile = tiles * group / groups; tile < tiles * (group + 1) / groups; tile++)
+        pack(tile, to + tile * tile_step);
+    });
   });
 
   // The stretches are about equally long. If they are too few for the threads, the tiles are split into groups too.
@@ -106,9 +110,10 @@ void apply(const Grid &grid, const std::vector<Maps> &source, const std::vector<
         weigh<Precision>(packed + tile * tile_step, in + p, offsets.data(), depth, out + p, length);
       }
       for (long f = tile * kFilters; f < std::min((tile + 1) * kFilters, target.channels); f++) {
-        float *pixels = target.channel(f), *sums = out + f % kFilters * length, bias = finish.bias_of(f);
-        for_each_piece(runs, target.stride, [=, stride = target.stride](long cell, long pixel, long n) {
-          store_spaced(pixels + pixel, stride, finish.clip(load_first(sums + cell, n) + bias), n);
+        float *sums = out + f % kFilters * length, gain = finish.gain_of(f), bias = finish.bias_of(f);
+        long start = f * target.height * target.width, stride = target.stride;
+        for_each_piece(runs, stride, [=, output = target.data](long cell, long pixel, long n) {
+          finish.store(output, start + pixel, load_first(sums + cell, n) * gain + bias, n, stride);
         });
       }
     }
@@ -118,7 +123,7 @@ void apply(const Grid &grid, const std::vector<Maps> &source, const std::vector<
 // This writes the input's gradient, which is also the transposed convolution. Each phase of the input is a convolution
 // of the output with that phase's taps, mirrored. The weights are [filters][channels][taps].
 template <typename Precision>
-void spread(const Convolution &conv, const float *weights) {
+void spread(const Convolution &conv, const float *weights, Finish finish, Packing &packing) {
   const Maps &input = conv.phases[0];
   long taps = conv.taps.size();
   if (long(conv.phases.size()) < input.stride * input.stride)  // Some pixels were never read.
@@ -127,7 +132,8 @@ void spread(const Convolution &conv, const float *weights) {
     std::vector<Tap> mirrored;
     for (const Tap &tap : conv.taps)
       if (tap.phase == phase) mirrored.push_back({tap.index, 0, -tap.down, -tap.right});
-    apply<Precision>(conv.grid, {conv.output}, mirrored, conv.phases[phase], weights, taps, input.channels * taps);
+    apply<Precision>(conv.grid, {conv.output}, mirrored, conv.phases[phase], weights, taps, input.channels * taps,
+                     finish, packing);
   }
 }
 
@@ -150,7 +156,7 @@ void sum_products(const Convolution &conv, float *result) {
 
   Window inputs(conv.grid, conv.phases, conv.taps, length), outputs(conv.grid, {conv.output}, {Tap{}}, length);
   std::vector<int> offsets = inputs.offsets(block_channels);
-  offsets.resize(round_up(offsets.size(), kLanes));
+  offsets.resize(round_up(offsets.size(), std::lcm(kBand, kLanes)));
   long depth = offsets.size(), size = filters * channels * taps, panel_step = round_up(length, kLanes) * kPanel;
   float *parts = shares > 1 ? scratch<kForAllTasks>(shares * size) : result;  // [shares][filters][channels][taps]
   Threads::shared().run(blocks * shares, [&](long task) {

@@ -4,9 +4,11 @@
 #include <numeric>
 
 #include "convolution.h"
+#include "lstm.h"
 #include "norm.h"
 #include "pooling.h"
 #include "regions.h"
+#include "resize.h"
 #include "windows.h"
 #include "winograd.h"
 
@@ -20,6 +22,7 @@ struct Arguments {
   int count;
   void **data;
   int64_t **shapes;
+  const int *ranks = nullptr;
 
   Maps operator[](int index) const { return {data[index], shapes[index]}; }
   float *floats(int index) const { return static_cast<float *>(data[index]); }
@@ -30,33 +33,56 @@ struct Arguments {
   void with_precision(Use use) const { *floats(0) ? use(BFloat16()) : use(Float32()); }
 };
 
-// (settings, input, weights, perhaps a bias) -> (output). The weights are [filters][channels][height][width].
-template <bool relu>
-int convolve(Arguments given) {
-  constexpr int kCountWithBias = 5;
+// The arguments start with (settings, input, weights). The weights are [filters][channels][height][width].
+int forward(Arguments given, Finish finish, Packing packing) {
   Maps input = given[1], weights = given[2], output = given.result();
   if (input.channels != weights.channels) return kRefused;
   long taps = weights.height * weights.width, filter = weights.channels * taps;
-  Finish finish{given.count == kCountWithBias ? given.floats(3) : nullptr, relu};
-  auto fast = [&](auto winograd) { winograd.apply(input, output, weights.data, filter, taps, false, finish); };
+  auto fast = [&](auto winograd) { winograd.apply(input, output, weights.data, filter, taps, false, finish, packing); };
   if (with_winograd(input, weights, given.stride(), fast)) return kDone;
   Convolution conv(input, output, weights, given.stride());
   given.with_precision([&](auto precision) {
-    apply<decltype(precision)>(conv.grid, conv.phases, conv.taps, output, weights.data, filter, taps, finish);
+    apply<decltype(precision)>(conv.grid, conv.phases, conv.taps, output, weights.data, filter, taps, finish, packing);
   });
   return kDone;
 }
 
-// (settings, the output's gradient, weights, perhaps the input for its shape) -> (the input's gradient)
-int input_gradient(Arguments given) {
+// The arguments start with (settings, the output's gradient, weights).
+int backward(Arguments given, Finish finish, Packing packing) {
   Maps gradient = given[1], weights = given[2], result = given.result();
   if (gradient.channels != weights.batch) return kRefused;
+  if (finish.gain && std::min(weights.height, weights.width) < given.stride()) return kRefused;  // It skips pixels.
   long taps = weights.height * weights.width, filter = weights.channels * taps;
-  auto fast = [&](auto winograd) { winograd.apply(gradient, result, weights.data, taps, filter, true, {}); };
+  auto fast = [&](auto winograd) { winograd.apply(gradient, result, weights.data, taps, filter, true, finish, packing); };
   if (with_winograd(gradient, weights, given.stride(), fast)) return kDone;
   Convolution conv(result, gradient, weights, given.stride());
-  given.with_precision([&](auto precision) { spread<decltype(precision)>(conv, weights.data); });
+  given.with_precision([&](auto precision) { spread<decltype(precision)>(conv, weights.data, finish, packing); });
   return kDone;
+}
+
+// (settings, input, weights, perhaps a bias) -> (output)
+template <bool relu>
+int convolve(Arguments given) {
+  constexpr int kCountWithBias = 5;
+  return forward(given, {given.count == kCountWithBias ? given.floats(3) : nullptr, relu}, {});
+}
+
+// (settings, the output's gradient, weights, perhaps the input for its shape) -> (the input's gradient)
+int input_gradient(Arguments given) { return backward(given, {}, {}); }
+
+// (settings, input, weights, finish, room for the packed weights, a shortcut or any vector) -> (output)
+// The finish is a gain for each filter, then a bias for each, and then 1 for a ReLU.
+template <int (*function)(Arguments, Finish, Packing)>
+int prepared(Arguments given) {
+  static std::mutex one_caller;  // Another size of picture may need the room for another layout.
+  std::lock_guard lock(one_caller);
+  long filters = given.result().channels;
+  bool adds = given.ranks[5] == 4;
+  if (given.shapes[3][0] != 2 * filters + 1) return kRefused;
+  if (adds && !std::equal(given.shapes[5], given.shapes[5] + 4, given.shapes[6])) return kRefused;
+  float *gains = given.floats(3);
+  Finish finish{gains + filters, bool(gains[2 * filters]), gains, adds ? given.floats(5) : nullptr};
+  return function(given, finish, Packing(given.floats(4), given.shapes[4][0]));
 }
 
 // (settings, input, the output's gradient, the weights for their shape) -> (the weights' gradient)
@@ -149,6 +175,21 @@ int pool_gradient(Arguments given) {
   return kDone;
 }
 
+// (input, a tensor as long as the new height whose numbers are 1 to align the corners, one as the width) -> (output)
+int resize_maps(Arguments given) {
+  resize(given[0], given.result(), *given.floats(1));
+  return kDone;
+}
+
+// (input, the weights for the input, those for the state, the bias) -> (the states in both directions)
+int recur(Arguments given) {
+  const int64_t *shape = given.shapes[0];
+  if (shape[2] != given.shapes[1][2]) return kRefused;
+  Lstm{shape[0], shape[1], shape[2], given.shapes[2][2], given.floats(1), given.floats(2), given.floats(3)}
+      .run(given.floats(0), given.floats(4));
+  return kDone;
+}
+
 // (maps, x, y, a tensor as long as a window's side) -> (samples)
 int sample_windows(Arguments given) {
   const int64_t *shape = given.shapes[0];
@@ -212,14 +253,16 @@ bool prepare(int count, void **data, const int *ranks, int64_t **shapes, const c
 // Argument number `maps` is the one that comes from the user, and must have `rank` axes.
 #define OPERATOR(name, function, maps, rank)                                                                      \
   extern "C" int name(int count, void **data, int *ranks, int64_t **shapes, const char **types, void *, void *) { \
-    return prepare(count, data, ranks, shapes, types) && ranks[maps] == rank ? function({count, data, shapes})    \
-                                                                             : kRefused;                          \
+    bool is_sound = prepare(count, data, ranks, shapes, types) && ranks[maps] == rank;                            \
+    return is_sound ? function({count, data, shapes, ranks}) : kRefused;                                          \
   }
 
 OPERATOR(Convolve, convolve<false>, 1, 4)
 OPERATOR(ConvolveBias, convolve<false>, 1, 4)
 OPERATOR(ConvolveBiasRelu, convolve<true>, 1, 4)
 OPERATOR(Transposed, input_gradient, 1, 4)
+OPERATOR(ConvolvePrepared, prepared<forward>, 1, 4)
+OPERATOR(TransposedPrepared, prepared<backward>, 1, 4)
 OPERATOR(InputGradient, input_gradient, 1, 4)
 OPERATOR(WeightGradient, weight_gradient, 1, 4)
 OPERATOR(MultiplyAB, (multiply_each<convolve<false>, 1>), 2, 3)
@@ -240,6 +283,8 @@ OPERATOR(PoolRegions, pool_regions, 0, 3)
 OPERATOR(RegionsGradient, regions_gradient, 0, 3)
 OPERATOR(SampleWindows, sample_windows, 0, 3)
 OPERATOR(WindowsGradient, windows_gradient, 0, 3)
+OPERATOR(Resize, resize_maps, 0, 4)
+OPERATOR(Recur, recur, 0, 3)
 OPERATOR(Pool, pool, 0, 4)
 OPERATOR(PoolGradient, pool_gradient, 0, 4)
 

@@ -22,8 +22,10 @@ __all__ = [
     "choose",
     "convolution_settings",
     "find",
+    "find_for_prediction",
     "is_chosen",
     "norm_settings",
+    "only_predict",
     "uses_bfloat16",
 ]
 
@@ -31,13 +33,13 @@ Shape = Sequence[int]
 T: TypeAlias = Tensor
 Tensors = tuple[Tensor, ...]
 _library: Path | None = None
-_bfloat16 = _chosen = False
+_bfloat16 = _chosen = _predicts = False
 
 
 def choose(native: bool, mixed: bool = False) -> str:
     """Choose the kernels of the layers that are made from now on. Returns words for the log."""
-    global _library, _bfloat16, _chosen
-    _library, _bfloat16, _chosen = None, False, True
+    global _library, _bfloat16, _chosen, _predicts
+    _library, _bfloat16, _chosen, _predicts = None, False, True, False
     if not native:
         return "stock kernels"
     try:
@@ -55,6 +57,12 @@ def choose(native: bool, mixed: bool = False) -> str:
     return f"native kernels on {threads}" + (", in bfloat16 where that is faster" if mixed else "")
 
 
+def only_predict() -> None:
+    """Promise that the layers made until the next `choose` need no gradients, and never change their weights."""
+    global _predicts
+    _predicts = True
+
+
 def is_chosen() -> bool:
     return _chosen
 
@@ -62,12 +70,12 @@ def is_chosen() -> bool:
 @contextlib.contextmanager
 def choice_restored() -> Iterator[None]:
     """Undo any `choose` inside the block. The layers that were made there keep their kernels."""
-    global _library, _bfloat16, _chosen
-    before = _library, _bfloat16, _chosen
+    global _library, _bfloat16, _chosen, _predicts
+    before = _library, _bfloat16, _chosen, _predicts
     try:
         yield
     finally:
-        _library, _bfloat16, _chosen = before
+        _library, _bfloat16, _chosen, _predicts = before
 
 
 def uses_bfloat16() -> bool:
@@ -76,8 +84,13 @@ def uses_bfloat16() -> bool:
 
 
 def find(name: str) -> ops.Custom | None:
-    """Return an operator of operators.cc that has a gradient, or None on stock kernels."""
+    """Return an operator of operators.cc, or None on stock kernels."""
     return _operators(_library)[name] if _library else None
+
+
+def find_for_prediction(name: str) -> ops.Custom | None:
+    """Return an operator that may have no gradient, but only after `only_predict`."""
+    return find(name) if _predicts else None
 
 
 def norm_settings(epsilon: float, momentum: float, splits: int | None, relu: bool) -> Tensor:
@@ -94,12 +107,12 @@ def convolution_settings(stride: int) -> tuple[Tensor, Tensor]:
     return Tensor(np.zeros(length, np.float32)), Tensor(np.full(length, _bfloat16, np.float32))
 
 
-def _convolved(stride: Shape, x: Shape, weights: Shape, *bias: Shape) -> Shape:
+def _convolved(stride: Shape, x: Shape, weights: Shape, *others: Shape) -> Shape:
     """Return the shape of a convolution's output. It pads by (kernel - 1) // 2."""
     return [x[0], weights[0], *((x[axis] - 2 + weights[axis] % 2) // stride[0] + 1 for axis in (2, 3))]
 
 
-def _enlarged(stride: Shape, x: Shape, weights: Shape) -> Shape:
+def _enlarged(stride: Shape, x: Shape, weights: Shape, *others: Shape) -> Shape:
     return [x[0], weights[1], x[2] * stride[0], x[3] * stride[0]]
 
 
@@ -198,6 +211,10 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     operator("ConvolveBias", _convolved, bias_back)
     operator("ConvolveBiasRelu", _convolved, relu_back)
     operator("Transposed", _enlarged, transpose_back)
+    operator("ConvolvePrepared", _convolved)
+    operator("TransposedPrepared", _enlarged)
+    operator("Recur", lambda x, _, from_state, bias: [x[0], x[1], 2 * from_state[2]])
+    operator("Resize", lambda x, rows, columns: [x[0], x[1], rows[0], columns[0]])
     operator("Normalise", _like_first, norm_back)
     operator("NormaliseAdd", _like_first, add_back)
     operator("Rescale", _like_first, fixed_back)

@@ -10,8 +10,6 @@
 
 constexpr long kPoolSide = 3, kPoolStride = 2, kPoolPad = 1;
 
-typedef int Indices __attribute__((vector_size(sizeof(int) * kLanes)));
-
 // This calls start(channel), and then take(channel, cell, how many, their maxima, the pixels of these) along the rows
 // of `pooled`. The channels count through the whole batch. Of equal pixels the first wins, and NaN beats any number.
 template <typename Start, typename Take>

@@ -1,4 +1,5 @@
 // These are the inner loops. Each keeps as many sums as the processor's vector registers allow.
+// None is inlined, or its caller's vectors would push some of those sums out into memory.
 #pragma once
 
 #include "memory.h"
@@ -6,18 +7,20 @@
 
 constexpr bool kManyRegisters = kLanes == 16;  // AVX-512 has 32 vector registers. AVX and SSE have 16.
 
-// `weigh` keeps kFilters by kVectors sums: 24 of 32 registers, or 12 of 16. Its factors need the other four or more.
-constexpr long kFilters = kManyRegisters ? 8 : 4, kVectors = 3, kPixels = kVectors * kLanes;
+// `weigh` keeps kFilters by kVectors sums: 24 of 32 registers, or 12 of 16. The pixels come from the second-level
+// cache, so more filters to fewer vectors keep the multipliers fed.
+constexpr long kFilters = kManyRegisters ? 8 : 6, kVectors = kManyRegisters ? 3 : 2, kPixels = kVectors * kLanes;
 
-// `correlate` and `multiply` keep a band of rows by a panel of two vectors, which is half of the registers.
-constexpr long kBand = kManyRegisters ? 8 : 4, kPanel = 2 * kLanes;
+// `correlate` and `multiply` keep a band of rows by a panel of two vectors: 16 of 32 registers, or 12 of 16.
+constexpr long kBand = kManyRegisters ? 8 : 6, kPanel = 2 * kLanes;
 
 // The weights are [depth][kFilters], the offsets [depth], and `out` is [kFilters][out_step]. This equals:
 //
 //   for (f < kFilters) for (p < kPixels)
 //     out[f][p] = sum over k < depth of weights[k][f] * in[offsets[k] + p]
 template <typename Precision>
-inline void weigh(const float *weights, const float *in, const int *offsets, long depth, float *out, long out_step) {
+[[gnu::noinline]] void weigh(const float *weights, const float *in, const int *offsets, long depth, float *out,
+                             long out_step) {
   Vector sums[kFilters][kVectors] = {};
   for (long k = 0; k < depth; k++, weights += kFilters) {
     const float *pixels = in + offsets[k];
@@ -38,7 +41,8 @@ inline void weigh(const float *weights, const float *in, const int *offsets, lon
 //   for (t < kBand) for (f < kPanel)
 //     out[t][f] = (add ? out[t][f] : 0) + sum over p < length of in[offsets[t] + p] * panel[p][f]
 template <typename Precision>
-inline void correlate(const float *in, const int *offsets, const float *panel, long length, float *out, bool add) {
+[[gnu::noinline]] void correlate(const float *in, const int *offsets, const float *panel, long length, float *out,
+                                 bool add) {
   Vector sums[2 * kBand] = {};
   for (long p = 0; p < length; p++, panel += kPanel)
 #pragma GCC unroll 16
@@ -54,8 +58,8 @@ inline void correlate(const float *in, const int *offsets, const float *panel, l
 //     out[r][f] = (add ? out[r][f] : 0) + sum over k < depth of left[r * row_step + k * depth_step] * right[k][f]
 //
 // It also fetches `ahead`, which a later call will have as its `right`.
-inline void multiply(const float *left, long row_step, long depth_step, const float *right, long right_step, long depth,
-                     float *out, bool add, const float *ahead) {
+[[gnu::noinline]] inline void multiply(const float *left, long row_step, long depth_step, const float *right,
+                                       long right_step, long depth, float *out, bool add, const float *ahead) {
   Vector sums[kBand][2] = {};
   for (long k = 0; k < depth; k++, left += depth_step) {
     __builtin_prefetch(ahead + k * right_step, kToRead, kIntoSecondLevel);

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
-#if defined(__AVX512F__)
+#if defined(__AVX__)
 #include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
 constexpr long kLanes = 16;
 #elif defined(__AVX__)
 constexpr long kLanes = 8;
@@ -19,12 +23,17 @@ typedef float Vector __attribute__((vector_size(sizeof(float) * kLanes), aligned
 inline const Vector &at(const float *address) { return *reinterpret_cast<const Vector *>(address); }
 inline Vector &at(float *address) { return *reinterpret_cast<Vector *>(address); }
 
+typedef int Indices __attribute__((vector_size(sizeof(int) * kLanes)));
+
 // Only `count` lanes touch memory. The others are `rest`.
 inline Vector load_first(const float *address, long count, float rest = 0) {
   if (count == kLanes) return at(address);
   Vector lanes = rest - Vector{};
 #if defined(__AVX512F__)
   return _mm512_mask_loadu_ps(lanes, (1 << count) - 1, address);
+#elif defined(__AVX__)
+  Indices wanted = Indices{0, 1, 2, 3, 4, 5, 6, 7} < int(count);
+  return wanted ? Vector(_mm256_maskload_ps(address, __m256i(wanted))) : lanes;
 #else
   for (long i = 0; i < count; i++) lanes[i] = address[i];
   return lanes;
@@ -37,25 +46,44 @@ inline void store_first(float *address, Vector lanes, long count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(address, (1 << count) - 1, lanes);
 #else
-  for (long i = 0; i < count; i++) address[i] = lanes[i];
+  // AVX's masked store takes AMD's processors longer than these few pieces do.
+  const float *from = reinterpret_cast<const float *>(&lanes);
+  if (count & 4) std::memcpy(address, from, 4 * sizeof(float));
+  if (count & 2) std::memcpy(address + (count & 4), from + (count & 4), 2 * sizeof(float));
+  if (count & 1) address[count - 1] = from[count - 1];
 #endif
 }
 
-// Half 0 is {a[0], b[0], a[1], b[1], ...}. Half 1 goes on from the middle of a and b.
-template <size_t half, size_t... lane>
+// Within each `span` lanes, half 0 is {a[0], b[0], a[1], b[1], ...}, and half 1 goes on from the middle of the span.
+template <size_t half, size_t span, size_t... lane>
 inline Vector zip(Vector a, Vector b, std::index_sequence<lane...>) {
-  return Vector{(lane % 2 ? b : a)[half * kLanes / 2 + lane / 2]...};
+  return Vector{(lane % 2 ? b : a)[lane / span * span + half * span / 2 + lane % span / 2]...};
 }
 
-// This swaps rows[i][j] with rows[j][i], in log2(kLanes) perfect shuffles.
+// This is one half of a, and then the same half of b.
+template <size_t half, size_t... lane>
+inline Vector join(Vector a, Vector b, std::index_sequence<lane...>) {
+  return Vector{(lane < kLanes / 2 ? a : b)[half * kLanes / 2 + lane % (kLanes / 2)]...};
+}
+
+// This swaps rows[i][j] with rows[j][i], by perfect shuffles. AVX has those only within each half of a vector, so there
+// the square's four quarters change places first, and each is then transposed by itself.
 inline void transpose(Vector (&rows)[kLanes]) {
+  constexpr long kSpan = kLanes == 8 ? 4 : kLanes;
+  constexpr auto lanes = std::make_index_sequence<kLanes>();
 #pragma GCC unroll 4
-  for (long round = 1; round < kLanes; round *= 2) {
+  for (long i = 0; i < kLanes - kSpan; i++) {
+    Vector upper = rows[i], lower = rows[i + kSpan];
+    rows[i] = join<0>(upper, lower, lanes), rows[i + kSpan] = join<1>(upper, lower, lanes);
+  }
+#pragma GCC unroll 4
+  for (long round = 1; round < kSpan; round *= 2) {
     Vector zipped[kLanes];
 #pragma GCC unroll 8
-    for (long i = 0; i < kLanes / 2; i++) {
-      zipped[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
-      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+    for (long i = 0; i < kLanes; i += 2) {
+      long first = i / kSpan * kSpan + i % kSpan / 2;
+      zipped[i] = zip<0, kSpan>(rows[first], rows[first + kSpan / 2], lanes);
+      zipped[i + 1] = zip<1, kSpan>(rows[first], rows[first + kSpan / 2], lanes);
     }
 #pragma GCC unroll 16
     for (long i = 0; i < kLanes; i++) rows[i] = zipped[i];
@@ -122,12 +150,21 @@ class Sum {
   unsigned count_ = 0;
 };
 
-// A result may get a bias and a ReLU on its way out.
+// On its way out, a result may become relu(result * gain + bias + shortcut).
 struct Finish {
   const float *bias = nullptr;  // [channels]
   bool relu = false;
+  const float *gain = nullptr, *shortcut = nullptr;  // [channels], and as the output
 
   float bias_of(long channel) const { return bias ? bias[channel] : 0; }
+  float gain_of(long channel) const { return gain ? gain[channel] : 1; }
+
+  // This does the last two steps, for `count` results that lie `stride` apart from the output's float `index` on.
+  void store(float *output, long index, Vector lanes, long count, long stride = 1) const {
+    if (shortcut) lanes += load_spaced(shortcut + index, stride, count);
+    store_spaced(output + index, stride, clip(lanes), count);
+  }
+
   template <typename Value>
   Value clip(Value value) const { return relu ? (value < 0 ? Value{} : value) : value; }  // NaN stays NaN.
 };

@@ -4,6 +4,7 @@
 // the channels. It works only at stride 1.
 #pragma once
 
+#include "packing.h"
 #include "products.h"
 #include "strips.h"
 #include "threads.h"
@@ -47,11 +48,10 @@ class Winograd {
   //   for (each place) for (each tile) for (each filter f)
   //     out[place][tile][f] = sum over channels c of in[place][tile][c] * filters[place][c][f]
   void apply(const Maps &source, const Maps &target, const float *weights, long filter_step, long channel_step,
-             bool mirrored, Finish finish) const {
+             bool mirrored, Finish finish, Packing &packing) const {
     Threads &threads = Threads::shared();
     long channels = source.channels, blocks = divide_up(target.channels, kPanel), panel = channels * kPanel | kOddLines;
-    float *filters = scratch<kForAllTasks>((blocks * kPlaces + 1) * panel);  // [blocks][kPlaces][channels][kPanel]
-    threads.run(blocks, [&](long block) {
+    auto pack = [&](long block, float *to) {
       for (long c = 0; c < channels; c++)
         for (long f = 0; f < kPanel; f += kLanes) {
           alignas(kCacheLineBytes) float taps[kArea][kLanes];
@@ -60,10 +60,13 @@ class Winograd {
             const float *own = weights + filter * filter_step + c * channel_step;
             for (long t = 0; t < kArea; t++) taps[mirrored ? kArea - 1 - t : t][lane] = own[t];
           }
-          transform<Down::kFromFilter, Across::kFromFilter>(
-              {taps[0], wide * kLanes, kLanes}, places(filters + block * kPlaces * panel + c * kPanel + f, panel));
+          transform<Down::kFromFilter, Across::kFromFilter>({taps[0], wide * kLanes, kLanes},
+                                                            places(to + c * kPanel + f, panel));
         }
-    });
+    };
+    const float *filters = packing.get(Packing::kWinograd, (blocks * kPlaces + 1) * panel, [&](float *to) {
+      threads.run(blocks, [&](long block) { pack(block, to + block * kPlaces * panel); });
+    });  // [blocks][kPlaces][channels][kPanel]
 
     long most = std::clamp(kStretchFloats / kPlaces / channels,
                            long{kPlaces * channels * blocks > kManyFilterRows ? kFewestWithManyRows : kFewestTiles},
@@ -108,10 +111,10 @@ class Winograd {
       long own_channels = std::min(side, channels - c0), own_filters = std::min(side, filters - f0);
       long depth = round_up(own_channels, kLanes), width = round_up(own_filters, kPanel);
       long in_place = length * depth | kOddLines, out_place = length * width | kOddLines;
-      long sum_place = depth * width | kOddLines;
+      long banded = round_up(own_channels, kBand), sum_place = banded * width | kOddLines;
       float *in = scratch<kForInputs>(kPlaces * (in_place + out_place));      // [kPlaces][length][depth]
       float *out = in + kPlaces * in_place;                                   // [kPlaces][length][width]
-      float *sums = scratch<kForSums>(kPlaces * sum_place + kBand * kPanel);  // [kPlaces][panels][depth][kPanel]
+      float *sums = scratch<kForSums>(kPlaces * sum_place);                   // [kPlaces][panels][banded][kPanel]
       long begin = stretches * share / shares;
       for (long stretch = begin; stretch < stretches * (share + 1) / shares; stretch++) {
         long first = stretch * length, count = std::min(length, tiles_ - first);
@@ -122,13 +125,13 @@ class Winograd {
             for (long c = 0; c < own_channels; c += kBand) {
               const float *right = out + place * out_place + f;
               multiply(in + place * in_place + c, 1, depth, right, width, count,
-                       sums + place * sum_place + f * depth + c * kPanel, stretch > begin, right + out_place);
+                       sums + place * sum_place + f * banded + c * kPanel, stretch > begin, right + out_place);
             }
       }
       for (long f = 0; f < own_filters; f += kLanes)
         for (long c = 0; c < own_channels; c++) {
           alignas(kCacheLineBytes) float taps[kArea][kLanes];
-          float *sum = sums + f / kPanel * kPanel * depth + c * kPanel + f % kPanel;
+          float *sum = sums + f / kPanel * kPanel * banded + c * kPanel + f % kPanel;
           transform<Down::kToFilter, Across::kToFilter>(places(sum, sum_place), {taps[0], wide * kLanes, kLanes});
           for (long lane = 0; lane < std::min(kLanes, own_filters - f); lane++)
             for (long t = 0; t < kArea; t++)

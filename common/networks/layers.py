@@ -12,14 +12,32 @@ from typing_extensions import Self
 
 from ..device import avoid_reference_convolutions
 from ..native import operators as native
+from .norms import BatchNorm
+from .prepared import Prepared
 from .size_limits import reserve
 
-__all__ = ["Conv2d", "Deconv2d", "MaxPool", "Pair", "Product", "Resize", "chain", "use_stock_kernels"]
+__all__ = ["Conv2d", "Deconv2d", "MaxPool", "Pair", "Product", "Resize", "chain", "conv_norm", "use_stock_kernels"]
 
 Pair = int | tuple[int, int]
 
 
-class Conv2d(nn.Cell):
+class _Convolution(nn.Cell):
+    """What both kinds of convolution do in a network that only predicts."""
+
+    relu = False
+
+    def kernel(self) -> Tensor:
+        """Return the filters as they are applied. A subclass may compute them."""
+        return self.weight
+
+    def prepared(self) -> Prepared:
+        if "_prepared" not in vars(self):
+            bias = np.zeros(self.outputs) if self.bias is None else self.bias.asnumpy()
+            self._prepared = Prepared(self.predictor, self.settings[0], self.kernel(), bias, self.relu)
+        return self._prepared
+
+
+class Conv2d(_Convolution):
     """A convolution with a bias, and equal zero padding on both sides, for odd kernels.
 
     `nn.Conv2d` has no bias by default, and pads lopsidedly at stride 2. `pad_after` does that too.
@@ -46,6 +64,7 @@ class Conv2d(nn.Cell):
             native.find("ConvolveBias" if bias else "Convolve") if "pad" in mode and height * width % 2 else None
         )
         self.settings, self.relu = native.convolution_settings(stride), False
+        self.predictor, self.outputs = native.find_for_prediction("ConvolvePrepared"), outputs
         bound = 1 / math.sqrt(inputs * height * width)
         self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
         self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
@@ -56,11 +75,9 @@ class Conv2d(nn.Cell):
             self.native = native.find("ConvolveBiasRelu")
         return self
 
-    def kernel(self) -> Tensor:
-        """Return the filters as they are applied. A subclass may compute them."""
-        return self.weight
-
     def construct(self, x: Tensor) -> Tensor:
+        if self.predictor is not None and self.native is not None:
+            return self.prepared()(x)
         settings = self.settings[int(self.training)]
         if self.native is not None and self.bias is not None:
             return self.native(settings, x, self.kernel(), self.bias)
@@ -70,7 +87,7 @@ class Conv2d(nn.Cell):
         return ops.relu(x) if self.relu else x
 
 
-class Deconv2d(nn.Cell):
+class Deconv2d(_Convolution):
     """The transposed convolution that doubles a map's size: 4x4, at stride 2, with a padding of 1."""
 
     def __init__(self, inputs: int, outputs: int, init: Initializer, bias: bool = False) -> None:
@@ -78,10 +95,13 @@ class Deconv2d(nn.Cell):
         avoid_reference_convolutions()
         self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
         self.native, self.settings = native.find("Transposed"), native.convolution_settings(2)
+        self.predictor, self.outputs = native.find_for_prediction("TransposedPrepared"), outputs
         self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
         self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
 
     def construct(self, x: Tensor) -> Tensor:
+        if self.predictor is not None and self.native is not None:
+            return self.prepared()(x)
         batch, _, height, width = x.shape
         if self.native is None:
             x = self.spread(x, self.weight, (batch, self.weight.shape[1], 2 * height, 2 * width))
@@ -127,6 +147,13 @@ class MaxPool(nn.Cell):
         return self.pool(ops.cat((row, ops.cat((column, x, column), axis=3), row), axis=2))
 
 
+def conv_norm(conv: nn.Cell, norm: nn.Cell, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+    """Return norm(conv(x), shortcut), which a network that only predicts computes in one pass."""
+    if getattr(conv, "predictor", None) is None or conv.native is None or conv.relu or type(norm) is not BatchNorm:
+        return norm(conv(x)) if shortcut is None else norm(conv(x), shortcut)
+    return conv.prepared()(x, norm, shortcut)
+
+
 def chain(*layers: nn.Cell) -> nn.Cell:
     """Build an nn.SequentialCell with its usual names, but fuse each ReLU into the layer before it where possible."""
     kept: OrderedDict[str, nn.Cell] = OrderedDict()
@@ -150,13 +177,15 @@ class Resize(nn.Cell):
 
     def __init__(self, align_corners: bool = False) -> None:
         super().__init__()
-        self.align_corners = align_corners
+        self.align_corners, self.native = align_corners, native.find_for_prediction("Resize")
         self.to_float(ms.float32)
 
     def construct(self, x: Tensor, size: tuple[int, int]) -> Tensor:
         batch, channels, height, width = x.shape
         if (height, width) == size:
             return x
+        if self.native is not None:
+            return self.native(x, *(Tensor(np.full(side, self.align_corners, np.float32)) for side in size))
         x = ops.matmul(x.reshape(-1, width), _interpolation(width, size[1], self.align_corners, True))
         x = ops.matmul(_interpolation(height, size[0], self.align_corners, False), x.reshape(-1, height, size[1]))
         return x.reshape(batch, channels, size[0], size[1])

@@ -33,6 +33,8 @@ class BatchNorm(nn.Cell):
         self.by_history = ops.BatchNorm(is_training=False, epsilon=epsilon)
         self.native: Any = native.find("Normalise")
         self.native_add: Any = native.find("NormaliseAdd")
+        if splits == 1 and native.find_for_prediction("Rescale") is not None:
+            self.fixed, self.native, self.native_add = True, native.find("Rescale"), native.find("RescaleAdd")
         self.settings = native.norm_settings(epsilon, MOMENTUM, splits, relu=False)
         self.to_float(ms.float32)
 
@@ -47,6 +49,13 @@ class BatchNorm(nn.Cell):
         if self.native is not None and self.splits == 1:
             self.fixed, self.native, self.native_add = True, native.find("Rescale"), native.find("RescaleAdd")
         return self
+
+    def gain_and_shift(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return what each channel is multiplied by at inference, and what is then added to it."""
+        statistics = (self.moving_mean, self.moving_variance)
+        mean, variance = (each.asnumpy().reshape(self.splits, -1).mean(axis=0, dtype=float) for each in statistics)
+        gain = self.gamma.asnumpy() / np.sqrt(variance + self.epsilon)
+        return gain, self.beta.asnumpy() - mean * gain
 
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """Normalise `x`, and add any `shortcut` before the ReLU."""

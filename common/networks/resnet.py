@@ -6,7 +6,8 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal
 
-from .layers import Conv2d, MaxPool
+from ..native import operators as native
+from .layers import Conv2d, MaxPool, conv_norm
 from .norms import BatchNorm
 from .resnet_options import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
 from .tensors import Tensors
@@ -31,11 +32,17 @@ class Normalise(nn.Cell):
         self.to_bgr = to_bgr
         self.gain = Tensor([[[[1 / (255 * s)]] for s in std]], ms.float32)
         self.offset = Tensor([[[[-m / s]] for m, s in zip(mean, std, strict=True)]], ms.float32)
+        # As a fixed batch norm it is one pass, where MindSpore takes two slow ones.
+        self.native, self.settings = native.find("Rescale"), native.norm_settings(0, 0, 1, relu=False)
+        self.gamma, self.beta = (Tensor(each.asnumpy().ravel()) for each in (self.gain, self.offset))
+        self.zeros, self.ones = (Tensor([value] * len(std), ms.float32) for value in (0, 1))
 
     def construct(self, images: Tensor) -> Tensor:
         images = images.astype(ms.float32)
         if self.to_bgr:
             images = ops.cat((images[:, 2:], images[:, 1:2], images[:, :1]), axis=1)
+        if self.native is not None and images.ndim == 4:
+            return self.native(images, self.gamma, self.settings, self.beta, self.zeros, self.ones)
         return images * self.gain + self.offset
 
 
@@ -60,8 +67,10 @@ class Block(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         shortcut = x if self.downsample is None else self.downsample(x)
-        y = self.conv2(self.bn1(self.conv1(x)))
-        return self.bn3(self.conv3(self.bn2(y)), shortcut) if self.bottleneck else self.bn2(y, shortcut)
+        y = conv_norm(self.conv1, self.bn1, x)
+        if self.bottleneck:
+            return conv_norm(self.conv3, self.bn3, conv_norm(self.conv2, self.bn2, y), shortcut)
+        return conv_norm(self.conv2, self.bn2, y, shortcut)
 
 
 def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOptions, norm: MakeNorm) -> nn.Cell:
@@ -93,9 +102,9 @@ class ResNet(nn.Cell):
             self.insert_child_to_cell(f"layer{level + 1}", layer)
 
     def construct(self, x: Tensor) -> Tensors:
-        x = self.bn1(self.conv1(x))
+        x = conv_norm(self.conv1, self.bn1, x)
         if self.deep:
-            x = self.bn3(self.conv3(self.bn2(self.conv2(x))))
+            x = conv_norm(self.conv3, self.bn3, conv_norm(self.conv2, self.bn2, x))
         if self.pools:
             x = self.pool(x)
         features: Tensors = ()

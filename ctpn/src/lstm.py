@@ -6,6 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Uniform, initializer
 
+from mszoo.common.native import operators as native
 from mszoo.common.networks.size_limits import reserve
 from mszoo.common.networks.tensors import Tensors
 
@@ -25,8 +26,11 @@ class BidirectionalLSTM(nn.Cell):
             for rest in ((inputs,), (hidden,), ())
         )
         self.from_input, self.from_state = ops.MatMul(transpose_b=True), ops.BatchMatMul(transpose_b=True)
+        self.native = native.find_for_prediction("Recur")
 
     def construct(self, x: Tensor) -> Tensor:
+        if self.native is not None:
+            return self.native(x, self.weight_ih, self.weight_hh, self.bias)
         steps, batch, inputs = x.shape
         given = self.from_input(x.reshape(-1, inputs), self.weight_ih.reshape(-1, inputs))
         given = ops.bias_add(given, self.bias.reshape(-1)).reshape(steps, batch, 2, -1).transpose(0, 2, 1, 3)

@@ -3,7 +3,7 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Resize
+from mszoo.common.networks.layers import Conv2d, Resize, conv_norm
 from mszoo.common.networks.norms import BatchNorm
 from mszoo.common.networks.resnet import Normalise, ResNet, he_conv
 
@@ -16,7 +16,7 @@ class ConvBlock(nn.Cell):
         self.conv, self.bn = he_conv(inputs, outputs, kernel, bias=bias), BatchNorm(outputs).with_relu()
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.bn(self.conv(x))
+        return conv_norm(self.conv, self.bn, x)
 
 
 class PSENet(nn.Cell):

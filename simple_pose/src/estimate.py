@@ -93,11 +93,9 @@ class Estimator:
             )
             windows.append(Window.around(box, size, convention.test_padding))
             crops.append(windows[-1].cut(image, size, convention.fill).transpose(2, 0, 1))
-        maps = infer(self.network, np.stack(crops))
+        maps = infer(self.network, np.stack(crops + [crop[..., ::-1] for crop in crops if self.mirrors]))
         if self.mirrors:
-            maps = (
-                maps + unmirror(infer(self.network, np.stack(crops)[..., ::-1]), self.skeleton.mirror, convention)
-            ) / 2
+            maps = (maps[: len(crops)] + unmirror(maps[len(crops) :], self.skeleton.mirror, convention)) / 2
         found = []
         for window, own in zip(windows, maps, strict=True):
             joints = decode(own, convention)

@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Deconv2d, chain
+from mszoo.common.networks.layers import Conv2d, Deconv2d, chain, conv_norm
 from mszoo.common.networks.norms import BatchNorm
 from mszoo.common.networks.resnet import ResNet, he_conv
 from mszoo.common.networks.tensors import Tensors
@@ -28,7 +28,7 @@ class LateralHead(nn.Cell):
     def construct(self, features: Tensors) -> Tensor:
         x = features[3]
         for level in range(3):
-            x = self.norms[level](self.deconvs[level](x), self.laterals[level](features[2 - level]))
+            x = conv_norm(self.deconvs[level], self.norms[level], x, self.laterals[level](features[2 - level]))
         return x
 
 

@@ -9,7 +9,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import map_coordinates, zoom
+from scipy.special import expit
 
 from mszoo.common.native import build
 
@@ -106,6 +107,14 @@ def test_convolutions(library, case):
     check(library, "Transposed", [settings, grad, weights], by_x)
     check(library, "InputGradient", [settings, grad, weights, x], by_x)
     check(library, "WeightGradient", [settings, x, grad, weights], by_weights)
+    for name, given, plain in [("ConvolvePrepared", x, out), *[("TransposedPrepared", grad, by_x)] * (kernel[0] > 1)]:
+        shortcut, (gain, shift) = draw(plain.shape, (2, plain.shape[1], 1, 1))
+        finish, room = np.r_[gain.ravel(), shift.ravel(), 1], np.zeros(10**7, np.float32)
+        expected = (plain * gain + shift + shortcut).clip(0)
+        check(library, name, [settings, given, weights, finish, room[:17], shortcut], expected)  # too little room
+        check(library, name, [settings, given, weights, finish, room, shortcut], expected)
+        check(library, name, [settings, given, 0 * weights, finish, room, shortcut], expected)  # they were kept
+        check(library, name, [settings, given, weights, np.r_[finish[:-1], 0], room, settings], plain * gain + shift)
     check(library, "BiasGradient", [grad], grad.sum((0, 2, 3)))
     passed = grad * (biased > 0)
     check(library, "ReluGradient", [grad, biased.clip(0)], passed, passed.sum((0, 2, 3)))
@@ -156,6 +165,27 @@ def test_max_pools(library, size):
         by_x[pixels] += grad * (candidates.argmax(0) == index)
     np.testing.assert_array_equal(call(library, "Pool", [x], grad.shape)[0], candidates.max(0))
     check(library, "PoolGradient", [grad, x], by_x[..., 1:-1, 1:-1])
+
+
+@pytest.mark.parametrize(("old", "new"), [((1, 1), (3, 2)), ((5, 7), (10, 14)), ((9, 20), (4, 37)), ((3, 4), (1, 1))])
+@pytest.mark.parametrize("corners", [False, True])
+def test_resizing(library, old, new, corners):
+    (x,) = draw((2, 3, *old))
+    expected = zoom(x, (1, 1, *np.divide(new, old)), order=1, mode="nearest", grid_mode=not corners)
+    check(library, "Resize", [x, np.full(new[0], corners), np.zeros(new[1])], expected)
+
+
+@pytest.mark.parametrize(("steps", "rows", "inputs", "hidden"), [(1, 1, 1, 1), (5, 37, 9, 11)])
+def test_the_lstm(library, steps, rows, inputs, hidden):
+    arrays = draw((steps, rows, inputs), (2, 4 * hidden, inputs), (2, 4 * hidden, hidden), (2, 4 * hidden))
+    (x, *weights), expected = arrays, np.zeros((steps, rows, 2, hidden))
+    for direction, (from_input, from_state, bias) in enumerate(zip(*weights, strict=True)):
+        state = memory = np.zeros((rows, hidden))
+        for step in range(steps)[:: 1 - 2 * direction]:
+            let_in, keep, new, let_out = np.hsplit(x[step] @ from_input.T + state @ from_state.T + bias, 4)
+            memory = expit(keep) * memory + expit(let_in) * np.tanh(new)
+            expected[step, :, direction] = state = expit(let_out) * np.tanh(memory)
+    check(library, "Recur", arrays, expected.reshape(steps, rows, -1))
 
 
 @pytest.mark.parametrize("side", [1, 3, 9])
