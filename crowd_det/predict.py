@@ -13,6 +13,7 @@ from mszoo.common.datasets.outputs import finish_good_files, refuse_foreign_file
 from mszoo.common.datasets.video import is_video
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
+from mszoo.common.inference.courier import Courier
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.inference.media import Annotated, annotate
 from mszoo.common.scripts.entry_point import Argv, entry_point
@@ -38,10 +39,11 @@ def predict(config: PredictConfig) -> None:
             drawn = draw_boxes(image, np.array([person.box for person in people]))
             return drawn, [person.record(source) for person in people]
 
-        records.extend(annotate(source, outputs[source], look, "boxes", config.frames, find.why_none))
+        records.extend(annotate(source, outputs[source], look, "boxes", config.frames, find.why_none, courier))
 
     try:
-        finish_good_files(write, outputs)
+        with Courier(outputs) as courier:
+            finish_good_files(write, outputs)
     except UserError:
         if records:  # a bad picture must not cost the others their boxes
             write_json(summary, records)

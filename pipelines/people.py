@@ -8,6 +8,7 @@ import numpy as np
 
 from mszoo import crowd_det, simple_pose
 from mszoo.common.datasets.outputs import finish_good_files
+from mszoo.common.inference.courier import Courier
 from mszoo.common.inference.media import Annotated, MediaOptions, annotate
 from mszoo.common.options import DeviceOptions, part_of
 from mszoo.common.scripts.entry_point import Argv, entry_point
@@ -48,9 +49,10 @@ def find_people(config: Config) -> None:
             ]
             return find_poses.draw(image, poses), records
 
-        annotate(source, outputs[source], look, "people", config.frames, find_boxes.why_none)
+        annotate(source, outputs[source], look, "people", config.frames, find_boxes.why_none, courier)
 
-    finish_good_files(write, outputs)
+    with Courier(outputs) as courier:
+        finish_good_files(write, outputs)
 
 
 @entry_point

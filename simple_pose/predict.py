@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.datasets.outputs import finish_good_files
+from mszoo.common.inference.courier import Courier
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.inference.media import Annotated, annotate
 from mszoo.common.scripts.entry_point import Argv, entry_point
@@ -30,9 +31,10 @@ def predict(config: PredictConfig) -> None:
             poses = finder.estimator.without_repeats(finder.find(image, persons[source]))
             return finder.draw(image, poses), [pose.result() for pose in poses]
 
-        annotate(source, outputs[source], look, "poses", config.frames)
+        annotate(source, outputs[source], look, "poses", config.frames, None, courier)
 
-    finish_good_files(write, outputs)
+    with Courier(outputs) as courier:
+        finish_good_files(write, outputs)
 
 
 @entry_point

@@ -93,12 +93,3 @@ def test_people_needs_only_a_photograph(tmp_path):
     # Model-labelled places in that picture. Her left eye is on the right.
     for name, place in {"nose": (224, 125), "left_eye": (246, 103), "right_eye": (203, 101)}.items():
         assert np.hypot(*np.subtract(person["joints"][name][:2], place)) < 20
-
-
-def test_rafts_chances_of_a_match_can_be_exported(tmp_path):
-    options = "--file_format", "ONNX", "--image_size", 64, 96, "--iters", 1, "--file_name", tmp_path / "flow"
-    importlib.import_module("mszoo.raft_gma.export").main(words(*options))
-    frames = [photo("coffee.png")[100:164, 200 + shift : 296 + shift] for shift in (0, 3)]
-    np.testing.assert_allclose(
-        raft_gma.load(tmp_path / "flow.onnx")(*frames), raft_gma.load(iters=1)(*frames), atol=1e-3
-    )

@@ -7,9 +7,12 @@ if not __package__:  # started as a file
 
 from pathlib import Path
 
+from PIL import Image
+
 from mszoo.common.datasets.images import read_picture, write_png
 from mszoo.common.datasets.outputs import finish_good_files
 from mszoo.common.datasets.video import is_video
+from mszoo.common.inference.courier import Courier
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.inference.media import convert_video
 from mszoo.common.log import log
@@ -24,16 +27,19 @@ def predict(config: PredictConfig) -> None:
     targets = config.plan(with_json=False)
     upscaler = load(config.ckpt_path, **load_keywords(config, LoadOptions))
 
-    def write(source: Path) -> None:
+    def upscale_file(source: Path) -> None:
         if is_video(source):
             upscale = upscaler.for_jpeg or upscaler  # a video's frames are compressed too
             convert_video(source, targets[source], lambda frame: upscale(frame.image), config.frames)
-            return
-        result = upscaler.picture(read_picture(source))  # unlike an array, an image keeps its colour profile
+        else:  # unlike an array, an image keeps its colour profile
+            courier.write(write, source, upscaler.picture(courier.read(source)))
+
+    def write(source: Path, result: Image.Image) -> None:
         write_png(targets[source], result)
         log.info("%s -> %s (%d x %d)", source, targets[source], result.width, result.height)
 
-    finish_good_files(write, targets)
+    with Courier(targets, read_picture) as courier:
+        finish_good_files(upscale_file, targets)
 
 
 @entry_point

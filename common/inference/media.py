@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from ..datasets.images import read_rgb, write_png
+from ..datasets.images import write_png
 from ..datasets.outputs import plan_outputs
 from ..datasets.video import FrameRange, VideoFrame, is_video, read_video, writing_video
 from ..errors import UserError
 from ..files import result_file, write_json
 from ..log import log
+from .courier import Courier
 
 __all__ = ["Annotated", "FrameOptions", "MediaOptions", "annotate", "convert_video"]
 
@@ -65,20 +66,25 @@ def annotate(
     look: Callable[[np.ndarray], Annotated],
     things: str,
     frames: FrameRange,
-    why_none: Callable[[np.ndarray], str] | None = None,
+    why_none: Callable[[np.ndarray], str] | None,
+    courier: Courier,
 ) -> Records:
     """Write what `look` finds in a picture or a video, drawn and as JSON. Returns a picture's records.
 
     `things` names them for the log, and `why_none` explains a picture that has none. A video's records go to a line
     for each frame, and are not kept in memory.
     """
-    if not is_video(source):
-        drawn, records = look(image := read_rgb(source))
+
+    def write(drawn: np.ndarray, records: Records, reason: str | None) -> None:
         write_png(target, drawn)
         write_json(target.with_suffix(".json"), records)
         log.info("%s -> %s and .json, with %d %s", source, target, len(records), things)
-        if why_none and not records:
-            log.warning("%s has no %s: %s", source, things, why_none(image))
+        if reason:
+            log.warning("%s has no %s: %s", source, things, reason)
+
+    if not is_video(source):
+        drawn, records = look(image := courier.read(source))
+        courier.write(write, drawn, records, why_none(image) if why_none and not records else None)
         return records
 
     def draw(frame: VideoFrame) -> np.ndarray:
@@ -95,7 +101,7 @@ def convert_video(source: Path, target: Path, convert: Callable[[VideoFrame], np
     """Write a video of the pictures that `convert` makes from another's frames, at their times."""
     with contextlib.closing(read_video(source, frames)) as clip:
         first = next(clip)
-        with writing_video(target, first) as add:
+        with writing_video(target, first) as add, Courier() as courier:
             for frame in itertools.chain([first], clip):
-                add(convert(frame), frame.seconds)
+                courier.write(add, convert(frame), frame.seconds)
     log.info("%s -> %s, with %d frames", source, target, frame.number - first.number + 1)

@@ -12,6 +12,7 @@ from ..datasets.outputs import finish_good_files, refuse_foreign_files
 from ..datasets.video import FrameRange, is_video
 from ..distributed.ranks import Ranks
 from ..errors import UserError
+from ..inference.courier import Courier
 from ..inference.media import Annotated, annotate
 from .layouts import Page
 from .results import write_results
@@ -81,13 +82,14 @@ def write_predictions(
                 records = [{**record, "crop": name} for record, name in zip(records, names, strict=True)]
             return draw(image, (each.points for each in found)), records
 
-        annotate(source, outputs[source], look, "outlines", frames, why_none)
+        annotate(source, outputs[source], look, "outlines", frames, why_none, courier)
 
     pictures = [source for source in outputs if not is_video(source)]
     if crops and len(pictures) < len(outputs):
         raise UserError("--crops takes pictures, and no video")
     refuse_foreign_files([outputs[picture].with_suffix(".json") for picture in pictures], outputs)
-    finish_good_files(write, outputs)
+    with Courier(outputs) as courier:
+        finish_good_files(write, outputs)
 
 
 def draw(image: np.ndarray, outlines: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:

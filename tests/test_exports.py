@@ -1,0 +1,128 @@
+"""ONNX files of any size: what they say of themselves, and that they give their checkpoints' results."""
+
+import functools
+import importlib
+import json
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from mindspore import nn
+
+from helpers import ROOT, share_demo_data, words
+from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
+from mszoo.common.datasets.demo import photo
+from mszoo.common.datasets.images import write_png
+from mszoo.common.errors import ZooError
+from mszoo.common.options import ExportOptions
+
+pytestmark = pytest.mark.slow
+CASES = {  # a picture of a size that no export is checked at, the options of `load`, and its results as numbers
+    "wdsr": (photo("coffee.png")[:45, :70], {}, lambda larger: larger.astype(float), 1),
+    "psenet": (photo("page.png"), {"test_size": 224}, lambda found: [each.points for each in found], 0),
+    "ctpn": (photo("page.png"), {"test_size": (528, 528)}, lambda found: [each.points for each in found], 0),
+    "crowd_det": (photo("astronaut.png")[:, :400], {"test_size": 130}, lambda found: [p.box for p in found], 0.01),
+    "simple_pose": (photo("astronaut.png"), {}, lambda poses: poses[0].joints, 0.01),
+    "moco_resnet": (photo("coffee.png"), {}, lambda vector: vector, 1e-5),
+}
+
+
+def script(model, name):
+    return importlib.import_module(f"mszoo.{model}.{name}").main
+
+
+@pytest.fixture(scope="module")
+def exported(demo_run, tmp_path_factory):
+    """Give a model's weights, which are None for the shipped ones, and their export."""
+    folder = tmp_path_factory.mktemp("exports")
+
+    @functools.cache
+    def of(model):
+        weights = demo_run(model) / "last.ckpt" if model == "moco_resnet" else None
+        size = ["--image_size", 64, 96, "--iters", 1] * (model == "raft_gma")
+        options = (
+            "--file_format",
+            "ONNX",
+            "--file_name",
+            folder / model,
+            *size,
+            *["--ckpt_path", weights] * bool(weights),
+        )
+        script(model, "export")(words(*options))
+        return weights, folder / f"{model}.onnx"
+
+    return of
+
+
+@pytest.mark.parametrize("model", CASES)
+def test_a_file_takes_any_size_and_gives_the_checkpoints_results(model, exported):
+    picture, options, as_numbers, tolerance = CASES[model]
+    load = importlib.import_module(f"mszoo.{model}").load
+    expected, actual = (np.array(as_numbers(load(weights, **options)(picture))) for weights in exported(model))
+    assert expected.size and actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+    onnx.checker.check_model(path := exported(model)[1], full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    ((given,), (output,)), header = (session.get_inputs(), session.get_outputs()), session.get_modelmeta()
+    header = json.loads(header.custom_metadata_map["mszoo"])
+    assert given.shape == ["batch", 3, "height", "width"] and output.shape[0] == "batch"
+    assert header["model"] == model and "0..255" in header["inputs"][given.name] and output.name in header["outputs"]
+    pictures = example_pictures(3, (64, 32))
+    together, alone = (session.run(None, {given.name: each})[0] for each in (pictures, pictures[2:]))
+    np.testing.assert_allclose(together[2:], alone, atol=1e-4 * np.abs(alone).max())
+
+
+@pytest.mark.parametrize("model", ["wdsr", "psenet", "ctpn", "crowd_det", "simple_pose", "moco_resnet"])
+def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, capsys):
+    small = {"psenet": [128], "ctpn": [256, 256], "crowd_det": [64]}.get(model)
+    options = [
+        *share_demo_data(model)[2:],
+        "--val_fraction",
+        0.02,
+        "--json",
+        *(["--test_size", *small] if small else []),
+    ]
+    scores = []
+    for weights in exported(model):
+        capsys.readouterr()
+        script(model, "eval")(words(*options, *["--ckpt_path", weights] * bool(weights)))
+        scores.append(json.loads(capsys.readouterr().out))
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+
+
+def test_raft_says_that_it_has_one_size_and_is_exact_on_frames_that_pad_to_it(exported, capsys):
+    path, load = exported("raft_gma")[1], importlib.import_module("mszoo.raft_gma").load
+    assert "for one size" in capsys.readouterr().err
+    frames = [photo("coffee.png")[100 + shift : 161 + shift, 200:293] for shift in (0, 2)]
+    np.testing.assert_allclose(load(path)(*frames), load(iters=1)(*frames), atol=1e-3)
+
+
+def test_the_page_on_plain_onnxruntime_runs(exported, tmp_path, monkeypatch):
+    for model in (*CASES, "raft_gma"):
+        (tmp_path / f"{model}.onnx").symlink_to(exported(model)[1])
+    write_png(tmp_path / "photo.png", photo("astronaut.png")[::2, ::2])
+    write_png(tmp_path / "page.png", photo("page.png"))
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/exports.md").read_text(), re.S):
+        exec(block, names)
+    assert names["larger"].size == (512, 512) and names["count"] > 10 and len(names["strips"]) > 10
+    left, top, right, bottom, score = names["best"]
+    x, y = names["joints"]["nose"]
+    assert score > 0.7 and left < x < right and top < y < bottom and np.hypot(x - 112, y - 64) < 20
+    assert np.linalg.norm(names["vector"]) == pytest.approx(1) and np.abs(names["flow"]).mean() < 1
+
+
+def test_a_network_that_holds_its_size_is_refused_with_advice(tmp_path):
+    class Area(nn.Cell):
+        def construct(self, images):
+            return images / float(images.shape[2] * images.shape[3])
+
+    interface = Interface("Shares", ("batch", "channels", "height", "width"), sizes=((8, 8), (9, 5)))
+    options = ExportOptions(ckpt_path=tmp_path, file_name=tmp_path / "area", file_format="ONNX")
+    with pytest.raises(ZooError, match=r"is off by .* --image_size"):
+        export_network(Area(), {"images": example_pictures(1, (8, 8))}, options, interface=interface)
+    assert not list(tmp_path.iterdir())
