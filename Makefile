@@ -7,7 +7,7 @@ BIN := .venv/bin
 PACKAGES := $(shell sed -n 's/^    "mszoo\.\([a-z_]*\)",$$/\1/p' pyproject.toml)
 PYTEST := $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder --durations 20
 
-.PHONY: install demo test test-slow test-long test-device lint bench
+.PHONY: install demo test test-slow test-long test-device lint bench sanitize
 
 install: .venv/installed build/typing/mszoo
 
@@ -42,6 +42,12 @@ test-device: install
 bench: install
 	$(BIN)/pip install --quiet --editable '.[torch]'
 	$(BIN)/python -m benchmarks.speed $(OPTIONS)
+	$(BIN)/python -m benchmarks.inference $(INFERENCE_OPTIONS)
+
+# The sanitizer's own library must be loaded before Python's. Without conftest.py, nothing imports MindSpore.
+sanitize: install
+	CXX='c++ -fsanitize=address,undefined -fno-sanitize-recover=all' LD_PRELOAD=$$(c++ -print-file-name=libasan.so) \
+		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --noconftest --capture no tests/common/test_native_widths.py
 
 lint: install
 	$(BIN)/ruff check .

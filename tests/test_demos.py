@@ -3,12 +3,13 @@
 import importlib
 import json
 import math
+import os
 import re
 
 import pytest
 import skimage
 
-from helpers import MODELS, read_metrics, two_frames, words
+from helpers import MODELS, ROOT, read_metrics, run_script, two_frames, words
 from mszoo.common.datasets.demo import photo
 
 
@@ -31,6 +32,16 @@ def test_the_help_has_groups_and_the_models_own_options_first(model, capsys):
         importlib.import_module(f"mszoo.{model}.train").main(["--help"])
     groups = re.findall(r"^\W+(\w+) options \W+$", capsys.readouterr().out, re.M)
     assert groups == ["model", "run", "step", "steering", "report", "device", "distributed"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_help_and_a_mistyped_flag_need_no_mindspore(model, tmp_path):
+    (tmp_path / "mindspore.py").write_text("raise ImportError")
+    lacking = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    script = ("train", "eval", "export")[MODELS.index(model) % 3]
+    assert "--device_target" in run_script(ROOT / model / f"{script}.py", "--help", **lacking).stdout
+    command = "-c", "from mszoo.common.scripts.cli import main; main()", model, "train", "--ouput", "runs"
+    assert run_script(*command, status=2, **lacking).stderr == "error: unknown option --ouput; did you mean --output?\n"
 
 
 def test_the_photographs_are_found_where_scikit_image_has_moved_its_data_dir(monkeypatch, tmp_path):

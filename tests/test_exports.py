@@ -3,7 +3,10 @@
 import functools
 import importlib
 import json
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -11,7 +14,7 @@ import onnxruntime
 import pytest
 from mindspore import nn
 
-from helpers import ROOT, share_demo_data, words
+from helpers import ROOT, share_demo_data, two_frames, words
 from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.datasets.demo import photo
 from mszoo.common.datasets.images import write_png
@@ -42,15 +45,8 @@ def exported(demo_run, tmp_path_factory):
     def of(model):
         weights = demo_run(model) / "last.ckpt" if model == "moco_resnet" else None
         size = ["--image_size", 64, 96, "--iters", 1] * (model == "raft_gma")
-        options = (
-            "--file_format",
-            "ONNX",
-            "--file_name",
-            folder / model,
-            *size,
-            *["--ckpt_path", weights] * bool(weights),
-        )
-        script(model, "export")(words(*options))
+        options = "--file_format", "ONNX", "--file_name", folder / model, *size
+        script(model, "export")(words(*options, *["--ckpt_path", weights] * bool(weights)))
         return weights, folder / f"{model}.onnx"
 
     return of
@@ -75,16 +71,13 @@ def test_a_file_takes_any_size_and_gives_the_checkpoints_results(model, exported
     np.testing.assert_allclose(together[2:], alone, atol=1e-4 * np.abs(alone).max())
 
 
-@pytest.mark.parametrize("model", ["wdsr", "psenet", "ctpn", "crowd_det", "simple_pose", "moco_resnet"])
+@pytest.mark.parametrize(
+    "model", [pytest.param(m, marks=[pytest.mark.long] * (m not in ("wdsr", "crowd_det"))) for m in CASES]
+)
 def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, capsys):
     small = {"psenet": [128], "ctpn": [256, 256], "crowd_det": [64]}.get(model)
-    options = [
-        *share_demo_data(model)[2:],
-        "--val_fraction",
-        0.02,
-        "--json",
-        *(["--test_size", *small] if small else []),
-    ]
+    options = [*share_demo_data(model)[2:], "--val_fraction", 0.02, "--json"]
+    options += ["--test_size", *small] if small else []
     scores = []
     for weights in exported(model):
         capsys.readouterr()
@@ -126,3 +119,20 @@ def test_a_network_that_holds_its_size_is_refused_with_advice(tmp_path):
     with pytest.raises(ZooError, match=r"is off by .* --image_size"):
         export_network(Area(), {"images": example_pictures(1, (8, 8))}, options, interface=interface)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.long
+def test_the_pages_install_line_serves_every_file_without_mindspore(exported, tmp_path):
+    (line,) = re.findall(r"^pip install --no-deps (?:.*\\\n)*.*", (ROOT / "docs/exports.md").read_text(), re.M)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
+    options = {"env": os.environ | {"PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}"}, "check": True}
+    subprocess.run(line, shell=True, cwd=tmp_path / "clone", **options)
+    assert not list(tmp_path.glob("env/lib/*/site-packages/mindspore"))
+    frames = two_frames(tmp_path / "in")
+    for model in (*CASES, "raft_gma"):
+        command = "mszoo", model, "predict", "--ckpt_path", exported(model)[1], frames, "--output", tmp_path / model
+        subprocess.run(words(*command), **options)
+        assert any((tmp_path / model).iterdir())
+    files = "--detector_ckpt_path", exported("crowd_det")[1], "--pose_ckpt_path", exported("simple_pose")[1]
+    subprocess.run(words("mszoo", "people", *files, frames, "--output", tmp_path / "people"), **options)

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from helpers import read_metrics, saved_step, share_demo_data, words
+from helpers import ROOT, read_metrics, saved_step, share_demo_data, words
 from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
 from mszoo.common.checkpoints.shipped import find_shipped
 from mszoo.common.datasets.demo import photo
@@ -101,3 +101,25 @@ def test_predict_names_the_score_that_would_have_kept_something(model, tmp_path,
     best = re.search(r"the best candidate scores ([\d.]+), under --min_score 1\n", capsys.readouterr().err)[1]
     find = importlib.import_module(f"mszoo.{model}").load(min_score=0.3, test_size=size if len(size) > 1 else size[0])
     assert max(each.score for each in find(source)) == pytest.approx(float(best), abs=6e-4)
+
+
+@pytest.mark.long
+def test_the_page_goes_from_labels_to_exported_files(tmp_path, monkeypatch):
+    (tmp_path / "forms").symlink_to(share_demo_data("psenet")[-1])
+    (tmp_path / "mice").mkdir()
+    write_png(tmp_path / "scan.png", photo("page.png"))
+    for name in ("mouse", *(f"mice/{number}" for number in range(20))):
+        write_png(tmp_path / f"{name}.png", photo("coffee.png")[::4, ::4])
+    joints = {"category_id": 1, "bbox": [20, 20, 80, 60], "keypoints": [30, 30, 2, 90, 70, 2]}
+    labels = {
+        "images": [{"id": n, "file_name": f"{n}.png", "width": 150, "height": 100} for n in range(20)],
+        "annotations": [{"id": n + 1, "image_id": n, **joints} for n in range(20)],
+        "categories": [{"id": 1, "name": "mouse", "keypoints": ["snout", "tail"]}],
+    }
+    (tmp_path / "mice/train.json").write_text(json.dumps(labels))
+    monkeypatch.chdir(tmp_path)
+    for command in re.findall(r"^mszoo (.*)", (ROOT / "docs/fine_tuning.md").read_text(), re.M):
+        model, name, *argv = command.split()
+        script(model, name).main(argv + words("--mode", "pynative", "--num_steps", 1) * (name == "train"))
+    (pose,) = json.loads((tmp_path / "predictions/mouse.json").read_text())
+    assert len(pose["keypoints"]) == 6 and json.loads((tmp_path / "predictions/scan.json").read_text())

@@ -14,6 +14,8 @@ from helpers import run_script
 from mszoo.common.native import build, operators
 from mszoo.common.networks.layers import Conv2d, Deconv2d, MaxPool, Product, use_stock_kernels
 from mszoo.common.networks.norms import BatchNorm, InstanceNorm
+from mszoo.common.networks.resnet import ResNet
+from mszoo.common.networks.resnet_options import ResNetOptions
 
 sides, channels, wide = st.integers(1, 40), st.integers(1, 20), st.integers(16, 80)
 odd = st.sampled_from([1, 3, 5, 7])
@@ -208,3 +210,20 @@ def test_without_a_compiler_the_stock_kernels_run(monkeypatch, tmp_path, compile
     layer = Conv2d(2, 3, 3)
     operators.choose(True)
     assert layer.native is None and layer(ms.ops.ones((1, 2, 4, 4))).shape == (1, 3, 4, 4)
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "resnet50"])
+def test_a_network_that_only_predicts_gives_the_stock_results_at_one_size_after_another(backbone):
+    with operators.choice_restored():
+        operators.only_predict()
+        network = ResNet(ResNetOptions(backbone=backbone, width=16), stages=2).set_train(False)
+    rng = np.random.default_rng(0)
+    for param in network.get_parameters():
+        if param.ndim == 1:
+            param.set_data(ms.Tensor(rng.uniform(0.5, 1.5, param.shape), ms.float32))
+    # The small size takes direct convolution, and the large one Winograd's, so the kept weights change their layout.
+    inputs = [ms.Tensor(rng.normal(size=(1, 3, side, side + 3)), ms.float32) for side in (90, 20, 90, 91)]
+    ours = [network(x)[-1].asnumpy() for x in inputs]
+    assert network.layer1[0].conv2.prepared().room.asnumpy()[0] > 0
+    use_stock_kernels(network)
+    assert_close(ours, [network(x)[-1].asnumpy() for x in inputs])

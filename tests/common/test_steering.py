@@ -10,7 +10,7 @@ import pytest
 
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
-from mszoo.common import TrainOptions, UserError, parse_training
+from mszoo.common import TrainOptions, UserError, Validation, parse_training
 from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
 from mszoo.common.scripts import compare, shrink
 
@@ -55,6 +55,15 @@ def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
     assert_resumes_exactly(regression.main, run, end - 10, tmp_path / "resumed")
     assert saved_step(train(run, "--resume") / "last.ckpt") == end
     assert saved_step(train(run, "--resume", "--patience", 4) / "last.ckpt") > end
+
+
+@pytest.mark.parametrize(("scores", "best"), [((3, 1, 1, 2), 2), ((1, 1, 2, 1), 0)])
+def test_of_equal_scores_the_latest_is_best_unless_that_is_the_starts(tmp_path, monkeypatch, scores, best):
+    given = iter(scores)
+    scripted = Validation(lambda: {"mse": next(given)}, "mse", higher_is_better=False)
+    monkeypatch.setattr(regression, "Validation", lambda *_, **__: scripted)
+    train(tmp_path, "--num_steps", 3, "--val_freq", 1, "--val_at_start", "--mode", "pynative")
+    assert saved_step(tmp_path / "best.ckpt") == best
 
 
 @pytest.mark.slow
