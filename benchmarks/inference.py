@@ -65,11 +65,11 @@ def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
 
 def predict(report: Callable[[Report], None], model: str, weights: Path) -> None:
     picture = resized(photo(CASES[model].picture), CASES[model].size)
-    more = {"simple_pose": [PEOPLE], "raft_gma": [np.roll(picture, 3, axis=1)]}.get(model, [])
+    more: dict[str, list[object]] = {"simple_pose": [PEOPLE], "raft_gma": [np.roll(picture, 3, axis=1)]}
     call = importlib.import_module(f"mszoo.{model}").load(weights, device_target="CPU")
     while True:
         started = time.perf_counter()
-        call(picture, *more)
+        call(picture, *more.get(model, []))
         report({"seconds": time.perf_counter() - started})
 
 

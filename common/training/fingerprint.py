@@ -27,7 +27,7 @@ def fingerprint(*inputs: object) -> str:
     while waiting:
         value = waiting.pop()
         if isinstance(value, _PLAIN):
-            label, parts = repr(value), []
+            label, parts = repr(value), list[Any]()
         elif id(value) in seen:
             label, parts = f"as {seen[id(value)][0]}", []
         else:

@@ -4,7 +4,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.networks.onnx_forms import form
+from mszoo.common.networks.onnx_forms import Forms, form
 from mszoo.common.networks.tensors import Tensors
 
 from .anchors import RATIOS, STRIDES, anchor_levels
@@ -104,7 +104,7 @@ class _AnySize(nn.Cell):
         self.network, self.count = network, network.propose.count
         self.limits = tuple(Tensor([number], ms.int64) for number in (network.propose.candidates, self.count))
         self.first_anchors = tuple(map(Tensor, anchor_levels(1, 1, network.anchor_size)))
-        self.strides = tuple(Tensor(np.float32([stride])) for stride in STRIDES)
+        self.strides = tuple(Tensor([stride], ms.float32) for stride in STRIDES)
 
     def construct(self, images: Tensor) -> Tensor:
         network = self.network
@@ -137,4 +137,4 @@ class _AnySize(nn.Cell):
         return pooled
 
 
-FORMS = {CrowdDet: _AnySize}
+FORMS: Forms = {CrowdDet: _AnySize}

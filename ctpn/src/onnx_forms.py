@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn
 
-from mszoo.common.networks.onnx_forms import form
+from mszoo.common.networks.onnx_forms import Forms, form
 
 from .lstm import BidirectionalLSTM
 
@@ -30,4 +30,4 @@ class _LSTM(nn.Cell):
         return form(self.text, shape, 4)(x, self.from_input, self.from_state, self.biases)
 
 
-FORMS = {BidirectionalLSTM: _LSTM}
+FORMS: Forms = {BidirectionalLSTM: _LSTM}

@@ -7,6 +7,7 @@ import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError, listing
+from mszoo.common.inference.networks import Exported
 from mszoo.common.log import log
 
 from . import probe
@@ -68,7 +69,9 @@ def find_data(data_dir: Path, config: Config) -> tuple[Pictures, Task | None]:
     return pictures, task
 
 
-def knn_scores(encoder: Encoder, task: Task, options: KnnOptions, ranks: Ranks | None = None) -> dict[str, object]:
+def knn_scores(
+    encoder: Encoder | Exported, task: Task, options: KnnOptions, ranks: Ranks | None = None
+) -> dict[str, object]:
     bank = task.bank.at_most(options.bank_size)
     rows, queries = (embed(encoder, pictures, options.features, ranks) for pictures in (bank, task.test))
     votes = knn_votes(queries, rows, task.classes(bank), options.knn_k, options.knn_t)
@@ -76,13 +79,13 @@ def knn_scores(encoder: Encoder, task: Task, options: KnnOptions, ranks: Ranks |
     return {**scores, "features": options.features, "bank": len(bank), "pictures": len(task.test)}
 
 
-def probe_scores(encoder: Encoder, task: Task, config: EvalConfig) -> dict[str, object]:
-    if config.probe_epochs:
+def probe_scores(encoder: Encoder | Exported, task: Task, config: EvalConfig) -> dict[str, object]:
+    if config.probe_epochs and isinstance(encoder, Encoder):  # EvalConfig refuses this and --save_probe for an export
         classify = probe.train(encoder, task.bank, task.classes(task.bank), config.probe_epochs, config.probe_lr)
     else:
         bank = task.bank.at_most(config.bank_size)
         classify = probe.solve(embed(encoder, bank, "backbone"), task.classes(bank))
-    if config.save_probe:
+    if config.save_probe and isinstance(encoder, Encoder):
         save_with_probe(config.save_probe, encoder, Probe(classify, task.bank.class_names()))
     scores = _accuracies("linear", classify(embed(encoder, task.test, "backbone")), task.classes(task.test))
     return {**scores, "probe": f"SGD, {config.probe_epochs} epochs" if config.probe_epochs else "L-BFGS"}

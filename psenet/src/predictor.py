@@ -9,7 +9,7 @@ from mszoo.common.options import part_of
 from mszoo.common.text.finder import TextFinder
 
 from .architecture import Settings
-from .config import InferenceOptions, LoadOptions
+from .config import EvalConfig, LoadOptions
 from .decode import Decoding
 from .detect import Detector
 
@@ -23,7 +23,7 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
     return TextFinder(detector, detector.why_none)
 
 
-def load_detector(config: InferenceOptions) -> Detector:
+def load_detector(config: LoadOptions | EvalConfig) -> Detector:
     if (path := config.ckpt_path) and is_exported(path):
         exported = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())

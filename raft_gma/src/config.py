@@ -141,7 +141,8 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"lr": 8e-4, "num_steps": 1000, "val_freq": 500, "save_freq": 250},
     # The recipe of the shipped weights. The second stage takes the first as --pre_trained.
     "layers": {**_LAYERS, "image_size": (128, 192), "global_batch_size": 2, "iters": 4, "lr": 8e-4},
-    "layers_wide": {**_LAYERS, "image_size": (192, 288), "global_batch_size": 1, "iters": 6, "lr": 4e-4},
+    "layers_wide": {**_LAYERS, "image_size": (192, 288), "global_batch_size": 1, "iters": 6, "lr": 4e-4}
+    | {"num_steps": 5000},
     "finetune": {**_SHORT, "global_batch_size": 2, "image_size": (192, 256), "lr": 1e-4, "num_steps": 400}
     | {"val_freq": 100, "save_freq": 100},
     # GMA's recipe, which its authors ran with --mixed_precision. Each stage takes the last as --pre_trained.
