@@ -24,7 +24,7 @@ from ..files import atomic, cache_folder, locked
 __all__ = ["count_cores", "count_host_cores", "load_library"]
 
 _SOURCE = Path(__file__).with_name("operators.cc")
-_FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fPIC", "-pthread")
+_FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread")
 _CPUINFO = Path("/proc/cpuinfo")
 _FEATURES = {"flags", "Features"}  # as x86 and Arm call them
 _MODEL = {"vendor_id", "cpu family", "model", "CPU implementer", "CPU part"}

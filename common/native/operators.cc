@@ -9,6 +9,7 @@
 #include "pooling.h"
 #include "regions.h"
 #include "resize.h"
+#include "updates.h"
 #include "windows.h"
 #include "winograd.h"
 
@@ -28,6 +29,8 @@ struct Arguments {
   float *floats(int index) const { return static_cast<float *>(data[index]); }
   Maps result() const { return (*this)[count - 1]; }
   long stride() const { return shapes[0][0]; }
+  long size(int index) const { return std::accumulate(shapes[index], shapes[index] + ranks[index], 1L, std::multiplies()); }
+  float *const *floats_from(int index) const { return reinterpret_cast<float *const *>(data + index); }
 
   template <typename Use>
   void with_precision(Use use) const { *floats(0) ? use(BFloat16()) : use(Float32()); }
@@ -237,12 +240,36 @@ int regions_gradient(Arguments given) {
   return kDone;
 }
 
+// (any tensors) -> (the sum of all their squares)
+int sum_squares(Arguments given) {
+  std::vector<long> sizes;
+  for (int i = 0; i < given.count - 1; i++) sizes.push_back(given.size(i));
+  *given.floats(given.count - 1) = Stretches(sizes).sum_of_squares(given.floats_from(0));
+  return kDone;
+}
+
+// (the members of Update, and then each set of tensors that it takes) -> (0). All sets but the last change in place.
+template <typename Update>
+int update(Arguments given) {
+  long count = (given.count - 2) / Update::kSets;
+  if (!count || (given.count - 2) % Update::kSets || given.size(0) * sizeof(float) != sizeof(Update)) return kRefused;
+  std::vector<long> sizes(count);
+  for (int i = 0; i < given.count - 2; i++) {
+    if (i < count) sizes[i] = given.size(1 + i);
+    if (given.size(1 + i) != sizes[i % count]) return kRefused;
+  }
+  Update settings;
+  std::memcpy(&settings, given.data[0], sizeof(Update));
+  Stretches(sizes).update_each(given.floats_from(1), std::make_index_sequence<Update::kSets>(), settings);
+  *given.floats(given.count - 1) = 0;
+  return kDone;
+}
+
 // This refuses tensors that are empty or not float32, and asks for huge pages for the others.
-bool prepare(int count, void **data, const int *ranks, int64_t **shapes, const char **types) {
-  for (int i = 0; i < count; i++) {
-    long size = std::accumulate(shapes[i], shapes[i] + ranks[i], 1L, std::multiplies());
-    if (std::strcmp(types[i], "float32") || !size) return false;
-    prefer_huge_pages(data[i], size);
+bool prepare(Arguments given, const char **types) {
+  for (int i = 0; i < given.count; i++) {
+    if (std::strcmp(types[i], "float32") || !given.size(i)) return false;
+    prefer_huge_pages(given.data[i], given.size(i));
   }
   return true;
 }
@@ -253,8 +280,8 @@ bool prepare(int count, void **data, const int *ranks, int64_t **shapes, const c
 // Argument number `maps` is the one that comes from the user, and must have `rank` axes.
 #define OPERATOR(name, function, maps, rank)                                                                      \
   extern "C" int name(int count, void **data, int *ranks, int64_t **shapes, const char **types, void *, void *) { \
-    bool is_sound = prepare(count, data, ranks, shapes, types) && ranks[maps] == rank;                            \
-    return is_sound ? function({count, data, shapes, ranks}) : kRefused;                                          \
+    Arguments given{count, data, shapes, ranks};                                                                  \
+    return prepare(given, types) && ranks[maps] == rank ? function(given) : kRefused;                             \
   }
 
 OPERATOR(Convolve, convolve<false>, 1, 4)
@@ -287,6 +314,10 @@ OPERATOR(Resize, resize_maps, 0, 4)
 OPERATOR(Recur, recur, 0, 3)
 OPERATOR(Pool, pool, 0, 4)
 OPERATOR(PoolGradient, pool_gradient, 0, 4)
+OPERATOR(SumSquares, sum_squares, count - 1, 1)
+OPERATOR(UpdateMomentum, update<Momentum>, 0, 1)
+OPERATOR(UpdateAdam, update<Adam>, 0, 1)
+OPERATOR(UpdateAverage, update<Average>, 0, 1)
 
 extern "C" int CountLanes() { return kLanes; }
 extern "C" int HasBFloat16() { return BFloat16::kPerWord == 2; }

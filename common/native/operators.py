@@ -22,6 +22,7 @@ __all__ = [
     "choose",
     "convolution_settings",
     "find",
+    "find_for_all",
     "find_for_prediction",
     "is_chosen",
     "norm_settings",
@@ -86,6 +87,14 @@ def uses_bfloat16() -> bool:
 def find(name: str) -> ops.Custom | None:
     """Return an operator of operators.cc, or None on stock kernels."""
     return _operators(_library)[name] if _library else None
+
+
+def find_for_all(name: str, params: Sequence[Tensor]) -> ops.Custom | None:
+    """Return an operator that takes all these parameters in one call, or None unless all are float32.
+
+    The compiler does not know that an update changes its inputs, so what follows must depend on its output.
+    """
+    return find(name) if all(param.dtype == ms.float32 for param in params) else None
 
 
 def find_for_prediction(name: str) -> ops.Custom | None:
@@ -223,4 +232,6 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     operator("PoolRegions", _pooled_regions, regions_back)
     operator("SampleWindows", lambda maps, x, y, side: [maps[0], side[0], side[0]], windows_back)
     operator("Pool", _halved, pool_back)
+    for name in ("SumSquares", "UpdateMomentum", "UpdateAdam", "UpdateAverage"):
+        operator(name, lambda *_: [1])
     return found

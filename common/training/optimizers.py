@@ -8,7 +8,7 @@ nothing, which lets a compiled step pass over an overflow without a branch.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import mindspore as ms
@@ -16,6 +16,7 @@ import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from ..errors import UserError
+from ..native.operators import find_for_all
 from ..networks.tensors import Tensors, add, each, scale, store
 from ..options import TrainOptions
 from .backbone import freeze
@@ -41,6 +42,10 @@ class Optimizer(nn.Cell):
         self.slots[name] = self.params.clone(name, "zeros")
         return self.slots[name]
 
+    def find_fused(self, name: str, stock_update: Callable[..., object]) -> ops.Custom | None:
+        """Return the native operator that updates all parameters at once, unless a subclass has its own `update`."""
+        return find_for_all(name, self.params) if getattr(type(self), "update", None) is stock_update else None
+
     def with_l2(self, grads: Tensors, active: Active = 1.0) -> Tensors:
         return add(grads, scale(self.params, self.weight_decay * active)) if self.weight_decay else grads
 
@@ -50,14 +55,22 @@ def _decay(rate: Tensor | float, active: Active) -> Tensor | float:
     return rate * active + (1 - active)
 
 
+def _joined(numbers: Tensors) -> Tensor:
+    return ops.stack([number.reshape(()) for number in numbers])
+
+
 class SGD(Optimizer):
     def __init__(self, params: Iterable[Parameter], momentum: float = 0.9, weight_decay: float = 0.0) -> None:
         super().__init__(params, weight_decay)
         self.momentum = Tensor(momentum, ms.float32)
         self.velocities = self.add_slot("velocity")
-        self.kernel = ops.ApplyMomentum()
+        self.kernel, self.fused = ops.ApplyMomentum(), self.find_fused("UpdateMomentum", SGD.update)
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
+        if self.fused is not None:
+            settings = lr * active, _decay(self.momentum, active), ops.ones_like(lr) * self.weight_decay * active
+            done = self.fused(_joined(settings), *self.params, *self.velocities, *grads)
+            return ops.assign(self.count, ops.depend(self.count + active, done))
         momenta = (_decay(self.momentum, active),) * len(grads)
         each(ops.partial(self.update, lr * active), self.params, self.velocities, self.with_l2(grads, active), momenta)
         return ops.assign(self.count, self.count + active)
@@ -86,21 +99,27 @@ class Adam(Optimizer):
         self.log_beta1, self.log_beta2 = (math.log(max(float(np.float32(beta)), 1e-30)) for beta in betas)
         self.means = self.add_slot("mean")
         self.squares = self.add_slot("square")
-        self.kernel = ops.Adam()
+        self.kernel, self.fused = ops.Adam(), self.find_fused("UpdateAdam", Adam.update)
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
         lr = lr * active
-        if not self.decoupled:
-            grads = self.with_l2(grads, active)
-        elif self.weight_decay:
-            store(self.params, scale(self.params, 1 - lr * self.weight_decay))
         # The kernel would leave epsilon out of the bias correction, so both arrive corrected.
         count = self.count + 1
         root_correction = ops.sqrt(-ops.expm1(count * self.log_beta2))
         step_size = lr * root_correction / -ops.expm1(count * self.log_beta1)
-        update = ops.partial(self.update, step_size, _decay(self.epsilon * root_correction, active))
-        betas = ((_decay(self.beta1, active), _decay(self.beta2, active)),) * len(grads)
-        each(update, self.params, self.means, self.squares, grads, betas)
+        epsilon = _decay(self.epsilon * root_correction, active)
+        betas = _decay(self.beta1, active), _decay(self.beta2, active)
+        l2, decay = (0.0, self.weight_decay) if self.decoupled else (self.weight_decay, 0.0)
+        if self.fused is not None:
+            settings = step_size, *betas, epsilon, self.zero + l2 * active, 1 - lr * decay
+            done = self.fused(_joined(settings), *self.params, *self.means, *self.squares, *grads)
+            return ops.assign(self.count, ops.depend(self.count + active, done))
+        if l2:
+            grads = self.with_l2(grads, active)
+        if decay:
+            store(self.params, scale(self.params, 1 - lr * decay))
+        state = self.params, self.means, self.squares
+        each(ops.partial(self.update, step_size, epsilon), *state, grads, (betas,) * len(grads))
         return ops.assign(self.count, self.count + active)
 
     def update(

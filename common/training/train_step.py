@@ -10,7 +10,7 @@ from mindspore import Parameter, ParameterTuple, Tensor, amp, nn, ops
 
 from ..device import multiplies_in_float16
 from ..distributed.reduce import FusedSum
-from ..native.operators import uses_bfloat16
+from ..native.operators import find_for_all, uses_bfloat16
 from ..networks.tensors import Tensors, add, each, global_norm, scale, store
 from ..options import TrainOptions
 from .backbone import Slowing
@@ -39,6 +39,7 @@ class TrainStep(nn.Cell):
         self.optimizer = optimizer
         self.params = optimizer.params
         self.differentiate = ms.value_and_grad(self.scaled_loss, None, self.params, has_aux=True)
+        self.sum_squares = find_for_all("SumSquares", self.params)
         self.clip, self.ema = options.clip, options.ema
         self.accumulates, self.distributed = options.accumulate > 1, num_ranks > 1
         self.shares = options.accumulate * num_ranks
@@ -59,6 +60,7 @@ class TrainStep(nn.Cell):
         if self.distributed:
             self.sum_over_ranks = FusedSum([tensor.shape for tensor in _last_layer_first((*self.params, notes))])
         if self.ema:
+            self.average = find_for_all("UpdateAverage", self.params)
             self.averages = ParameterTuple(
                 Parameter(param.asnumpy().copy(), f"ema.{param.name}", requires_grad=False) for param in self.params
             )
@@ -110,17 +112,17 @@ class TrainStep(nn.Cell):
         grads = tensors[:-1]
         if self.scales or self.shares > 1:
             grads = scale(grads, 1 / (self.loss_scale() * self.shares))
-        norm = global_norm(grads)
+        norm = global_norm(grads) if self.sum_squares is None else ops.sqrt(self.sum_squares(*grads).reshape(()))
         norm = ops.select(notes[-1] > 0, ops.full_like(norm, float("inf")), norm)
         if self.scales:
             finite = ops.isfinite(norm)
-            self.update(
+            done = self.update(
                 _finite_or_zero(grads, finite), ops.masked_fill(norm, ~finite, 0.0), lr, finite.astype(ms.float32)
             )
             self.scaler.adjust(finite)
         else:  # here a norm that is not finite ends the run, and nothing more is saved
-            self.update(grads, norm, lr)
-        return ops.cat((notes[:-1], norm.reshape(1)))
+            done = self.update(grads, norm, lr)
+        return ops.cat((notes[:-1], ops.depend(norm, done).reshape(1)))
 
     def update(self, grads: Tensors, norm: Tensor, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.clip:
@@ -140,6 +142,8 @@ class TrainStep(nn.Cell):
             # The average has a short memory at first, or the random first weights would linger in it.
             count = self.optimizer.count
             decay = ops.minimum((1 + count) / (10 + count), self.ema) * active + (1 - active)
+            if self.average is not None:
+                return ops.depend(norm, self.average((1 - decay).reshape(1), *self.averages, *self.params))
             store(self.averages, add(scale(self.averages, decay), scale(self.params, 1 - decay)))
         return norm
 

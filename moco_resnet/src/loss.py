@@ -5,6 +5,7 @@ import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.native.operators import find_for_all
 from mszoo.common.networks.parameters import named_parameters
 from mszoo.common.networks.tensors import Tensors, each
 
@@ -48,6 +49,7 @@ class MoCoLoss(nn.Cell):
         followers = named_parameters(network.key)
         self.query_params = ParameterTuple(trained.values())
         self.key_params = ParameterTuple(followers[name] for name in trained)
+        self.follow_all = find_for_all("UpdateAverage", self.key_params)
 
         self.gather = ops.AllGather() if ranks.size > 1 else nn.Identity()
         self.first, self.last = ranks.rank * batch_size, (ranks.rank + 1) * batch_size
@@ -58,7 +60,11 @@ class MoCoLoss(nn.Cell):
         self.offsets = Tensor(np.arange(self.arriving - self.kept, self.arriving)[:, None], ms.int32)
 
     def construct(self, views: Tensor) -> tuple[Tensor, Tensor]:
-        each(self.follow, self.key_params, self.query_params)
+        if self.follow_all is None:
+            each(self.follow, self.key_params, self.query_params)
+        else:
+            done = self.follow_all(self.rate.reshape(1), *self.key_params, *self.query_params)
+            views = ops.depend(views, ops.stop_gradient(done))
         views = ops.unstack(views.astype(ms.float32), 1)
         loss, found = 0, 0
         new_keys: Tensors = ()

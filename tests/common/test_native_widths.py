@@ -200,3 +200,30 @@ def test_windows(library, side):
     samples = np.einsum("cnij,nc->nij", weights, maps.reshape(count, -1))
     check(library, "SampleWindows", [maps, x, y, np.zeros(side)], samples)
     check(library, "WindowsGradient", [maps, x, y, grad], np.einsum("cnij,nij->nc", weights, grad).reshape(maps.shape))
+
+
+def test_updates_of_all_parameters_at_once(library):
+    shapes = [(3,), (2, 20_001), (1,), (4, 5, 3, 3)]  # the second is cut into several stretches
+    weights, means, squares, grads = (
+        [np.float32(array) for array in draw(*shapes * 4)[first : first + 4]] for first in range(0, 16, 4)
+    )
+    squares = [np.square(array) for array in squares]
+
+    def joined(*sets):
+        return np.array([np.concatenate([array.ravel() for array in arrays]) for arrays in sets], float)
+
+    w, m, s, g = joined(weights, means, squares, grads)
+    check(library, "SumSquares", grads, np.array([np.square(g).sum()]))
+
+    call(library, "UpdateMomentum", [[0.1, 0.9, 0.01], *weights, *means, *grads], (1,))
+    m = 0.9 * m + g + 0.01 * w
+    w = w - 0.1 * m
+    np.testing.assert_allclose(joined(weights, means, grads), [w, m, g], 0, 2e-6)
+
+    call(library, "UpdateAdam", [[0.1, 0.8, 0.5, 0.3, 0.01, 0.95], *weights, *means, *squares, *grads], (1,))
+    m, s = 0.8 * m + 0.2 * (g + 0.01 * w), 0.5 * s + 0.5 * (g + 0.01 * w) ** 2
+    w = 0.95 * w - 0.1 * m / (np.sqrt(s) + 0.3)
+    np.testing.assert_allclose(joined(weights, means, squares, grads), [w, m, s, g], 0, 4e-6)
+
+    call(library, "UpdateAverage", [[0.25], *means, *weights], (1,))
+    np.testing.assert_allclose(joined(means, weights), [0.75 * m + 0.25 * w, w], 0, 4e-6)

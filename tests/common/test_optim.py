@@ -8,6 +8,7 @@ import pytest
 
 from helpers import assert_within
 from mszoo.common import lr
+from mszoo.common.native import operators
 from mszoo.common.options import TrainOptions
 from mszoo.common.training.optimizers import build_optimizer
 
@@ -22,16 +23,20 @@ def test_one_cycle_matches_the_reference(recorded):
     assert_within([schedule(step) for step in range(200)], recorded["one_cycle"]["lr"], recorded["tolerance"]["lr"])
 
 
+@pytest.mark.parametrize("native", [True, False])
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("name", ["adamw", "adam", "adam_l2", "sgd", "rmsprop", "rmsprop_momentum"])
-def test_optimizer_matches_the_reference(recorded, name, compiled):
+def test_optimizer_matches_the_reference(recorded, name, compiled, native):
     case = recorded["optimizers"][name]
     settings = {
         {"eps": "epsilon"}.get(k, k): v for k, v in case["settings"].items() if k not in ("dampening", "nesterov")
     }
     options = TrainOptions(optimizer=case["optimizer"].lower(), **settings)
     param = ms.Parameter(np.float32(recorded["start"]), "gamma")  # a name that MindSpore's own would not decay
-    optimizer = build_optimizer([param], options)
+    with operators.choice_restored():
+        operators.choose(native)
+        optimizer = build_optimizer([param], options)
+    assert name.startswith("rmsprop") or (optimizer.fused is not None) == native
     update = ms.jit(optimizer.construct) if compiled else optimizer
     for gradient, expected in zip(recorded["gradients"], case["values"], strict=True):
         update((ms.Tensor(gradient, ms.float32),), ms.Tensor(options.lr, ms.float32))
