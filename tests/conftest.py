@@ -2,6 +2,8 @@ import contextlib
 import importlib
 import os
 import signal
+import sys
+import types
 
 import mindspore as ms
 import pytest
@@ -108,3 +110,10 @@ def messages(caplog):
     with caplog.at_level("INFO", log.name):
         yield caplog
     log.removeHandler(caplog.handler)
+
+
+@pytest.fixture
+def torchvision(monkeypatch):
+    """The module that is left out needs compiled operators, which a CPU build of torch cannot load. No model does."""
+    monkeypatch.setitem(sys.modules, "torchvision._meta_registrations", types.ModuleType("unused"))
+    return pytest.importorskip("torchvision")

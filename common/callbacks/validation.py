@@ -80,8 +80,8 @@ class Validator:
             raise Diverged(f"{self.validation.key} is {score} at step {progress.step}; try a lower --lr")
         sign = 1 if self.validation.higher_is_better else -1
         gains = progress.best_score is None or sign * score > sign * progress.best_score
-        # On a few pictures a score soon reaches its ceiling, and the weights go on improving.
-        event.is_best = gains or score == progress.best_score != progress.start_score
+        # On a few pictures a score soon reaches its ceiling of 1, and the weights go on improving.
+        event.is_best = gains or (sign > 0 and score == progress.best_score == 1 != progress.start_score)
         event.validation = {"step": progress.step, **scores}
         progress.validated_step, progress.last_score = progress.step, score
         progress.validations_without_gain = 0 if gains else progress.validations_without_gain + 1

@@ -1,7 +1,6 @@
 """CrowdDet for pictures of any size: the same layers, joined by ONNX's own padding, NMS and RoIAlign."""
 
 import mindspore as ms
-import numpy as np
 from mindspore import Tensor, nn, ops
 
 from mszoo.common.networks.onnx_forms import Forms, form

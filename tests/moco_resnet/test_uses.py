@@ -71,8 +71,8 @@ def test_neighbours_are_listed_and_a_gallery_is_embedded_again_only_when_it_chan
     assert all(len({each["file"] for each in record["neighbours"]} - {record["file"]}) == 4 for record in among_own)
 
 
-def test_torchvisions_resnet_gives_our_features(tmp_path):
-    torchvision, torch = pytest.importorskip("torchvision"), pytest.importorskip("torch")
+def test_torchvisions_resnet_gives_our_features(tmp_path, torchvision):
+    import torch
     from safetensors import safe_open
     from safetensors.torch import load_file
 

@@ -2,8 +2,6 @@
 
 import json
 import re
-import sys
-import types
 
 import mindspore as ms
 import numpy as np
@@ -103,12 +101,10 @@ def test_the_look_up_is_bilinear_with_x_as_the_slow_index(kernels):
 
 
 @pytest.mark.parametrize("name", ["raft_large", "raft_small"])
-def test_torchvisions_file_gives_torchvisions_flow(name, tmp_path, monkeypatch):
+def test_torchvisions_file_gives_torchvisions_flow(name, tmp_path, torchvision):
     torch = pytest.importorskip("torch")
-    # That module needs torchvision's compiled operators, which a CPU build of torch cannot load. RAFT uses none.
-    monkeypatch.setitem(sys.modules, "torchvision._meta_registrations", types.ModuleType("unused"))
     torch.manual_seed(0)
-    theirs = getattr(pytest.importorskip("torchvision.models.optical_flow"), name)()
+    theirs = getattr(torchvision.models.optical_flow, name)()
     first, second = (photo("astronaut.png")[shift:, 2 * shift :][:128, :136] for shift in (0, 2))
     frames = [torch.tensor(frame).permute(2, 0, 1)[None] / 127.5 - 1 for frame in (first, second)]
     with torch.no_grad():
