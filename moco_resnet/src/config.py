@@ -124,7 +124,8 @@ _IMAGENET: Preset = {"backbone": "resnet50", "stem": "7x7", "image_size": 224, "
 _IMAGENET |= {"weight_decay": 1e-4, "queue_length": 65_536, "key_momentum": 0.999, "val_freq": 50_000}
 PRESETS: dict[str, Preset] = {
     "demo": {**_SHORT, "width": 8, "bn_splits": None, "queue_length": 512}
-    | {"use_MLP": False, "sigma": 0.1, "optimizer": "adam", "lr": 0.01, "key_momentum": 0.9, "num_steps": 300}
+    | {"use_MLP": False, "sigma": 0.1, "key_momentum": 0.95, "min_area": 0.6}
+    | {"optimizer": "adam", "lr": 0.003, "num_steps": 300}
     | {"knn_k": 20, "print_freq": 50, "val_freq": 50, "save_freq": 100},
     "cpu": {**_SHORT, "width": 16, "queue_length": 1024, "global_batch_size": 128}
     | {"num_steps": 1860, "val_freq": 930, "save_freq": 465},
