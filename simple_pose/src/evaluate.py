@@ -43,7 +43,10 @@ def find_held_out(root: Path, annotations: Path | None, boxes: Path | None, requ
     truth = read_split(path, "val", or_rest=required) if path else None
     if truth is None or not truth.images:
         if required or boxes:
-            raise UserError(f"{root} has no annotations/person_keypoints_val2017.json; name the file to score against")
+            raise UserError(
+                f"{root} has no annotations/person_keypoints_val2017.json, nor other labels of a val or test split; "
+                "name the file to score against by --annotations (in train.py, --val_annotations)"
+            )
         return None
     return as_held_out(root, truth, boxes)
 
