@@ -104,7 +104,7 @@ def cost(logits: Tensor, deltas: Tensor, labels: Tensor, goals: Tensor) -> Tenso
 
 
 def head(w: Weights, pooled: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Return the logits and the deltas of the first prediction, and of the refined one."""
+    """Return the logits and the deltas of the first prediction, and of the refined one if there is one."""
 
     def dense(name: str, x: Tensor) -> Tensor:
         return F.linear(x, w[f"head.{name}.weight"], w[f"head.{name}.bias"])
@@ -114,6 +114,8 @@ def head(w: Weights, pooled: Tensor) -> list[tuple[Tensor, Tensor]]:
 
     features = dense("fc2", dense("fc1", pooled).relu_()).relu_()
     logits, deltas = predict("first", features)
+    if "head.fc3.weight" not in w:
+        return [(logits, deltas)]
     guesses = torch.cat([deltas, logits.softmax(2)[..., 1:]], 2).repeat(1, 1, 4)
     again = [predict(f"refined.{n}", dense("fc3", torch.cat([features, guesses[:, n]], 1)).relu_()) for n in (0, 1)]
     return [(logits, deltas), (torch.cat([each[0] for each in again], 1), torch.cat([each[1] for each in again], 1))]
