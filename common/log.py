@@ -6,8 +6,6 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping
 
-from tqdm import tqdm
-
 __all__ = ["console_log", "describe", "log", "log_to_console", "quiet", "warn_once"]
 
 log = logging.getLogger("mszoo")
@@ -15,6 +13,8 @@ log = logging.getLogger("mszoo")
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm  # here, so that --help need not wait for it
+
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         with contextlib.suppress(OSError):  # a closed terminal or pipe must not end a run
             tqdm.write(level + record.getMessage(), file=sys.stderr)  # above the progress bar

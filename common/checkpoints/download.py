@@ -1,14 +1,10 @@
 """Weights that are named by an address: each is downloaded once, into the cache."""
 
 import hashlib
-import http.client
 import re
 import string
 import urllib.parse
-import urllib.request
 from pathlib import Path
-
-from tqdm import tqdm
 
 from ..errors import UserError, first_line
 from ..files import atomic, cache_folder, sha256_of
@@ -39,6 +35,11 @@ def download(address: str) -> Path:
 
 
 def _fetch(url: str, path: Path) -> None:
+    import http.client  # here, so that --help need not wait for these
+    import urllib.request
+
+    from tqdm import tqdm
+
     def show(blocks: int, block_size: int, size: int) -> None:
         bar.total = size if size > 0 else None
         bar.update(blocks * block_size - bar.n)
