@@ -3,7 +3,6 @@
 import hashlib
 import re
 import string
-import urllib.parse
 from pathlib import Path
 
 from ..errors import UserError, first_line
@@ -36,6 +35,7 @@ def download(address: str) -> Path:
 
 def _fetch(url: str, path: Path) -> None:
     import http.client  # here, so that --help need not wait for these
+    import urllib.parse
     import urllib.request
 
     from tqdm import tqdm
