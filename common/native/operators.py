@@ -90,10 +90,7 @@ def find(name: str) -> ops.Custom | None:
 
 
 def find_for_all(name: str, params: Sequence[Tensor]) -> ops.Custom | None:
-    """Return an operator that takes all these parameters in one call, or None unless all are float32.
-
-    The compiler does not know that an update changes its inputs, so what follows must depend on its output.
-    """
+    """Return an operator that takes all these parameters in one call, or None unless all are float32."""
     return find(name) if all(param.dtype == ms.float32 for param in params) else None
 
 
@@ -232,6 +229,8 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     operator("PoolRegions", _pooled_regions, regions_back)
     operator("SampleWindows", lambda maps, x, y, side: [maps[0], side[0], side[0]], windows_back)
     operator("Pool", _halved, pool_back)
-    for name in ("SumSquares", "UpdateMomentum", "UpdateAdam", "UpdateAverage"):
-        operator(name, lambda *_: [1])
+    operator("SumSquares", lambda *_: [1])
+    for name in ("UpdateMomentum", "UpdateAdam", "UpdateAverage"):
+        # They work in place. The compiler must keep their order, and never hand them a copy of a parameter.
+        operator(name, lambda *_: [1]).add_prim_attr("side_effect_mem", True)
     return found

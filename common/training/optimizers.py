@@ -69,10 +69,10 @@ class SGD(Optimizer):
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.fused is not None:
             settings = lr * active, _decay(self.momentum, active), ops.ones_like(lr) * self.weight_decay * active
-            done = self.fused(_joined(settings), *self.params, *self.velocities, *grads)
-            return ops.assign(self.count, ops.depend(self.count + active, done))
-        momenta = (_decay(self.momentum, active),) * len(grads)
-        each(ops.partial(self.update, lr * active), self.params, self.velocities, self.with_l2(grads, active), momenta)
+            self.fused(_joined(settings), *self.params, *self.velocities, *grads)
+        else:
+            grads, momenta = self.with_l2(grads, active), (_decay(self.momentum, active),) * len(grads)
+            each(ops.partial(self.update, lr * active), self.params, self.velocities, grads, momenta)
         return ops.assign(self.count, self.count + active)
 
     def update(
@@ -112,14 +112,14 @@ class Adam(Optimizer):
         l2, decay = (0.0, self.weight_decay) if self.decoupled else (self.weight_decay, 0.0)
         if self.fused is not None:
             settings = step_size, *betas, epsilon, self.zero + l2 * active, 1 - lr * decay
-            done = self.fused(_joined(settings), *self.params, *self.means, *self.squares, *grads)
-            return ops.assign(self.count, ops.depend(self.count + active, done))
-        if l2:
-            grads = self.with_l2(grads, active)
-        if decay:
-            store(self.params, scale(self.params, 1 - lr * decay))
-        state = self.params, self.means, self.squares
-        each(ops.partial(self.update, step_size, epsilon), *state, grads, (betas,) * len(grads))
+            self.fused(_joined(settings), *self.params, *self.means, *self.squares, *grads)
+        else:
+            if l2:
+                grads = self.with_l2(grads, active)
+            if decay:
+                store(self.params, scale(self.params, 1 - lr * decay))
+            state = self.params, self.means, self.squares
+            each(ops.partial(self.update, step_size, epsilon), *state, grads, (betas,) * len(grads))
         return ops.assign(self.count, self.count + active)
 
     def update(

@@ -116,13 +116,13 @@ class TrainStep(nn.Cell):
         norm = ops.select(notes[-1] > 0, ops.full_like(norm, float("inf")), norm)
         if self.scales:
             finite = ops.isfinite(norm)
-            done = self.update(
+            self.update(
                 _finite_or_zero(grads, finite), ops.masked_fill(norm, ~finite, 0.0), lr, finite.astype(ms.float32)
             )
             self.scaler.adjust(finite)
         else:  # here a norm that is not finite ends the run, and nothing more is saved
-            done = self.update(grads, norm, lr)
-        return ops.cat((notes[:-1], ops.depend(norm, done).reshape(1)))
+            self.update(grads, norm, lr)
+        return ops.cat((notes[:-1], norm.reshape(1)))
 
     def update(self, grads: Tensors, norm: Tensor, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.clip:
@@ -143,8 +143,9 @@ class TrainStep(nn.Cell):
             count = self.optimizer.count
             decay = ops.minimum((1 + count) / (10 + count), self.ema) * active + (1 - active)
             if self.average is not None:
-                return ops.depend(norm, self.average((1 - decay).reshape(1), *self.averages, *self.params))
-            store(self.averages, add(scale(self.averages, decay), scale(self.params, 1 - decay)))
+                self.average((1 - decay).reshape(1), *self.averages, *self.params)
+            else:
+                store(self.averages, add(scale(self.averages, decay), scale(self.params, 1 - decay)))
         return norm
 
 

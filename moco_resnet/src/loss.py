@@ -63,8 +63,7 @@ class MoCoLoss(nn.Cell):
         if self.follow_all is None:
             each(self.follow, self.key_params, self.query_params)
         else:
-            done = self.follow_all(self.rate.reshape(1), *self.key_params, *self.query_params)
-            views = ops.depend(views, ops.stop_gradient(done))
+            self.follow_all(self.rate.reshape(1), *self.key_params, *self.query_params)
         views = ops.unstack(views.astype(ms.float32), 1)
         loss, found = 0, 0
         new_keys: Tensors = ()

@@ -9,8 +9,10 @@ import pytest
 from helpers import assert_within
 from mszoo.common import lr
 from mszoo.common.native import operators
+from mszoo.common.networks.tensors import scale, store
 from mszoo.common.options import TrainOptions
-from mszoo.common.training.optimizers import build_optimizer
+from mszoo.common.training.optimizers import SGD, build_optimizer
+from mszoo.common.training.train_step import TrainStep
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,29 @@ def test_optimizer_matches_the_reference(recorded, name, compiled, native):
     for gradient, expected in zip(recorded["gradients"], case["values"], strict=True):
         update((ms.Tensor(gradient, ms.float32),), ms.Tensor(options.lr, ms.float32))
         assert_within(param.asnumpy(), expected, recorded["tolerance"]["values"])
+
+
+class Halving(SGD):
+    def construct(self, grads, lr, active=1.0):
+        super().construct(grads, lr, active)
+        return store(self.params, scale(self.params, 0.5))
+
+
+class Bowl(ms.nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.weight = ms.Parameter(np.float32([4, 8]))
+
+    def construct(self):
+        return (self.weight * self.weight).sum() / 2
+
+
+def test_what_follows_an_update_in_a_step_sees_the_new_weights(kernels):
+    bowl = Bowl()
+    step = TrainStep(bowl, Halving([bowl.weight]), TrainOptions(ema=0.1), 1)
+    ms.jit(step.construct, backend="ms_backend")(ms.Tensor(0.25), ms.Tensor([0.0]), True)
+    np.testing.assert_allclose(bowl.weight.asnumpy(), [1.5, 3], 1e-6)
+    np.testing.assert_allclose(step.averages[0].asnumpy(), [0.1 * 4 + 0.9 * 1.5, 0.1 * 8 + 0.9 * 3], 1e-6)
 
 
 @pytest.mark.parametrize(
