@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 
+import mindspore as ms
 import numpy as np
 import onnx
 import onnxruntime
@@ -18,7 +19,7 @@ from helpers import ROOT, share_demo_data, two_frames, words
 from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
 from mszoo.common.datasets.demo import photo
 from mszoo.common.datasets.images import write_png
-from mszoo.common.errors import ZooError
+from mszoo.common.errors import UserError, ZooError
 from mszoo.common.options import ExportOptions
 
 pytestmark = pytest.mark.slow
@@ -119,6 +120,17 @@ def test_a_network_that_holds_its_size_is_refused_with_advice(tmp_path):
     with pytest.raises(ZooError, match=r"is off by .* --image_size"):
         export_network(Area(), {"images": example_pictures(1, (8, 8))}, options, interface=interface)
     assert not list(tmp_path.iterdir())
+
+
+def test_weights_that_cannot_be_used_are_refused_with_the_reason(tmp_path, monkeypatch):
+    load = importlib.import_module("mszoo.psenet").load
+    x = ms.Tensor(np.ones((1, 2), np.float32))
+    ms.export(ms.nn.Dense(2, 2), x, file_name=str(tmp_path / "a"), file_format="MINDIR")
+    with pytest.raises(UserError, match="is an export"):
+        load(tmp_path / "a.mindir")
+    monkeypatch.setitem(sys.modules, "mindspore", None)
+    with pytest.raises(UserError, match="MindSpore is not installed"):
+        load()
 
 
 @pytest.mark.long

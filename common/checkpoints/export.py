@@ -86,7 +86,7 @@ def export_network(
         shutil.copyfile(plain, draft)
     shapes = " and ".join(f"{name} {array.shape}" for each in examples for name, array in each.items())
     takes = f"any batch and size; at {shapes}" if any_size else f"{shapes} alone; loaded again"
-    log.info("wrote %s for %s, it is within %.2g of the network", path, takes, difference)
+    log.info("wrote %s for %s, no output differs from the network's by more than %.2g", path, takes, difference)
     return path
 
 

@@ -79,6 +79,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
         header = json.loads(entries.pop(HEADER, "{}"))
         is_newer = header != {} and header["format"] > ROUNDED_FORMAT
     except (ValueError, RuntimeError, TypeError, KeyError):
+        if path.suffix.lower() in (".mindir", ".onnx"):
+            raise UserError(f"{path} is an export that cannot be read here; give its checkpoint") from None
         raise DamagedFile(f"{path} is damaged, or is not a MindSpore checkpoint") from None
     if header and not has_crc:
         raise DamagedFile(f"{path} is damaged: its end is missing")

@@ -39,5 +39,5 @@ def own_shipped(model: Path, name: str) -> Path:
 def default_weights(model: Path, name: str) -> Path:
     """Return the file that a script takes when it is given none, and say so."""
     path = own_shipped(model, name)
-    log.info("no --ckpt_path, so this uses %s", path)
+    log.info("no weights were given, so this uses %s", path)
     return path

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,6 +24,8 @@ def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str,
         raise UserError("give the weights as load's first argument, and not as ckpt_path")
     if weights is None and not hasattr(cls, "ckpt_path"):  # then the field has no default
         raise UserError("this model ships no weights; give load a checkpoint, such as runs/mine/best.ckpt")
+    if importlib.util.find_spec("mindspore") is None and not is_exported(Path(str(weights))):
+        raise UserError("MindSpore is not installed, so only the .onnx files of export.py can be used; give one")
     return cls(**typed_keywords(cls, {**keywords, "ckpt_path": weights}))
 
 

@@ -78,7 +78,7 @@ def annotate(
     def write(drawn: np.ndarray, records: Records, reason: str | None) -> None:
         write_png(target, drawn)
         write_json(target.with_suffix(".json"), records)
-        log.info("%s -> %s and .json, with %d %s", source, target, len(records), things)
+        log.info("%s -> %s and .json; %s: %d", source, target, things, len(records))
         if reason:
             log.warning("%s has no %s: %s", source, things, reason)
 
