@@ -43,8 +43,9 @@ class Optimizer(nn.Cell):
         return self.slots[name]
 
     def find_fused(self, name: str, stock_update: Callable[..., object]) -> ops.Custom | None:
-        """Return the native operator that updates all parameters at once, unless a subclass has its own `update`."""
-        return find_for_all(name, self.params) if getattr(type(self), "update", None) is stock_update else None
+        """Return the native operator that updates all parameters at once, unless a subclass has changed a part."""
+        is_plain = getattr(type(self), "update", None) is stock_update and type(self).with_l2 is Optimizer.with_l2
+        return find_for_all(name, self.params) if is_plain else None
 
     def with_l2(self, grads: Tensors, active: Active = 1.0) -> Tensors:
         return add(grads, scale(self.params, self.weight_decay * active)) if self.weight_decay else grads
@@ -55,8 +56,8 @@ def _decay(rate: Tensor | float, active: Active) -> Tensor | float:
     return rate * active + (1 - active)
 
 
-def _joined(numbers: Tensors) -> Tensor:
-    return ops.stack([number.reshape(()) for number in numbers])
+def _joined(numbers: tuple[Tensor | float, ...]) -> Tensor:
+    return ops.cat([ops.zeros(1, ms.float32) + number for number in numbers])
 
 
 class SGD(Optimizer):
@@ -68,7 +69,7 @@ class SGD(Optimizer):
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.fused is not None:
-            settings = lr * active, _decay(self.momentum, active), ops.ones_like(lr) * self.weight_decay * active
+            settings = lr * active, _decay(self.momentum, active), self.weight_decay * active
             self.fused(_joined(settings), *self.params, *self.velocities, *grads)
         else:
             grads, momenta = self.with_l2(grads, active), (_decay(self.momentum, active),) * len(grads)
@@ -111,7 +112,7 @@ class Adam(Optimizer):
         betas = _decay(self.beta1, active), _decay(self.beta2, active)
         l2, decay = (0.0, self.weight_decay) if self.decoupled else (self.weight_decay, 0.0)
         if self.fused is not None:
-            settings = step_size, *betas, epsilon, self.zero + l2 * active, 1 - lr * decay
+            settings = step_size, *betas, epsilon, l2 * active, 1 - lr * decay
             self.fused(_joined(settings), *self.params, *self.means, *self.squares, *grads)
         else:
             if l2:

@@ -11,7 +11,7 @@ from mszoo.common import lr
 from mszoo.common.native import operators
 from mszoo.common.networks.tensors import scale, store
 from mszoo.common.options import TrainOptions
-from mszoo.common.training.optimizers import SGD, build_optimizer
+from mszoo.common.training.optimizers import SGD, Adam, build_optimizer
 from mszoo.common.training.train_step import TrainStep
 
 
@@ -43,6 +43,18 @@ def test_optimizer_matches_the_reference(recorded, name, compiled, native):
     for gradient, expected in zip(recorded["gradients"], case["values"], strict=True):
         update((ms.Tensor(gradient, ms.float32),), ms.Tensor(options.lr, ms.float32))
         assert_within(param.asnumpy(), expected, recorded["tolerance"]["values"])
+
+
+@pytest.mark.parametrize(("kind", "decayed", "spared"), [(SGD, 1.8, 2.1), (Adam, 1.9, 2.1)])
+def test_a_plain_rate_and_a_subclasss_own_decay_work_on_both_paths(kind, decayed, spared, kernels):
+    class Sparing(kind):
+        def with_l2(self, grads, active=1.0):
+            return grads
+
+    for cls, expected in ((kind, decayed), (Sparing, spared)):
+        weight = ms.Parameter(np.float32([2]), "weight")
+        cls([weight], weight_decay=1.5)((ms.Tensor([-1.0], ms.float32),), 0.1)
+        np.testing.assert_allclose(weight.asnumpy(), expected, 1e-5)
 
 
 class Halving(SGD):
