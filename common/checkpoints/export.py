@@ -19,7 +19,7 @@ from ..files import result_file
 from ..log import log, quiet
 from ..networks.layers import use_stock_kernels
 from ..networks.onnx_forms import Forms, use_forms
-from ..options import ExportOptions
+from .export_options import ExportOptions
 from .header import HEADER, Header, model_folder
 
 __all__ = ["Interface", "example_pictures", "export_network"]

@@ -8,11 +8,12 @@ import re
 import mindspore as ms
 import numpy as np
 
+from ..checkpoints.export_options import ExportOptions
 from ..errors import UserError, refuse_windows
 from ..log import log, quiet
 from ..native import operators
 from ..native.build import count_cores
-from ..options import DeviceOptions, ExportOptions, TrainOptions
+from ..options import DeviceOptions, TrainOptions
 from .cards import explain_absence, lacks_cann_packages, signs_of
 
 __all__ = [

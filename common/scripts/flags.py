@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 import tyro
 
+from ..checkpoints.export_options import ExportOptions
 from ..errors import UserError
-from ..options import ExportOptions
 from .help import print_help
 from .values import check_names, field_types, local_path, without_none
 

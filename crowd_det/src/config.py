@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, TrainOptions, TuningOptions, part_of
+from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions, TuningOptions, part_of
 
 from .anchors import STRIDES
 from .architecture import BoxKind, Settings

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, ExportOptions, JpegOptions, TuningOptions, given_of, part_of
+from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, given_of, part_of
 from mszoo.common.text.detection import MAX_INPUT_SIDE
 from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 from mszoo.common.text.scoring import Protocol

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Literal
 
 import tyro
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import is_exported
 from mszoo.common.networks.resnet_options import Name
-from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, JpegOptions, TrainOptions, part_of
+from mszoo.common.options import DeviceOptions, HeldOutOptions, JpegOptions, TrainOptions, part_of
 
 from .architecture import Architecture, Layer
 from .augment import Recipe

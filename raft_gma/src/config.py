@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import tyro
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import FrameOptions
-from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, TrainOptions
+from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 

@@ -9,10 +9,10 @@ import safetensors.numpy
 from mindspore import nn
 
 from mszoo.common.checkpoints.export import export_network
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.checkpoints.format import save_checkpoint
 from mszoo.common.checkpoints.readers import read_weights
 from mszoo.common.errors import UserError
-from mszoo.common.options import ExportOptions
 from mszoo.common.scripts.flags import parse
 
 ARRAYS = {"weight": np.float32([[1, 2]])}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, ExportOptions, HeldOutOptions, TrainOptions
+from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions
 
 from .architecture import Architecture
 from .degradation import Degradation
