@@ -8,7 +8,6 @@ from typing import Any
 
 from ..errors import UserError
 from ..log import console_log, log, quiet
-from ..training.compile_cache import allow_compile_cache
 from .flags import Flags, Translate, read_flags
 from .launcher_arguments import USAGE, name_launcher_arguments
 from .values import check_names
@@ -37,8 +36,6 @@ def answer_early(package: str, script: str, words: Sequence[str]) -> None:
         with console_log():
             log.error("%s", error)
         raise SystemExit(error.status) from None
-    if script == "train":
-        allow_compile_cache()
 
 
 def read_training_flags(

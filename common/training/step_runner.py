@@ -1,7 +1,6 @@
 """The host's side of training steps: feed them, time them, and judge what comes back."""
 
 import collections
-import contextlib
 import itertools
 import math
 import time
@@ -15,7 +14,6 @@ from ..datasets.loader import Sample
 from ..errors import Diverged, ZooError
 from ..log import log
 from ..options import TrainOptions
-from .compile_cache import compile_cache
 from .signals import StopRequest
 from .train_step import TrainStep
 
@@ -60,8 +58,9 @@ class StepRunner:
         """Take one step for each rate, numbered from `first`. Returns their figures, and whether to stop after them."""
         compiling, self.must_compile = self.must_compile, False
         started = time.perf_counter()
-        with self._compiling() if compiling else contextlib.nullcontext():
-            queued = [self._queue(lr, wish=bool(stop.signum or self.bad_data)) for lr in rates]
+        if compiling:
+            log.info("compiling the training step...")
+        queued = [self._queue(lr, wish=bool(stop.signum or self.bad_data)) for lr in rates]
         launched = time.perf_counter()
         self._load_ahead()
         loaded = time.perf_counter()
@@ -76,15 +75,6 @@ class StepRunner:
         # Ranks must agree, and so go by what was wished before a step. A lone one need not.
         stopping = any(values[-2] > 0 for values, _ in results) or (stop.signum > 0 and not self.step.distributed)
         return [self._judge(number, *result) | timing for number, result in enumerate(results, first)], stopping
-
-    @contextlib.contextmanager
-    def _compiling(self) -> Iterator[None]:
-        batch = [(array.shape, array.dtype.str) for array in self.upcoming[0][0]]
-        device = ms.get_context("device_target")
-        by_default = device == "CPU" and not self.step.distributed  # where it has been tried
-        with compile_cache(self.step, batch, device, self.options.seed, by_default=by_default) as found:
-            log.info("loading the training step from the cache..." if found else "compiling the training step...")
-            yield
 
     def _compiled(self, function: Callable[..., Tensor]) -> Callable[..., Any]:
         # A 910A would take the graph engine by default, which has no fallback for an operator that it lacks.

@@ -24,8 +24,8 @@ class TrainState:
         for slot, tensors in step.optimizer.slots.items():
             self.tensors |= {f"optimizer/{slot}/{n}": t for n, t in zip(trained, tensors, strict=True)}
         self.tensors["optimizer/count"] = step.optimizer.count
-        self.tensors["loss_scale/value"] = step.scaler.scale_value
-        self.tensors["loss_scale/good_steps"] = step.scaler.counter
+        self.tensors["loss_scale/value"] = step.scale_value
+        self.tensors["loss_scale/good_steps"] = step.good_steps
 
     def arrays(self) -> Arrays:
         return to_arrays(self.tensors)

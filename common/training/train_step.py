@@ -51,6 +51,8 @@ class TrainStep(nn.Cell):
         self.slowing = Slowing(slowed, backbone_lr / options.lr) if slowed and backbone_lr else None
         initial_scale = options.init_loss_scale or (DEFAULT_LOSS_SCALE if mixed or self.scales else 1.0)
         self.scaler = amp.DynamicLossScaler(initial_scale, 2, LOSS_SCALE_WINDOW)
+        # MindSpore's own compile cache binds only the parameters that are attributes of a cell.
+        self.scale_value, self.good_steps = self.scaler.scale_value, self.scaler.counter
 
         # The loss, its extras and two flags travel with the gradients, as one more tensor.
         notes = Parameter(ops.zeros(num_extras + 3, ms.float32), "notes", requires_grad=False)
@@ -103,7 +105,7 @@ class TrainStep(nn.Cell):
 
         A run in bfloat16 keeps the scaler's state untouched, since it may be resumed on a device with float16.
         """
-        return self.scaler.scale_value if self.scales else 1.0
+        return self.scale_value if self.scales else 1.0
 
     def finish(self, tensors: Tensors, lr: Tensor) -> Tensor:
         if self.distributed:

@@ -1,5 +1,6 @@
 """The loop, driven by a linear regression in this process."""
 
+import shutil
 import struct
 
 import mindspore as ms
@@ -16,8 +17,9 @@ from mszoo.common.datasets.loader import Batches
 from mszoo.common.errors import Diverged, UserError, ZooError
 from mszoo.common.networks.tensors import add, scale, store
 from mszoo.common.training import data_timing, events
-from mszoo.common.training.optimizers import Optimizer
+from mszoo.common.training.optimizers import SGD, Optimizer
 from mszoo.common.training.step_runner import StepRunner
+from mszoo.common.training.train_step import TrainStep
 from regression import INTERCEPT, SLOPES, Config, Points
 
 
@@ -131,6 +133,35 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, 
     assert [name for name in learnt if np.array_equal(before[name], skipped[name])] == learnt
     assert not [name for name in learnt if np.array_equal(skipped[name], after[name])]
     assert "step 3 overflowed" in messages.text
+
+
+def test_a_run_with_a_loss_scale_resumes_bit_equal(tmp_path):
+    options = {
+        "amp_level": "O2",
+        "kernels": "stock",
+        "num_steps": 12,
+        "save_freq": 2,
+        "lr": 0.01,
+        "init_loss_scale": 2.0**20,
+        "print_freq": 1,
+    }
+    train(tmp_path / "whole", **options)
+    scales = [load_checkpoint(path).arrays["loss_scale/value"] for path in sorted(tmp_path.glob("whole/step_*"))]
+    assert scales[0] > scales[-1] > 1, "the scale must still be falling at the step that is resumed"
+
+    (tmp_path / "resumed").mkdir()
+    for name in ("config.yaml", "step_00000004.ckpt"):
+        shutil.copy(tmp_path / "whole" / name, tmp_path / "resumed")
+    train(tmp_path / "resumed", resume=True, **options)
+    whole, resumed = (load_checkpoint(tmp_path / name / "last.ckpt").arrays for name in ("whole", "resumed"))
+    assert whole["optimizer/count"] > 0
+    assert [name for name in whole if not np.array_equal(whole[name], resumed[name])] == []
+
+
+def test_the_loss_scale_is_a_parameter_of_the_step():
+    network = ms.nn.Dense(3, 1)
+    step = TrainStep(regression.SquaredError(network), SGD(network.trainable_params()), Config(), num_ranks=1)
+    assert {id(step.scaler.scale_value), id(step.scaler.counter)} <= {id(each) for each in step.get_parameters()}
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd", "rmsprop"])
