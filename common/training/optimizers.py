@@ -8,7 +8,7 @@ nothing, which lets a compiled step pass over an overflow without a branch.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import mindspore as ms
@@ -21,7 +21,7 @@ from ..networks.tensors import Tensors, add, each, scale, store
 from ..options import TrainOptions
 from .backbone import freeze
 
-__all__ = ["Active", "Optimizer", "Undoing", "build_optimizer"]
+__all__ = ["Active", "Optimizer", "build_optimizer"]
 
 Active: TypeAlias = Tensor | float  # 1 or 0
 
@@ -42,11 +42,6 @@ class Optimizer(nn.Cell):
         self.slots[name] = self.params.clone(name, "zeros")
         return self.slots[name]
 
-    def find_fused(self, name: str, stock_update: Callable[..., object]) -> ops.Custom | None:
-        """Return the native operator that updates all parameters at once, unless a subclass has changed a part."""
-        is_plain = getattr(type(self), "update", None) is stock_update and type(self).with_l2 is Optimizer.with_l2
-        return find_for_all(name, self.params) if is_plain else None
-
     def with_l2(self, grads: Tensors, active: Active = 1.0) -> Tensors:
         return add(grads, scale(self.params, self.weight_decay * active)) if self.weight_decay else grads
 
@@ -65,7 +60,7 @@ class SGD(Optimizer):
         super().__init__(params, weight_decay)
         self.momentum = Tensor(momentum, ms.float32)
         self.velocities = self.add_slot("velocity")
-        self.kernel, self.fused = ops.ApplyMomentum(), self.find_fused("UpdateMomentum", SGD.update)
+        self.kernel, self.fused = ops.ApplyMomentum(), find_for_all("UpdateMomentum", self.params)
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
         if self.fused is not None:
@@ -76,10 +71,8 @@ class SGD(Optimizer):
             each(ops.partial(self.update, lr * active), self.params, self.velocities, grads, momenta)
         return ops.assign(self.count, self.count + active)
 
-    def update(
-        self, lr: Tensor, param: Parameter, velocity: Parameter, grad: Tensor, momentum: Tensor | None = None
-    ) -> Tensor:
-        return self.kernel(param, velocity, lr, grad, self.momentum if momentum is None else momentum)
+    def update(self, lr: Tensor, param: Parameter, velocity: Parameter, grad: Tensor, momentum: Tensor) -> Tensor:
+        return self.kernel(param, velocity, lr, grad, momentum)
 
 
 class Adam(Optimizer):
@@ -100,7 +93,7 @@ class Adam(Optimizer):
         self.log_beta1, self.log_beta2 = (math.log(max(float(np.float32(beta)), 1e-30)) for beta in betas)
         self.means = self.add_slot("mean")
         self.squares = self.add_slot("square")
-        self.kernel, self.fused = ops.Adam(), self.find_fused("UpdateAdam", Adam.update)
+        self.kernel, self.fused = ops.Adam(), find_for_all("UpdateAdam", self.params)
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
         lr = lr * active
@@ -131,9 +124,9 @@ class Adam(Optimizer):
         mean: Parameter,
         square: Parameter,
         grad: Tensor,
-        betas: Tensors | None = None,
+        betas: Tensors,
     ) -> Tensors:
-        beta1, beta2 = (self.beta1, self.beta2) if betas is None else betas
+        beta1, beta2 = betas
         return self.kernel(param, mean, square, self.zero, self.zero, step_size, beta1, beta2, epsilon, grad)
 
 
@@ -152,51 +145,29 @@ class RMSprop(Optimizer):
         self.velocities = self.add_slot("velocity")
 
     def construct(self, grads: Tensors, lr: Tensor, active: Active = 1.0) -> Tensor:
-        rates = (_decay(self.alpha, active), _decay(self.momentum, active), _decay(self.epsilon, active))
+        decays = (_decay(self.alpha, active), _decay(self.momentum, active), _decay(self.epsilon, active))
         state = self.params, self.squares, self.velocities
-        each(ops.partial(self.update, lr * active), *state, self.with_l2(grads, active), (rates,) * len(grads))
+        each(ops.partial(self.update, lr * active), *state, self.with_l2(grads, active), (decays,) * len(grads))
         return ops.assign(self.count, self.count + active)
 
     def update(
-        self,
-        lr: Tensor,
-        param: Parameter,
-        square: Parameter,
-        velocity: Parameter,
-        grad: Tensor,
-        rates: Tensors | None = None,
+        self, lr: Tensor, param: Parameter, square: Parameter, velocity: Parameter, grad: Tensor, decays: Tensors
     ) -> Tensors:
-        alpha, momentum, epsilon = (self.alpha, self.momentum, self.epsilon) if rates is None else rates
+        alpha, momentum, epsilon = decays
         new_square = alpha * square + self.rest * grad * grad
         new_velocity = momentum * velocity + grad / (ops.sqrt(new_square) + epsilon)
         return store((square, velocity, param), (new_square, new_velocity, param - lr * new_velocity))
 
 
-class Undoing(nn.Cell):
-    """Gives `active` to an optimizer that does not take it, by putting its old state back. That costs a copy."""
-
-    def __init__(self, optimizer: Optimizer) -> None:
-        super().__init__(auto_prefix=False)
-        self.optimizer = optimizer
-        slots = (tensor for slot in optimizer.slots.values() for tensor in slot)
-        self.state = ParameterTuple((*optimizer.params, *slots, optimizer.count))
-
-    def construct(self, grads: Tensors, lr: Tensor, active: Tensor) -> Tensors:
-        kept = scale(self.state, 1 - active)
-        self.optimizer(ops.depend(grads, kept), lr)
-        return store(self.state, add(scale(self.state, active), kept))
-
-
 def build_optimizer(params: Iterable[Parameter], options: TrainOptions, backbone: Sequence[nn.Cell] = ()) -> Optimizer:
     """Return the --optimizer. `backbone` names the parts of the network that --freeze and --backbone_lr act on."""
-    steering = options.steering()
-    if (steering.freeze or steering.backbone_lr) and not backbone:
+    if (options.freeze or options.backbone_lr) and not backbone:
         raise UserError("--freeze and --backbone_lr need a backbone, and train.py names none for this network")
-    if steering.freeze:
+    if options.freeze:
         freeze(backbone)
         params = [param for param in params if param.requires_grad]
     optimizer = _optimizer_of(params, options)
-    if steering.backbone_lr:
+    if options.backbone_lr:
         in_backbone = {id(param) for part in backbone for param in part.get_parameters()}
         optimizer.slowed = [place for place, param in enumerate(optimizer.params) if id(param) in in_backbone]
     return optimizer

@@ -49,11 +49,6 @@ class StepRunner:
         ends = (num_steps, done + (1 if alone else self.sync_freq), *(done + freq - done % freq for freq in freqs))
         return range(done, min(ends))
 
-    def take(self, number: int, lr: float, stop: StopRequest) -> tuple[Figures, bool]:
-        """Take one optimizer step. Returns its figures, and whether the run is to stop after it."""
-        (figures,), stopping = self.take_round(number, [lr], stop)
-        return figures, stopping
-
     def take_round(self, first: int, rates: Sequence[float], stop: StopRequest) -> tuple[list[Figures], bool]:
         """Take one step for each rate, numbered from `first`. Returns their figures, and whether to stop after them."""
         compiling, self.must_compile = self.must_compile, False
@@ -92,7 +87,7 @@ class StepRunner:
         rate, stop, scale = Tensor(lr, ms.float32), Tensor([float(wish)], ms.float32), self.step.loss_scale() * 1
         passes = [map(Tensor, batch) for batch in self.upcoming.popleft()]
         if not self.step.accumulates:
-            return self.call(rate, stop, True, *passes[0]), scale
+            return self.call(rate, stop, *passes[0]), scale
         for batch in passes:
             self.add_pass(stop, *batch)
         return self.finish_passes(rate), scale

@@ -3,8 +3,6 @@
 No compiled part branches on a tensor, since Ascend cannot build such a graph on a host with under 12 cores.
 """
 
-import inspect
-
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, amp, nn, ops
 
@@ -14,7 +12,7 @@ from ..native.operators import find_for_all, uses_bfloat16
 from ..networks.tensors import Tensors, add, each, global_norm, scale, store
 from ..options import TrainOptions
 from .backbone import Slowing
-from .optimizers import Active, Optimizer, Undoing
+from .optimizers import Active, Optimizer
 
 __all__ = ["TrainStep"]
 
@@ -44,10 +42,7 @@ class TrainStep(nn.Cell):
         self.accumulates, self.distributed = options.accumulate > 1, num_ranks > 1
         self.shares = options.accumulate * num_ranks
         self.scales = float16 or multiplies_in_float16() or options.init_loss_scale is not None
-        self.can_idle = "active" in inspect.signature(optimizer.construct).parameters
-        if self.scales and not self.can_idle:
-            self.undoing = Undoing(optimizer)
-        slowed, backbone_lr = [self.params[place] for place in optimizer.slowed], options.steering().backbone_lr
+        slowed, backbone_lr = [self.params[place] for place in optimizer.slowed], options.backbone_lr
         self.slowing = Slowing(slowed, backbone_lr / options.lr) if slowed and backbone_lr else None
         initial_scale = options.init_loss_scale or (DEFAULT_LOSS_SCALE if mixed or self.scales else 1.0)
         self.scaler = amp.DynamicLossScaler(initial_scale, 2, LOSS_SCALE_WINDOW)
@@ -67,15 +62,12 @@ class TrainStep(nn.Cell):
                 Parameter(param.asnumpy().copy(), f"ema.{param.name}", requires_grad=False) for param in self.params
             )
 
-    def construct(self, lr: Tensor, stop: Tensor, last_pass: bool | Tensor, *batch: Tensor) -> Tensor:
-        """Run one pass, and update on the last. Return [loss, *extras, stop, gradient norm], the same on every rank.
+    def construct(self, lr: Tensor, stop: Tensor, *batch: Tensor) -> Tensor:
+        """Take a step on one batch. Return [loss, *extras, stop, gradient norm], the same on every rank.
 
         `stop` comes back positive if any rank raised it. Under a loss scale, a norm that is not finite changes nothing.
         """
-        if not self.accumulates:
-            return self.finish(self.gradients(stop, *batch), lr)
-        notes = self.add_pass(stop, *batch)
-        return self.finish_passes(lr) if last_pass else notes
+        return self.finish(self.gradients(stop, *batch), lr)
 
     def gradients(self, stop: Tensor, *batch: Tensor) -> Tensors:
         """Return one pass's scaled gradients, and its notes."""
@@ -132,12 +124,7 @@ class TrainStep(nn.Cell):
         negated: Tensors = ()
         if self.slowing is not None:
             grads, negated = self.slowing.before(grads)
-        if not self.scales:
-            self.optimizer(grads, lr)
-        elif self.can_idle:
-            self.optimizer(grads, lr, active)
-        else:
-            self.undoing(grads, lr, active)
+        self.optimizer(grads, lr, active)
         if self.slowing is not None:
             self.slowing(negated)
         if self.ema:

@@ -30,7 +30,7 @@ def take_steps(**options):
     step = TrainStep(network, build_optimizer(network.trainable_params(), config, [network.backbone]), config, 1)
     compiled = ms.jit(step.construct, backend="ms_backend")
     for batch in BATCHES:
-        compiled(ms.Tensor(config.lr, ms.float32), ms.Tensor([0.0]), True, ms.Tensor(batch))
+        compiled(ms.Tensor(config.lr, ms.float32), ms.Tensor([0.0]), ms.Tensor(batch))
     return before, to_arrays(named_parameters(network))
 
 

@@ -15,9 +15,8 @@ from mszoo.common.checkpoints.format import load_checkpoint
 from mszoo.common.checkpoints.readers import read_weights
 from mszoo.common.datasets.loader import Batches
 from mszoo.common.errors import Diverged, UserError, ZooError
-from mszoo.common.networks.tensors import add, scale, store
 from mszoo.common.training import data_timing, events
-from mszoo.common.training.optimizers import SGD, Optimizer
+from mszoo.common.training.optimizers import SGD
 from mszoo.common.training.step_runner import StepRunner
 from mszoo.common.training.train_step import TrainStep
 from regression import INTERCEPT, SLOPES, Config, Points
@@ -107,25 +106,10 @@ def test_workers_and_validation_change_nothing(tmp_path):
     assert a["1.moving_mean"] != 0 and all(np.array_equal(a[name], c[name]) for name in a)
 
 
-class OwnOptimizer(Optimizer):
-    """As a user wrote one against a release: it knows nothing of steps that are not active."""
-
-    def __init__(self, params, options):
-        super().__init__(params, 0.0)
-        self.means = self.add_slot("mean")
-
-    def construct(self, grads, lr):
-        store(self.means, add(scale(self.means, 0.5), grads))
-        store(self.params, add(self.params, scale(self.means, -lr)))
-        return ms.ops.assign(self.count, self.count + 1)
-
-
-@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "rmsprop", "own"])
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "rmsprop"])
 def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, messages, optimizer):
     monkeypatch.setenv("FAULT_OVERFLOW", "25")  # in the third batch, after four samples for the fingerprint
     options = {"num_steps": 4, "save_freq": 1, "weight_decay": 0.1, "ema": 0.9, "clip": 1.0, "optimizer": optimizer}
-    if optimizer == "own":
-        monkeypatch.setattr(regression, "build_optimizer", OwnOptimizer)
     train(tmp_path, amp_level="O2", kernels="stock", init_loss_scale=8.0, **options)
     before, skipped, after = (load_checkpoint(tmp_path / f"step_{step:08d}.ckpt").arrays for step in (2, 3, 4))
     assert [state["loss_scale/value"] for state in (before, skipped, after)] == [8, 4, 4]

@@ -45,16 +45,11 @@ def test_optimizer_matches_the_reference(recorded, name, compiled, native):
         assert_within(param.asnumpy(), expected, recorded["tolerance"]["values"])
 
 
-@pytest.mark.parametrize(("kind", "decayed", "spared"), [(SGD, 1.8, 2.1), (Adam, 1.9, 2.1)])
-def test_a_plain_rate_and_a_subclasss_own_decay_work_on_both_paths(kind, decayed, spared, kernels):
-    class Sparing(kind):
-        def with_l2(self, grads, active=1.0):
-            return grads
-
-    for cls, expected in ((kind, decayed), (Sparing, spared)):
-        weight = ms.Parameter(np.float32([2]), "weight")
-        cls([weight], weight_decay=1.5)((ms.Tensor([-1.0], ms.float32),), 0.1)
-        np.testing.assert_allclose(weight.asnumpy(), expected, 1e-5)
+@pytest.mark.parametrize(("kind", "expected"), [(SGD, 1.8), (Adam, 1.9)])
+def test_the_learning_rate_may_be_a_plain_number(kind, expected, kernels):
+    weight = ms.Parameter(np.float32([2]), "weight")
+    kind([weight], weight_decay=1.5)((ms.Tensor([-1.0], ms.float32),), 0.1)
+    np.testing.assert_allclose(weight.asnumpy(), expected, 1e-5)
 
 
 class Halving(SGD):
@@ -75,7 +70,7 @@ class Bowl(ms.nn.Cell):
 def test_what_follows_an_update_in_a_step_sees_the_new_weights(kernels):
     bowl = Bowl()
     step = TrainStep(bowl, Halving([bowl.weight]), TrainOptions(ema=0.1), 1)
-    ms.jit(step.construct, backend="ms_backend")(ms.Tensor(0.25), ms.Tensor([0.0]), True)
+    ms.jit(step.construct, backend="ms_backend")(ms.Tensor(0.25), ms.Tensor([0.0]))
     np.testing.assert_allclose(bowl.weight.asnumpy(), [1.5, 3], 1e-6)
     np.testing.assert_allclose(step.averages[0].asnumpy(), [0.1 * 4 + 0.9 * 1.5, 0.1 * 8 + 0.9 * 3], 1e-6)
 
