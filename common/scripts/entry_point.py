@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from ..distributed.ranks import in_job
-from ..errors import UserError, ZooError, refuse_windows
+from ..errors import Stopped, UserError, ZooError, refuse_windows
 from ..log import console_log, describe, log
 
 __all__ = ["Argv", "entry_point", "print_scores"]
@@ -26,7 +26,13 @@ def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
         try:
             refuse_windows()
             main(argv)
+            sys.stdout.flush()
             return
+        except BrokenPipeError:
+            status = _reader_has_left()
+        except Stopped as stop:  # the user or the scheduler asked for it, so it is no error
+            log.info("%s", stop)
+            status = stop.status
         except ZooError as error:
             log.error("%s", error)
             status = error.status
@@ -42,6 +48,12 @@ def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
         sys.exit(status)
 
     return run
+
+
+def _reader_has_left() -> int:
+    """End quietly after `| head`, as Unix tools do. Python would report the pipe again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 128 + signal.SIGPIPE
 
 
 def print_scores(scores: Mapping[str, object], as_json: bool) -> None:

@@ -15,7 +15,9 @@ from ..datasets.outputs import refuse_foreign_files
 from ..datasets.overlap import sketch_files, warn_of_overlap
 from ..datasets.problems import keep_good, reported
 from ..errors import UserError
+from ..files import cache_folder
 from ..log import log
+from ..options import TrainOptions
 from .run import Run
 
 __all__ = ["check_data"]
@@ -26,7 +28,7 @@ _ROWS, _COLUMNS, _ROW_HEIGHT = 4, 3, 256
 
 def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None) -> None:
     """Print each split's counts and all problems, and write the sheet. Any problem then ends the script."""
-    sheet, trained = (run.options.output or Path()) / SHEET, files_of(dataset)
+    sheet, trained = _sheet_path(run.options), files_of(dataset)
     refuse_foreign_files([sheet], [])
     files = [Path(file) for file in dict.fromkeys([*trained, *(held_out or [])])]
     pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
@@ -52,6 +54,13 @@ def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None
     if reported():
         raise UserError(f"problems in the data: {len(reported())}; mend them, or train with --skip_bad")
     print("no problems" + f", and {len(doubts)} warnings" * bool(doubts))
+
+
+def _sheet_path(options: TrainOptions) -> Path:
+    """Choose --output, or else the working directory, or the cache if that directory is part of the data."""
+    data_dirs = [folder.resolve() for folder in (options.data_dir, options.eval_data_dir) if folder]
+    in_data = any(Path.cwd().is_relative_to(folder) for folder in data_dirs)
+    return (options.output or (cache_folder() if in_data else Path())) / SHEET
 
 
 def _draw_sheet(dataset: Dataset, indices: Sequence[int], rng: np.random.Generator) -> np.ndarray:
