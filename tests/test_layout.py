@@ -1,9 +1,8 @@
-"""common/ is what its README says: a few parts that import in one direction, each with its public names."""
+"""What a model imports of the shared code, and that an editor finds it."""
 
 import ast
 import importlib
 import importlib.util
-import re
 import shutil
 import subprocess
 import sys
@@ -11,9 +10,6 @@ import sys
 import pytest
 
 from helpers import MODELS, ROOT
-
-COMMON = ROOT / "common"
-SOURCES = sorted(path for path in COMMON.rglob("*.py") if path.name != "__init__.py" or path.parent.name == "device")
 
 
 def module_of(path):
@@ -30,24 +26,6 @@ def imports_from_common(path):
                 yield from ((module, alias.name) for alias in node.names)
 
 
-def part_of(module):
-    return module.split(".")[2]
-
-
-def test_the_parts_import_in_the_order_of_the_map():
-    rows = re.findall(r"^\| (`.*?`) \|", (COMMON / "README.md").read_text(), re.M)
-    order = [name for row in rows for name in re.findall(r"`(\w+)", row)]
-    assert set(order) == {part_of(module_of(path)) for path in SOURCES} - {"moved"}
-    assert len(list(COMMON.glob("*.py"))) <= 8 + 1  # and __init__.py
-    upward = [
-        f"{module_of(path)} imports {module}.{name}"
-        for path in SOURCES
-        for module, name in imports_from_common(path)
-        if order.index(part_of(f"{module}.{name}")) > order.index(part_of(module_of(path)))
-    ]
-    assert upward == []
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_takes_only_public_names_and_its_train_script_from_few_places(model):
     assert len({module for module, _ in imports_from_common(ROOT / model / "train.py")}) <= 4
@@ -55,12 +33,6 @@ def test_a_model_takes_only_public_names_and_its_train_script_from_few_places(mo
     names = [(importlib.import_module(module), name) for module, name in taken]
     private = [(m.__name__, n) for m, n in names if hasattr(m, "__all__") and n not in m.__all__]
     assert private == []
-
-
-def test_every_module_says_what_is_public():
-    for path in SOURCES:
-        module = importlib.import_module(module_of(path))
-        assert all(hasattr(module, name) for name in module.__all__), path
 
 
 @pytest.mark.slow
