@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
 from mszoo.common.networks.resnet_options import ResNetOptions
 from mszoo.common.options import (
     DeviceOptions,
-    ExportOptions,
     HeldOutOptions,
     JpegOptions,
     TrainOptions,
