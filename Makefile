@@ -7,7 +7,7 @@ BIN := .venv/bin
 PACKAGES := $(shell sed -n 's/^    "mszoo\.\([a-z_]*\)",$$/\1/p' pyproject.toml)
 PYTEST := $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder --durations 20
 
-.PHONY: install demo test test-slow test-long test-device lint bench sanitize
+.PHONY: install demo test test-slow test-long test-device check-compilers lint bench sanitize
 
 install: .venv/installed build/typing/mszoo
 
@@ -48,6 +48,12 @@ bench: install
 sanitize: install
 	CXX='c++ -fsanitize=address,undefined -fno-sanitize-recover=all' LD_PRELOAD=$$(c++ -print-file-name=libasan.so) \
 		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --noconftest --capture no tests/common/test_native_widths.py
+
+# Ubuntu 22.04 has GCC 11, and most Ascend hosts are aarch64. Every template is instantiated, but no code is generated.
+check-compilers:
+	g++-11 -std=c++17 -fsyntax-only -march=sapphirerapids common/native/operators.cc
+	g++-11 -std=c++17 -fsyntax-only -march=haswell common/native/operators.cc
+	aarch64-linux-gnu-g++ -std=c++17 -fsyntax-only common/native/operators.cc
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 // A grid lays out a batch of maps as one line of cells per channel, in which each tap of a filter is a constant offset.
 //
-// Rows follow each other `pitch` apart, and pictures `rows` rows apart, with zeros between them as the padding.
+// Rows follow each other `pitch` apart, and images `rows` rows apart, with zeros between them as the padding.
 // At a stride of s, the input is first dealt out into s * s such lines, the phases.
 #pragma once
 
@@ -73,7 +73,7 @@ class Window {
       left_ = std::min(left_, tap.right), right = std::max(right, tap.right);
     }
     rows_ = bottom - top_ + 1, width_ = length + right - left_;
-    row_step_ = std::min(grid.pitch, width_);  // A stretch needs only a part of each row of a wide picture.
+    row_step_ = std::min(grid.pitch, width_);  // A stretch needs only a part of each row of a wide image.
     phase_step_ = round_up((rows_ - 1) * row_step_ + width_, kCacheLineFloats);
     channel_step = long(phases.size()) * phase_step_ | kOddLines;
   }

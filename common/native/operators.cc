@@ -29,7 +29,9 @@ struct Arguments {
   float *floats(int index) const { return static_cast<float *>(data[index]); }
   Maps result() const { return (*this)[count - 1]; }
   long stride() const { return shapes[0][0]; }
-  long size(int index) const { return std::accumulate(shapes[index], shapes[index] + ranks[index], 1L, std::multiplies()); }
+  long size(int index) const {
+    return std::accumulate(shapes[index], shapes[index] + ranks[index], 1L, std::multiplies<long>());
+  }
   float *const *floats_from(int index) const { return reinterpret_cast<float *const *>(data + index); }
 
   template <typename Use>
@@ -77,7 +79,7 @@ int input_gradient(Arguments given) { return backward(given, {}, {}); }
 // The finish is a gain for each filter, then a bias for each, and then 1 for a ReLU.
 template <int (*function)(Arguments, Finish, Packing)>
 int prepared(Arguments given) {
-  static std::mutex one_caller;  // Another size of picture may need the room for another layout.
+  static std::mutex one_caller;  // Another size of image may need the room for another layout.
   std::lock_guard lock(one_caller);
   long filters = given.result().channels;
   bool adds = given.ranks[5] == 4;
@@ -101,9 +103,9 @@ int weight_gradient(Arguments given) {
 // (settings, a, b) -> (product). The last three are [batch][rows][columns].
 // A product of two matrices is a 1x1 convolution or one of its gradients. Argument number `filters` stands for the
 // weights, as [rows][columns][1][1]. The other two stand for maps, as [1][rows][1][columns].
-template <int (*function)(Arguments), int filters>
+// The sum runs along axis `inner_a` of a, and axis `inner_b` of b.
+template <int (*function)(Arguments), int filters, int inner_a, int inner_b>
 int multiply_each(Arguments given) {
-  constexpr int inner_a = function == input_gradient ? 1 : 2, inner_b = function == weight_gradient ? 2 : 1;
   int64_t **shapes = given.shapes;
   if (shapes[1][0] != shapes[2][0] || shapes[1][inner_a] != shapes[2][inner_b]) return kRefused;
   for (long n = 0; n < shapes[1][0]; n++) {
@@ -292,9 +294,9 @@ OPERATOR(ConvolvePrepared, prepared<forward>, 1, 4)
 OPERATOR(TransposedPrepared, prepared<backward>, 1, 4)
 OPERATOR(InputGradient, input_gradient, 1, 4)
 OPERATOR(WeightGradient, weight_gradient, 1, 4)
-OPERATOR(MultiplyAB, (multiply_each<convolve<false>, 1>), 2, 3)
-OPERATOR(MultiplyAtB, (multiply_each<input_gradient, 1>), 2, 3)
-OPERATOR(MultiplyABt, (multiply_each<weight_gradient, 3>), 2, 3)
+OPERATOR(MultiplyAB, (multiply_each<convolve<false>, 1, 2, 1>), 2, 3)
+OPERATOR(MultiplyAtB, (multiply_each<input_gradient, 1, 1, 1>), 2, 3)
+OPERATOR(MultiplyABt, (multiply_each<weight_gradient, 3, 2, 2>), 2, 3)
 OPERATOR(BiasGradient, bias_gradient, 0, 4)
 OPERATOR(ReluGradient, relu_gradient, 0, 4)
 OPERATOR(Normalise, normalise<false>, 0, 4)

@@ -56,7 +56,7 @@ struct Bins {
   }
 };
 
-// A task takes kLanes channels of one picture, and keeps one level at a time with those channels last.
+// A task takes kLanes channels of one image, and keeps one level at a time with those channels last.
 // No two tasks share a cell, so the gradient is summed in a fixed order.
 class Regions {
  public:
@@ -100,7 +100,7 @@ class Regions {
  private:
   struct Region { long level; Bins rows, columns; };
   struct Part {
-    long picture, level, channel, lanes, cells;
+    long image, level, channel, lanes, cells;
     float *maps, *buffer;  // [lanes][cells] and [cells][kLanes]
   };
 
@@ -108,11 +108,11 @@ class Regions {
   void for_each_part(Visit visit) const {
     long channels = pyramid_[0].channels, blocks = divide_up(channels, kLanes);
     Threads::shared().run(pyramid_[0].batch * blocks, [&](long task) {
-      long picture = task / blocks, channel = task % blocks * kLanes;
+      long image = task / blocks, channel = task % blocks * kLanes;
       for (long level = 0; level < kLevels; level++) {
         long cells = pyramid_[level].height * pyramid_[level].width;
-        visit(Part{picture, level, channel, std::min(kLanes, channels - channel), cells,
-                   pyramid_[level].channel(picture * channels + channel), scratch<kForInputs>(cells * kLanes)});
+        visit(Part{image, level, channel, std::min(kLanes, channels - channel), cells,
+                   pyramid_[level].channel(image * channels + channel), scratch<kForInputs>(cells * kLanes)});
       }
     });
   }
@@ -121,7 +121,7 @@ class Regions {
   template <typename Visit>
   void for_each_bin(const Part &part, Visit visit) const {
     long width = pyramid_[part.level].width;
-    for (long r = part.picture * count_; r < (part.picture + 1) * count_; r++) {
+    for (long r = part.image * count_; r < (part.image + 1) * count_; r++) {
       const Region &region = regions_[r];
       if (region.level != part.level) continue;
       long index = (r * pyramid_[0].channels + part.channel) * side_ * side_;

@@ -5,9 +5,9 @@
 #include "vectors.h"
 
 // This names `length` pixels of row y from column x on, in kLanes channels from `channel` on.
-struct Row { long picture, channel, y, x, length; };
+struct Row { long image, channel, y, x, length; };
 
-// This equals: for (i < length) for (c < kLanes) strip[i][c] = maps[picture][channel + c][y][x + i].
+// This equals: for (i < length) for (c < kLanes) strip[i][c] = maps[image][channel + c][y][x + i].
 // What lies outside the maps is zero. The strip needs kLanes pixels to spare, as whole squares are written.
 inline void read_strip(const Maps &maps, Row row, float *strip) {
   long from = std::max(row.x, 0L), to = std::min(row.x + row.length, maps.width), plane = maps.height * maps.width;
@@ -15,7 +15,7 @@ inline void read_strip(const Maps &maps, Row row, float *strip) {
   if (row.y < 0 || row.y >= maps.height || channels <= 0) from = to = row.x;
   const float *end = maps.channel(maps.batch * maps.channels);
   for (long x = from; x < to; x += kLanes) {
-    const float *pixels = maps.channel(row.picture * maps.channels + row.channel) + row.y * maps.width + x;
+    const float *pixels = maps.channel(row.image * maps.channels + row.channel) + row.y * maps.width + x;
     float *out = strip + (x - row.x) * kLanes;
     // A whole square may be read past the end of the row, but not past the end of the tensor.
     if (channels == kLanes && end - pixels >= (kLanes - 1) * plane + kLanes) {
@@ -29,7 +29,7 @@ inline void read_strip(const Maps &maps, Row row, float *strip) {
   std::fill(strip + (to - row.x) * kLanes, strip + row.length * kLanes, 0.f);
 }
 
-// This equals: for (i < length) for (c < kLanes) maps[picture][channel + c][y][x + i] = finish(strip[i][c]).
+// This equals: for (i < length) for (c < kLanes) maps[image][channel + c][y][x + i] = finish(strip[i][c]).
 // What lies outside the maps is dropped.
 inline void write_strip(const Maps &maps, Row row, const float *strip, Finish finish) {
   long to = std::min(row.x + row.length, maps.width), plane = maps.height * maps.width;
@@ -39,7 +39,7 @@ inline void write_strip(const Maps &maps, Row row, const float *strip, Finish fi
   for (long c = 0; c < channels; c++)
     gain[c] = finish.gain_of(row.channel + c), bias[c] = finish.bias_of(row.channel + c);
   for (long x = row.x; x < to; x += kLanes, strip += kLanes * kLanes) {
-    long index = (row.picture * maps.channels + row.channel) * plane + row.y * maps.width + x;
+    long index = (row.image * maps.channels + row.channel) * plane + row.y * maps.width + x;
     Vector block[kLanes];
 #pragma GCC unroll 16
     for (long i = 0; i < kLanes; i++) block[i] = at(strip + i * kLanes) * gain + bias;

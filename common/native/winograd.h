@@ -165,7 +165,7 @@ class Winograd {
     for (long c = 0; c < channels; c += kLanes)
       for_each_run(first, count, channel + c, [&](long tile, long run, Row row) {
         for (long y = 0; y < down.kWidth; y++)
-          read_strip(maps, {row.picture, row.channel, row.y + y - top, row.x - left, row.length + 2 * left},
+          read_strip(maps, {row.image, row.channel, row.y + y - top, row.x - left, row.length + 2 * left},
                      strip + y * kStripRow);
         for (long i = 0; i < run; i++)
           transform<down, across>({strip + i * Across::kStep * kLanes, kStripRow, kLanes},
