@@ -19,6 +19,7 @@ from .cards import explain_absence, lacks_cann_packages, signs_of
 __all__ = [
     "available_accelerators",
     "avoid_reference_convolutions",
+    "casts_to_float16",
     "chip_name",
     "count_devices",
     "multiplies_in_float16",
@@ -77,6 +78,14 @@ def chip_name(target: str) -> str:
 def multiplies_in_float16() -> bool:
     """Tell whether the chosen device runs even float32 convolutions and matrix products in float16, as a 910A does."""
     return ms.get_context("device_target") == "Ascend" and bool(re.fullmatch(_FIRST_910, chip_name("Ascend")))
+
+
+def casts_to_float16(options: TrainOptions) -> bool:
+    """Tell whether --amp_level means float16 on the chosen device.
+
+    Float16 is slow on a CPU, so only `--kernels stock` takes it there, to try what an accelerator would compute.
+    """
+    return options.amp_level != "O0" and (ms.get_context("device_target") != "CPU" or options.kernels == "stock")
 
 
 def use_device(options: DeviceOptions) -> str:

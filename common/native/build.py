@@ -1,41 +1,47 @@
-"""Compiling the operators for this processor, once, into the user's cache.
+"""Compiling the operators for this processor, once, into the user's cache."""
 
-A library is named `<recipe>-<compiler>-<content>.so`, by three digests. The recipe needs no compiler to work out, so a
-node without one can find its library. The content's digest shows damage before the loader can crash on it.
-"""
-
-import atexit
-import contextlib
 import ctypes
-import functools
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterator
+import sys
 from pathlib import Path
 
-import psutil
+from ..files import atomic, cache_folder
 
-from ..files import atomic, cache_folder, locked
-
-__all__ = ["count_cores", "count_host_cores", "load_library"]
+__all__ = ["count_cores", "count_host_cores", "load_library", "processor_features"]
 
 _SOURCE = Path(__file__).with_name("operators.cc")
-_FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread")
+_FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread", "-shared")
 _CPUINFO = Path("/proc/cpuinfo")
-_FEATURES = {"flags", "Features"}  # as x86 and Arm call them
-_MODEL = {"vendor_id", "cpu family", "model", "CPU implementer", "CPU part"}
-_PATIENCE = 120.0  # seconds to wait for another process's build, which takes about ten
+_LOCK_SECONDS = 600  # how long to wait for another process's build, which takes about ten seconds
 
 
 def load_library() -> Path:
     """Return the library's path. Raises OSError or CalledProcessError if it is not cached and cannot be built here."""
-    path = _find_or_build(cache_folder().resolve() / "native")
-    ctypes.CDLL(str(path)).UseThreads(count_cores())
-    return path
+    command = [*(shlex.split(os.environ.get("CXX", "")) or ["c++"]), *_FLAGS]
+    sources = [path.read_bytes() for path in [_SOURCE, *sorted(_SOURCE.parent.glob("*.h"))]]
+    # Nodes of different kinds may share a home folder.
+    inputs = (command, sources, platform.machine(), platform.libc_ver(), processor_features())
+    library = cache_folder().resolve() / "native" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.so"
+    if not library.exists():
+        _build(command, library)
+    ctypes.CDLL(str(library)).UseThreads(count_cores())
+    return library
+
+
+def processor_features() -> list[str]:
+    """Return the instruction sets that Linux lists for this processor, such as `avx2`. Other systems give none."""
+    if _CPUINFO.exists():
+        with _CPUINFO.open() as lines:
+            for line in lines:
+                name, _, features = line.partition(":")
+                if name.strip() in ("flags", "Features"):  # on x86, and on Arm
+                    return features.split()
+    return []
 
 
 def count_cores() -> int:
@@ -46,90 +52,16 @@ def count_cores() -> int:
 
 
 def count_host_cores() -> int:
-    return len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _find_or_build(cache: Path) -> Path:
-    compiler = [*(shlex.split(os.environ.get("CXX", "")) or ["c++"]), *_FLAGS]
-    processor = _describe_processor()  # hosts may share a home folder
-    options = [word for word in compiler if word.startswith("-")]
-    sources = [path.read_bytes() for path in [_SOURCE, *sorted(_SOURCE.parent.glob("*.h"))]]
-    recipe = _digest(repr((processor, options, sources)).encode())
-    try:
-        # The compiler's macros name its version, and the features that it found in the processor.
-        name = f"{recipe}-{_digest(_run(*compiler, '-dM', '-E', '-x', 'c++', os.devnull))}"
-    except (OSError, subprocess.CalledProcessError):
-        if processor and (found := _find(cache, f"{recipe}-*")):
-            return found
-        raise
-    if found := _find(cache, name):
-        return found
-    with _turn_to_build(cache):
-        return _find(cache, name) or _build(compiler, cache, name)
+def _build(command: list[str], library: Path) -> None:
+    from filelock import FileLock  # running an ONNX file must not need this package
 
-
-def _describe_processor() -> list[str]:
-    """Return the first core's model and features, or nothing if the system does not list the features."""
-    fields = {}
-    with contextlib.suppress(OSError), _CPUINFO.open() as lines:
-        for line in lines:
-            if not line.strip():
-                break
-            fields[line.partition(":")[0].strip()] = line
-    return [line for key, line in fields.items() if key in _FEATURES | _MODEL] if fields.keys() & _FEATURES else []
-
-
-def _find(folder: Path, name: str) -> Path | None:
-    """Return a library of this name, or pattern, that is whole and that loads."""
-    with contextlib.suppress(OSError):
-        for path in sorted(folder.glob(f"{name}-*.so")):
-            with contextlib.suppress(OSError):
-                if path.stem.endswith(_digest(path.read_bytes())):
-                    ctypes.CDLL(str(path))
-                    return path
-    return None
-
-
-@contextlib.contextmanager
-def _turn_to_build(cache: Path) -> Iterator[None]:
-    """Let ranks that start together wait for one build. This only saves work: the build is safe without it.
-
-    The lock is the kernel's, on the folder itself, so it leaves no file and ends with its process.
-    """
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # a read-only cache, or a builder that has stalled
-            cache.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=cache).close()  # where nobody can leave a library, waiting gains nothing
-            stack.enter_context(locked(cache, _PATIENCE))
-        yield
-
-
-def _build(compiler: list[str], cache: Path, name: str) -> Path:
-    """Compile into the temporary folder, and use the library from there if the cache cannot take it or run it."""
-    private = _temporary_folder()
-    if not (built := _find(private, name)):
-        draft = private / "operators.so"
-        _run(*compiler, "-shared", str(_SOURCE), "-o", str(draft))
-        built = draft.replace(private / f"{name}-{_digest(draft.read_bytes())}.so")
-    if not _find(cache, name):  # another host may have been faster, and be running its copy
-        with contextlib.suppress(OSError), atomic(cache / built.name) as draft:
-            shutil.copyfile(built, draft)
-    return _find(cache, name) or built
-
-
-@functools.cache
-def _temporary_folder() -> Path:
-    """It lasts until the process ends, as MindSpore opens the library again at each operator's first use."""
-    folder = Path(tempfile.mkdtemp(prefix="mszoo-native-")).resolve()
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _run(*command: str) -> bytes:
     if not shutil.which(command[0]):
         raise FileNotFoundError(f"found no C++17 compiler called {command[0]}; install one, or name it in $CXX")
-    return subprocess.run(command, check=True, capture_output=True).stdout
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(library.with_suffix(".lock"), timeout=_LOCK_SECONDS):
+        if not library.exists():  # another rank may have built it while this one waited
+            with atomic(library) as draft:
+                subprocess.run([*command, str(_SOURCE), "-o", str(draft)], check=True, capture_output=True)

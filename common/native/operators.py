@@ -13,7 +13,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from ..errors import first_line
-from .build import count_cores, load_library
+from .build import count_cores, load_library, processor_features
 
 __all__ = [
     "Shape",
@@ -38,24 +38,29 @@ _bfloat16 = _chosen = _predicts = False
 
 
 def choose(native: bool, mixed: bool = False) -> str:
-    """Choose the kernels of the layers that are made from now on. Returns words for the log."""
+    """Choose the kernels of the layers that are made from now on. Returns words for the log.
+
+    With `mixed`, the native kernels use bfloat16 if it is faster than float32 on this processor.
+    """
     global _library, _bfloat16, _chosen, _predicts
     _library, _bfloat16, _chosen, _predicts = None, False, True, False
     if not native:
-        return "stock kernels"
+        return "built-in kernels"
     try:
-        library = load_library()
+        _library = load_library()
     except subprocess.CalledProcessError as error:
         lines = error.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {error.returncode}"]
         reason = next((line for line in lines if "error" in line.lower()), lines[0])  # context may come first
-        return f"stock kernels, as {error.cmd[0]} failed to compile the faster native ones ({first_line(reason)})"
-    except OSError as error:
-        return f"stock kernels, as the faster native ones are not available ({first_line(error)})"
-    if mixed and not ctypes.CDLL(str(library)).HasBFloat16():
-        return "stock kernels in float16, which is slow; this processor has no bfloat16, so leave --amp_level out"
-    _library, _bfloat16 = library, mixed
+        return f"built-in kernels, as {error.cmd[0]} failed to compile the faster native ones ({first_line(reason)})"
+    except (OSError, NotImplementedError) as error:  # filelock raises the second where a file system has no locks
+        return f"built-in kernels, as the faster native ones are not available ({first_line(error)})"
     threads = f"{count_cores()} threads" if count_cores() > 1 else "one thread"
-    return f"native kernels on {threads}" + (", in bfloat16 where that is faster" if mixed else "")
+    if not mixed:
+        return f"native kernels on {threads}"
+    # Xeons with AMX are fast at bfloat16 only in that matrix unit, which these kernels do not use.
+    _bfloat16 = bool(ctypes.CDLL(str(_library)).HasBFloat16()) and "amx_bf16" not in processor_features()
+    precision = "in bfloat16 where that is faster" if _bfloat16 else "in float32, their fastest precision here"
+    return f"native kernels on {threads}, {precision}"
 
 
 def only_predict() -> None:
@@ -85,7 +90,7 @@ def uses_bfloat16() -> bool:
 
 
 def find(name: str) -> ops.Custom | None:
-    """Return an operator of operators.cc, or None on stock kernels."""
+    """Return an operator of operators.cc, or None on the built-in kernels."""
     return _operators(_library)[name] if _library else None
 
 

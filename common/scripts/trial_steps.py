@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..device import multiplies_in_float16, use_device
+from ..device import casts_to_float16, multiplies_in_float16, use_device
 from ..errors import ZooError
 from ..native.operators import uses_bfloat16
 from ..options import DeviceOptions, part_of
@@ -54,7 +54,10 @@ def judge(tried: dict[str, Any], reference: dict[str, Any]) -> tuple[bool, str]:
         error = max(abs(ours.get(name, float("inf")) / theirs[name] - 1) for ours, theirs in pairs)
         agrees &= error <= tolerance
         words.append(f"{name} by {error:.1e} (limit {tolerance:g})")
-    return agrees, f"{tried['device']} in {tried['numbers']} differs from the CPU's stock kernels: {', '.join(words)}"
+    return (
+        agrees,
+        f"{tried['device']} in {tried['numbers']} differs from the CPU's built-in kernels: {', '.join(words)}",
+    )
 
 
 def _start(model: str, options: dict[str, Any], folder: Path) -> "subprocess.Popen[bytes]":
@@ -79,7 +82,7 @@ def _take_steps(model: str, options: dict[str, Any]) -> dict[str, Any]:
     device = use_device(config)
     if uses_bfloat16():
         numbers = "bfloat16"
-    elif config.amp_level != "O0" or multiplies_in_float16():
+    elif casts_to_float16(config) or multiplies_in_float16():
         numbers = "float16"
     else:
         numbers = "float32" if device == "CPU" else "HF32 or TF32"

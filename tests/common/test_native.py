@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from mindspore.common.initializer import Normal
 
 from helpers import run_script
+from mszoo.common.device import casts_to_float16, use_device
 from mszoo.common.native import build, operators
 from mszoo.common.networks.layers import Conv2d, Deconv2d, MaxPool, Product, use_stock_kernels
 from mszoo.common.networks.norms import BatchNorm, InstanceNorm
 from mszoo.common.networks.resnet import ResNet
 from mszoo.common.networks.resnet_options import ResNetOptions
+from mszoo.common.options import TrainOptions
 
 sides, channels, wide = st.integers(1, 40), st.integers(1, 20), st.integers(16, 80)
 odd = st.sampled_from([1, 3, 5, 7])
@@ -75,7 +77,7 @@ def in_bfloat16(make):
     layer, available = make(), operators.uses_bfloat16()
     operators.choose(True)
     if not available:
-        pytest.skip("this machine has no bfloat16")
+        pytest.skip("this machine has no fast bfloat16")
     return layer
 
 
@@ -91,6 +93,20 @@ def test_bfloat16_is_float32_on_rounded_factors(batch, inputs, outputs, height, 
     use_stock_kernels(layer)
     layer.weight.set_data(ms.Tensor(rounded(layer.weight.asnumpy())))
     assert_close(ours, output_and_gradients(layer, rounded(x), change_gradient=rounded))
+
+
+@pytest.mark.parametrize("processor", ["with AMX", "without bfloat16"])
+def test_mixed_precision_is_float32_where_that_is_faster(monkeypatch, processor):
+    if processor == "with AMX":
+        monkeypatch.setattr(operators, "processor_features", lambda: ["avx512f", "avx512_bf16", "amx_bf16"])
+    else:
+        monkeypatch.setattr(ctypes.CDLL, "HasBFloat16", lambda _: 0, raising=False)
+    options = TrainOptions(device_target="CPU", amp_level="O2")
+    with operators.choice_restored():
+        use_device(options)
+        layer = Conv2d(5, 6, 1).set_train(True)
+        assert layer.native is not None and not operators.uses_bfloat16() and not casts_to_float16(options)
+    assert_both_paths_agree(layer, (2, 5, 9, 9))
 
 
 def test_validation_in_a_bfloat16_run_is_in_float32():
@@ -201,12 +217,12 @@ def test_the_number_of_threads_changes_no_bit():
     ("compiler", "cause"),
     [("/no/such/compiler", "no C++17 compiler called /no/such/compiler"), ("false", "false failed to compile")],
 )
-def test_without_a_compiler_the_stock_kernels_run(monkeypatch, tmp_path, compiler, cause):
+def test_without_a_compiler_the_built_in_kernels_run(monkeypatch, tmp_path, compiler, cause):
     with monkeypatch.context() as patch:
         patch.setenv("CXX", compiler)
         patch.setenv("MSZOO_CACHE", str(tmp_path))
         words = operators.choose(True)
-        assert words.startswith("stock kernels") and cause in words
+        assert words.startswith("built-in kernels") and cause in words
     layer = Conv2d(2, 3, 3)
     operators.choose(True)
     assert layer.native is None and layer(ms.ops.ones((1, 2, 4, 4))).shape == (1, 3, 4, 4)
