@@ -6,9 +6,9 @@ No compiled part branches on a tensor, since Ascend cannot build such a graph on
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, amp, nn, ops
 
-from ..device import multiplies_in_float16
+from ..device import casts_to_float16, multiplies_in_float16
 from ..distributed.reduce import FusedSum
-from ..native.operators import find_for_all, uses_bfloat16
+from ..native.operators import find_for_all
 from ..networks.tensors import Tensors, add, each, global_norm, scale, store
 from ..options import TrainOptions
 from .backbone import Slowing
@@ -32,7 +32,7 @@ class TrainStep(nn.Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         mixed = options.amp_level != "O0"
-        float16 = mixed and not uses_bfloat16()
+        float16 = casts_to_float16(options)
         self.loss = amp.auto_mixed_precision(loss, "auto") if float16 else loss
         self.optimizer = optimizer
         self.params = optimizer.params
