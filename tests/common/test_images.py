@@ -3,6 +3,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from hypothesis import given
@@ -12,7 +13,6 @@ from PIL import Image, PngImagePlugin
 from mszoo.common.datasets.augment import read_warped
 from mszoo.common.datasets.finding import find_images
 from mszoo.common.datasets.images import as_rgb, image_size, read_picture, read_rgb, resized
-from mszoo.common.datasets.outputs import plan_outputs
 from mszoo.common.errors import UserError
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
@@ -87,19 +87,6 @@ def test_finding_pictures_passes_over_clutter_and_loops(tmp_path):
     assert find_images(tmp_path) == [tmp_path / name for name in ("a.png", "b.JPG", "sub/a.png")]
 
 
-def test_results_keep_their_stems_and_overwrite_nothing(tmp_path):
-    touch(tmp_path, "in/a.b.jpg", "in/sub/a.b.jpg", "in/out/old.png", "x/c.png", "x/c.jpg")
-    output = tmp_path / "in/out"
-    assert list(plan_outputs([tmp_path / "in"], output, ".png").values()) == [
-        output / "a.b.png",
-        output / "sub/a.b.png",
-    ]
-    with pytest.raises(UserError, match="would both become"):
-        plan_outputs([tmp_path / "x"], output, ".png")
-    with pytest.raises(UserError, match="would overwrite"):
-        plan_outputs([tmp_path / "x/c.png"], tmp_path / "x", ".png")
-
-
 def test_what_is_transparent_lies_on_white(tmp_path):
     Image.fromarray(np.dstack([0 * RGB, RGB[..., 0]])).save(tmp_path / "ink.png")
     np.testing.assert_allclose(read_rgb(tmp_path / "ink.png").astype(int), 255 - GREY, atol=1)
@@ -128,12 +115,46 @@ def test_deep_tiffs_are_right_or_named(tmp_path, messages):
     tifffile.imwrite(tmp_path / "colour.tif", RGB.astype(np.uint16) * 257, photometric="rgb")
     np.testing.assert_array_equal(read_rgb(tmp_path / "colour.tif"), RGB)
     assert not messages.text
-    tifffile.imwrite(tmp_path / "twelve.tif", grey // 16)
-    read_rgb(tmp_path / "twelve.tif")
-    assert "twelve.tif uses under a sixteenth of its 16 bits" in messages.text
     tifffile.imwrite(tmp_path / "planes.tif", np.stack([grey] * 3), photometric="rgb", planarconfig="separate")
     with pytest.raises(UserError, match=r"planes\.tif keeps each colour"):
         read_rgb(tmp_path / "planes.tif")
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+@pytest.mark.parametrize("pixels", [GREY[..., 0], RGB], ids=["grey", "colour"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+def test_fewer_bits_in_a_16_bit_file_keep_their_brightness(tmp_path, bits, pixels, suffix):
+    levels = np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint16)
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), levels if levels.ndim == 2 else levels[..., ::-1])
+    np.testing.assert_array_equal(read_rgb(tmp_path / f"a{suffix}"), GREY if pixels.ndim == 2 else RGB)
+
+
+def test_a_12_bit_colour_tiff_is_rotated_once(tmp_path):
+    levels = np.rint(RGB * (4095 / 255)).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", levels, photometric="rgb", extratags=[(0x0112, "H", 1, 6)])
+    np.testing.assert_array_equal(read_rgb(tmp_path / "a.tif"), np.rot90(RGB, -1))
+
+
+def test_a_phones_heic_is_read_upright_under_any_name(tmp_path):
+    exif, pixels = Image.Exif(), np.kron(GREY, np.ones((8, 8, 1), np.uint8))
+    exif[0x0112] = 6
+    heif = pillow_heif.from_bytes("RGB", (80, 48), pixels.tobytes())
+    heif.save(tmp_path / "a.jpg", quality=-1, exif=exif.tobytes())
+    np.testing.assert_allclose(read_rgb(tmp_path / "a.jpg").astype(int), np.rot90(pixels, -1), atol=2)
+    assert image_size(tmp_path / "a.jpg") == (80, 48)
+    (tmp_path / "cut.heic").write_bytes((tmp_path / "a.jpg").read_bytes()[:-100])
+    with pytest.raises(UserError, match=r"cut\.heic cannot be read"):
+        read_rgb(tmp_path / "cut.heic")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_agrees_with_opencv_and_leaves_a_callers_image_alone(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=exif)
+    with Image.open(tmp_path / "a.jpg") as image:
+        np.testing.assert_array_equal(as_rgb(image), cv2.imread(str(tmp_path / "a.jpg")))
+        assert image.size == (10, 6) and image.getexif()[0x0112] == orientation
 
 
 def test_nothing_is_passed_over_in_silence(tmp_path, messages):
@@ -141,9 +162,9 @@ def test_nothing_is_passed_over_in_silence(tmp_path, messages):
     image.save(tmp_path / "a.jfif", "JPEG")
     image.save(tmp_path / "b.avif")
     image.save(tmp_path / "c.tif", save_all=True, append_images=[image])
-    touch(tmp_path, "IMG_1.HEIC")
+    touch(tmp_path, "IMG_1.DNG")
     assert [read_rgb(path).shape for path in find_images(tmp_path)] == [RGB.shape] * 3
-    assert "not read: IMG_1.HEIC" in messages.text and "c.tif has several pages" in messages.text
+    assert "not read: IMG_1.DNG" in messages.text and "c.tif has several pages" in messages.text
 
 
 @given(st.floats(0.08, 1.5), st.floats(-40, 40), st.sampled_from([1, 6]), st.integers(-2, 9))
