@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 from ..distributed.ranks import in_job
@@ -23,6 +24,7 @@ def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
     @functools.wraps(main)
     @console_log()
     def run(argv: Argv = None) -> None:
+        warnings.filterwarnings("ignore", module="PIL")  # about odd EXIF tags, and sizes that the zoo checks itself
         try:
             refuse_windows()
             main(argv)
