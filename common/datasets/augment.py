@@ -1,13 +1,17 @@
 """Augmentation of uint8 RGB pictures: colours as torchvision changes them, and warped crops."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from .images import read_reduced
 
-__all__ = ["change_saturation", "jitter_colours", "read_warped"]
+__all__ = ["change_saturation", "jitter_colours", "read_warped", "warp"]
+
+_MAX_WARP_SIDE = 32_766  # OpenCV addresses the source's pixels with 16 bits
 
 
 def jitter_colours(
@@ -63,4 +67,21 @@ def read_warped(
     image, factor = read_reduced(path, 1 / np.linalg.norm(linear, axis=0).max() if reduce else 1, upright)
     if factor > 1:  # a reduced pixel lies in the middle of those that it stands for
         matrix = np.column_stack([linear * factor, matrix[:, 2] + linear.sum(axis=1) * (factor - 1) / 2])
-    return cv2.warpAffine(image, matrix, size[::-1], borderValue=fill)
+    return warp(image, matrix, size, borderValue=fill)
+
+
+def warp(image: np.ndarray, matrix: np.ndarray, size: Sequence[int], **options: Any) -> np.ndarray:
+    """Do what cv2.warpAffine does, to a `size` of (height, width), for an image of any size such as a panorama."""
+    if max(image.shape[:2]) > _MAX_WARP_SIDE:
+        # Take the part that the result shows, with a margin for the interpolation. Shrink it only if it is too long.
+        corners = (
+            np.array([(x, y, 1) for x in (0, size[1]) for y in (0, size[0])]) @ cv2.invertAffineTransform(matrix).T
+        )
+        sides = np.array(image.shape[1::-1])
+        low = np.clip(corners.min(axis=0) - 3, 0, sides - 1).astype(int)
+        high = np.clip(corners.max(axis=0) + 4, low + 1, sides).astype(int)
+        fitting = np.minimum(high - low, _MAX_WARP_SIDE)
+        image = cv2.resize(image[low[1] : high[1], low[0] : high[0]], fitting.tolist(), interpolation=cv2.INTER_AREA)
+        factor = (high - low) / fitting
+        matrix = np.column_stack([matrix[:, :2] * factor, matrix @ (*(low + (factor - 1) / 2), 1)])
+    return cv2.warpAffine(image, matrix, (size[1], size[0]), **options)

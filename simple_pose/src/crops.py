@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from mszoo.common.datasets.augment import warp
 from mszoo.common.datasets.images import resized
 
 Size = tuple[int, int]  # height, width
@@ -37,7 +37,7 @@ class Window:
         """Return the crop. A large window is cut finer and then averaged, so that its detail does not alias."""
         finer = int(np.clip(self.extent[0] / size[1], 1, _MOST_FINER))
         matrix = finer * self.matrix(size) + np.array([0, 0, (finer - 1) / 2])
-        return resized(cv2.warpAffine(image, matrix, (finer * size[1], finer * size[0]), borderValue=fill), size)
+        return resized(warp(image, matrix, (finer * size[0], finer * size[1]), borderValue=fill), size)
 
     def to_crop(self, points: np.ndarray, size: Size) -> np.ndarray:
         matrix = self.matrix(size)
