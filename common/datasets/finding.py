@@ -1,4 +1,4 @@
-"""Finding pictures and other files in a folder."""
+"""Finding images and other files in a folder."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -10,11 +10,12 @@ from ..log import warn_once
 __all__ = ["SUFFIXES", "find_files", "find_images", "is_hidden", "walk_files"]
 
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_HEIF_SUFFIXES = (".heic", ".heif", ".hif", ".avif")
 SUFFIXES = frozenset(
-    [*_JPEG_SUFFIXES, ".png", ".bmp", ".ppm", ".pgm", ".pbm", ".tif", ".tiff", ".webp", ".gif", ".avif"]
+    [*_JPEG_SUFFIXES, *_HEIF_SUFFIXES, ".png", ".bmp", ".ppm", ".pgm", ".pbm", ".tif", ".tiff", ".webp", ".gif"]
 )
-_UNREAD_PICTURES = (
-    *(".heic", ".heif", ".jxl", ".jp2", ".exr", ".hdr", ".tga", ".psd", ".svg", ".pdf", ".dcm"),
+_UNREAD_IMAGES = (
+    *(".jxl", ".jp2", ".exr", ".hdr", ".tga", ".psd", ".svg", ".pdf", ".dcm"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
 )
 
@@ -36,7 +37,7 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[Path, list[str]]]:
     """Yield each folder with the names of its files, since a million Path objects are slow to make.
 
-    A search for pictures names those that it has to leave.
+    A search for images names those that it has to leave.
     """
     visited, endings, unread = set(), tuple(suffixes), []
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
@@ -47,12 +48,14 @@ def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[Path, 
         below = (name for name in sorted(folders) if not is_hidden(name))
         folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]
         names = sorted(name for name in files if name.lower().endswith(endings) and not is_hidden(name))
+        if "check_data.png" in names:  # the sheet that --check_data draws is not data
+            names.remove("check_data.png")
         if ".jpg" in endings and len(names) < len(files):
-            unread += sorted(name for name in files if name.lower().endswith(_UNREAD_PICTURES) and not is_hidden(name))
+            unread += sorted(name for name in files if name.lower().endswith(_UNREAD_IMAGES) and not is_hidden(name))
         if names:
             yield Path(parent), names
     if unread:
-        warn_once(f"{folder} has files of a kind that is not read: {listing(unread)}. Save pictures as JPEG or PNG")
+        warn_once(f"{folder} has files of a kind that is not read: {listing(unread)}. Save images as JPEG or PNG")
 
 
 def _raise(error: OSError) -> None:
