@@ -1,4 +1,4 @@
-"""Turn pictures into embeddings.npz, and give their nearest neighbours in neighbours.json and neighbours.png."""
+"""Turn images into embeddings.npz, and give their nearest neighbours in neighbours.json and neighbours.png."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -11,7 +11,8 @@ import numpy as np
 
 from mszoo.common.datasets.images import read_reduced, write_png
 from mszoo.common.datasets.outputs import find_inputs, finish_good_files, refuse_foreign_files
-from mszoo.common.errors import UserError
+from mszoo.common.datasets.video import is_video
+from mszoo.common.errors import UserError, listing
 from mszoo.common.files import result_file, write_json
 from mszoo.common.inference.loading import is_exported, load_keywords
 from mszoo.common.log import log
@@ -28,6 +29,12 @@ from .src.predictor import Embedder, load
 def predict(config: PredictConfig) -> None:
     sheet_file, embeddings_file = config.output / "neighbours.png", config.output / "embeddings.npz"
     files = [file for file in find_inputs(config.inputs, config.output) if file.resolve() != sheet_file.resolve()]
+    if videos := {file for file in files if is_video(file)}:
+        files = [file for file in files if file not in videos]
+        message = f"MoCo embeds images, and not the videos {listing(sorted(map(str, videos)))}"
+        if not files:
+            raise UserError(f"{message}; save their frames as images")
+        log.warning("%s", message)
     refuse_foreign_files([sheet_file, sheet_file.with_suffix(".json"), embeddings_file], files)
     embedder, good, failure = load(config.ckpt_path, **load_keywords(config, LoadOptions)), [], None
 
@@ -58,7 +65,7 @@ def predict(config: PredictConfig) -> None:
 def _name_classes(
     records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, pictures: Pictures, rows: np.ndarray
 ) -> None:
-    """Add each picture's likeliest classes to its record, if the weights come with a probe."""
+    """Add each image's likeliest classes to its record, if the weights come with a probe."""
     if is_exported(config.ckpt_path):
         return
     from .src.classifier import stored_probe  # imports MindSpore, which an ONNX file does not need

@@ -1,4 +1,4 @@
-"""Find the people in pictures or videos, and the joints of each."""
+"""Find the people in images or videos, and the joints of each."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from mszoo import crowd_det, simple_pose
-from mszoo.common.datasets.outputs import finish_good_files
-from mszoo.common.inference.courier import Courier
 from mszoo.common.inference.media import Annotated, MediaOptions, annotate
 from mszoo.common.options import DeviceOptions, part_of
 from mszoo.common.scripts.entry_point import Argv, entry_point
@@ -17,7 +15,7 @@ from mszoo.common.scripts.flags import parse
 
 @dataclass(frozen=True, kw_only=True)
 class Config(MediaOptions, DeviceOptions):
-    """Find the people in pictures or videos. Each gives a copy with their skeletons drawn, and JSON."""
+    """Find the people in images or videos. Each gives a copy with their skeletons drawn, and JSON."""
 
     detector_ckpt_path: Path | None = None
     """CrowdDet's weights, or their ONNX file. Default: those that come with it."""
@@ -34,25 +32,21 @@ def find_people(config: Config) -> None:
     find_boxes = crowd_det.load(config.detector_ckpt_path, min_score=config.min_score, **device)
     find_poses = simple_pose.load(config.pose_ckpt_path, flip_test=config.flip_test, **device)
 
-    def write(source: Path) -> None:
-        def look(image: np.ndarray) -> Annotated:
-            people = find_boxes(image)
-            poses = find_poses(image, [person.box for person in people])
-            records = [
-                {
-                    "file": str(source),
-                    "box": np.round(person.box, 1).tolist(),
-                    "score": round(person.score, 3),
-                    "joints": dict(zip(find_poses.skeleton.names, pose.joints.round(3).tolist(), strict=True)),
-                }
-                for person, pose in zip(people, poses, strict=True)
-            ]
-            return find_poses.draw(image, poses), records
+    def find(source: Path, image: np.ndarray) -> Annotated:
+        people = find_boxes(image)
+        poses = find_poses(image, [person.box for person in people])
+        records = [
+            {
+                "file": str(source),
+                "box": np.round(person.box, 1).tolist(),
+                "score": round(person.score, 3),
+                "joints": dict(zip(find_poses.skeleton.names, pose.joints.round(3).tolist(), strict=True)),
+            }
+            for person, pose in zip(people, poses, strict=True)
+        ]
+        return find_poses.draw(image, poses), records
 
-        annotate(source, outputs[source], look, "people", config.frames, find_boxes.why_none, courier)
-
-    with Courier(outputs) as courier:
-        finish_good_files(write, outputs)
+    annotate(outputs, find, "people", config.frames, find_boxes.why_none)
 
 
 @entry_point

@@ -1,4 +1,4 @@
-"""Find the text in pictures. Each gives a picture with the outlines drawn, and a JSON file."""
+"""Find the text in images or videos. Each gives a copy with the polygons drawn, and JSON."""
 
 if not __package__:  # started as a file
     from _standalone import find_package

@@ -5,61 +5,60 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import contextlib
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 
 from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.problems import report, reported, tolerating
-from mszoo.common.datasets.video import writing_video
-from mszoo.common.errors import UserError, listing
+from mszoo.common.datasets.outputs import finish_good_files
+from mszoo.common.datasets.video import read_video
+from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import load_keywords
+from mszoo.common.inference.media import FrameResult, write_video
 from mszoo.common.log import log
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
-from .src.colours import flow_picture
+from .src.colours import flow_picture, largest_motion
 from .src.config import LoadOptions, PredictConfig
 from .src.flow_files import write_flow
-from .src.frames import Frame, find_clips
+from .src.frames import flow_file, plan_flows, reading_pairs, sample_pairs
 from .src.predictor import FlowFinder, load
 
 
 def predict(config: PredictConfig) -> None:
-    clips = find_clips(config.inputs, config.output, config.frames)
-    config.check_frames(config.inputs)
+    outputs, next_frames = plan_flows(config.inputs, config.output, config.save_flow)
+    config.check_frames(outputs)
     find_flow = load(config.ckpt_path, **load_keywords(config, LoadOptions))
-    with tolerating():
-        for clip in clips:
-            with contextlib.ExitStack() as open_files:
-                _write_flows(clip, find_flow, config.max_flow, open_files)
-        if problems := reported():
-            raise UserError(f"some frames gave no result: {listing(problems, 3)}")
+    read_pair = reading_pairs(next_frames)
+
+    def process(source: Path) -> None:
+        target = outputs[source]
+        if target.suffix == ".mp4":
+            write_video(source, target, _draw_video(source, target, find_flow, config), config.frames)
+            return
+        flow = find_flow(*read_pair(source), source)
+        write_png(target, flow_picture(flow, config.max_flow))
+        write_flow(target.with_suffix(".flo"), flow)
+        log.info("%s -> %s and .flo", source, target)
+
+    finish_good_files(process, outputs)
 
 
-def _write_flows(
-    clip: Iterator[Frame], find_flow: FlowFinder, max_flow: float | None, open_files: contextlib.ExitStack
-) -> None:
-    add_to_film = None
-    for first, second in itertools.pairwise(clip):  # two frames in memory, however long the clip
-        if second.after_gap:
-            continue
-        try:
-            flow = find_flow(first.image, second.image, first.source)
-        except UserError as error:
-            report(error)
-            if first.in_video:  # its other frames are no smaller
-                return
-            continue
-        write_png(first.result, picture := flow_picture(flow, max_flow))
-        write_flow(first.result.with_suffix(".flo"), flow)
-        if not first.in_video:
-            log.info("%s -> %s and .flo", first.source, first.result)
-            continue
-        if add_to_film is None:
-            log.info("writing %s, and a picture and a .flo for each pair", first.film)
-            add_to_film = open_files.enter_context(writing_video(first.film, first.in_video))
-        add_to_film(picture, first.in_video.seconds)
+def _draw_video(source: Path, target: Path, find_flow: FlowFinder, config: PredictConfig) -> Iterator[FrameResult]:
+    """Yield the flow from each frame to the next, in one colour scale."""
+    max_flow = config.max_flow or max(
+        (largest_motion(find_flow(*pair, source)) for pair in sample_pairs(source, config.frames)), default=1
+    )
+    second = None
+    for first, second in itertools.pairwise(read_video(source, config.frames)):
+        flow = find_flow(first.image, second.image, f"{source}, frame {first.number}")
+        if config.save_flow:
+            write_flow(flow_file(target, first.number), flow)
+        yield FrameResult(first, flow_picture(flow, max_flow))
+    if second is None:
+        raise UserError(f"flow needs two frames, and {source} gives only one")
+    log.info("in %s, full colour is a motion of %.1f pixels", target, max_flow)
 
 
 @entry_point

@@ -1,4 +1,4 @@
-"""Find the joints of people in pictures. Each gives a picture with the skeletons drawn, and COCO JSON."""
+"""Find the joints of people in images or videos. Each gives a copy with the skeletons drawn, and COCO JSON."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.outputs import finish_good_files
-from mszoo.common.inference.courier import Courier
+from mszoo.common.datasets.video import is_video
+from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.inference.media import Annotated, annotate
 from mszoo.common.scripts.entry_point import Argv, entry_point
@@ -24,17 +24,16 @@ from .src.predictor import load
 def predict(config: PredictConfig) -> None:
     outputs = config.plan(reads=[config.boxes])
     finder = load(config.ckpt_path, **load_keywords(config, LoadOptions))
-    persons = persons_in(list(outputs), config.boxes, config.box, finder.skeleton.category_id)
+    sources = [source for source in outputs if not (config.boxes and is_video(source))]
+    persons = persons_in(sources, config.boxes, config.box, finder.skeleton.category_id) if sources else {}
 
-    def write(source: Path) -> None:
-        def look(image: np.ndarray) -> Annotated:
-            poses = finder.estimator.without_repeats(finder.find(image, persons[source]))
-            return finder.draw(image, poses), [pose.result() for pose in poses]
+    def find_poses(source: Path, image: np.ndarray) -> Annotated:
+        if source not in persons:
+            raise UserError(f"--boxes holds the boxes of images; `mszoo people` finds those in {source} frame by frame")
+        poses = finder.estimator.without_repeats(finder.find(image, persons[source]))
+        return finder.draw(image, poses), [pose.result() for pose in poses]
 
-        annotate(source, outputs[source], look, "poses", config.frames, None, courier)
-
-    with Courier(outputs) as courier:
-        finish_good_files(write, outputs)
+    annotate(outputs, find_poses, "poses", config.frames)
 
 
 @entry_point

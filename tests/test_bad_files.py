@@ -27,7 +27,6 @@ from mszoo.common.datasets.labels.coco import read_coco
 from mszoo.common.datasets.labels.cvat import read_cvat
 from mszoo.common.datasets.labels.labelme import read_labelme
 from mszoo.common.datasets.labels.voc import read_voc
-from mszoo.common.datasets.labels.yolo import Settings, read_yolo
 from mszoo.common.datasets.packed import Packed
 from mszoo.common.errors import UserError
 from mszoo.common.scripts.train_flags import parse_training
@@ -207,10 +206,6 @@ PARSERS = {  # a file's name: a good content, and a reader that returns its numb
         outlines_by(read_voc),
     ),
     "instances.json": (json.dumps(COCO | {"categories": [{"id": 1, "name": "a"}]}), outlines_by(read_coco)),
-    "yolo.txt": (
-        "0 0.5 0.5 0.2 0.2 0.5 0.5 2\n",
-        lambda path: [shape.keypoints for shape in read_yolo(path, (9, 9), Settings(joints=1))],
-    ),
     "a.flo": ("PIEH\1\0\0\0\1\0\0\0AAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
     "a.pfm": ("PF\n1 1\n-1.0\nAAAAAAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
 }

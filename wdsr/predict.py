@@ -1,20 +1,19 @@
-"""Upscale pictures, or folders of them, to PNG, and videos to MP4."""
+"""Upscale images to PNG, and videos to MP4."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
 
     __package__ = find_package()
 
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
 
-from mszoo.common.datasets.images import read_picture, write_png
-from mszoo.common.datasets.outputs import finish_good_files
-from mszoo.common.datasets.video import is_video
-from mszoo.common.inference.courier import Courier
+from mszoo.common.datasets.images import write_png
+from mszoo.common.datasets.video import read_video
 from mszoo.common.inference.loading import load_keywords
-from mszoo.common.inference.media import convert_video
+from mszoo.common.inference.media import FrameResult, process_files, write_video
 from mszoo.common.log import log
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
@@ -27,19 +26,21 @@ def predict(config: PredictConfig) -> None:
     targets = config.plan(with_json=False)
     upscaler = load(config.ckpt_path, **load_keywords(config, LoadOptions))
 
-    def upscale_file(source: Path) -> None:
-        if is_video(source):
-            upscale = upscaler.for_jpeg or upscaler  # a video's frames are compressed too
-            convert_video(source, targets[source], lambda frame: upscale(frame.image), config.frames)
-        else:  # unlike an array, an image keeps its colour profile
-            courier.write(write, source, upscaler.picture(courier.read(source)))
+    def upscale_image(source: Path, image: Image.Image) -> Callable[[], None]:
+        result = upscaler.picture(image)  # unlike an array, a Pillow image keeps its colour profile
 
-    def write(source: Path, result: Image.Image) -> None:
-        write_png(targets[source], result)
-        log.info("%s -> %s (%d x %d)", source, targets[source], result.width, result.height)
+        def write() -> None:
+            write_png(targets[source], result)
+            log.info("%s -> %s (%d x %d)", source, targets[source], result.width, result.height)
 
-    with Courier(targets, read_picture) as courier:
-        finish_good_files(upscale_file, targets)
+        return write
+
+    def upscale_video(source: Path) -> None:
+        upscale = upscaler.for_jpeg or upscaler  # a video's frames are compressed too
+        results = (FrameResult(frame, upscale(frame.image)) for frame in read_video(source, config.frames))
+        write_video(source, targets[source], results, config.frames)
+
+    process_files(targets, upscale_image, upscale_video)
 
 
 @entry_point

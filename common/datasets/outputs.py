@@ -1,49 +1,87 @@
 """From predict.py's inputs to its results: where each goes, what it must not replace, and what a bad file does."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import UserError, listing
+from ..errors import UserError, ZooError, first_line, listing
 from ..files import is_own_result
 from ..log import log
-from .finding import SUFFIXES, find_images
+from .finding import SUFFIXES, find_files
+from .video import VIDEO_SUFFIXES, is_video
 
-__all__ = ["find_inputs", "finish_good_files", "plan_outputs", "refuse_foreign_files"]
+__all__ = ["find_inputs", "finish_good_files", "name_results", "plan_outputs", "refuse_foreign_files"]
 
 Item = TypeVar("Item")
 
 
 def find_inputs(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
-    """Find the pictures among predict.py's inputs, each with its name below the folder that it was found in."""
-    names: dict[Path, Path] = {}
+    """Find the images and videos among predict.py's inputs, each with its name below the folder that was given."""
+    if not inputs:
+        raise UserError("name at least one image, video or folder")
+    found: dict[Path, tuple[Path, Path]] = {}  # by real place, so that a file which is given twice counts once
     for given in inputs:
         if not given.exists():
             raise UserError(f"{given} does not exist")
-        pictures = _without_results(find_images(given), given, output) if given.is_dir() else [given]
-        if not pictures:
-            raise UserError(f"{given} holds no pictures ({' '.join(sorted(SUFFIXES))})")
-        names |= {picture: picture.relative_to(given) if given.is_dir() else Path(picture.name) for picture in pictures}
-    if not names:
-        raise UserError("name at least one picture or folder")
-    return names
+        files, folder = [given], given.parent
+        if given.is_dir():
+            files, folder = _without_results(find_files(given, SUFFIXES | VIDEO_SUFFIXES), given, output), given
+        if not files:
+            raise UserError(f"{given} holds no images or videos ({' '.join(sorted(SUFFIXES | VIDEO_SUFFIXES))})")
+        real_folder = folder.resolve()
+        for file in files:
+            name = file.relative_to(folder)
+            found.setdefault(real_folder / name, (file, name))
+    return dict(found.values())
+
+
+def name_results(
+    names: Mapping[Path, Path], output: Path, suffix: str, reserved: Collection[str] = ()
+) -> dict[Path, Path]:
+    """Give each input of `find_inputs` a result of its own. It keeps its stem, unless that is taken or `reserved`.
+
+    a/x.jpg and b/x.jpg give a/x.png and b/x.png. x.jpg and x.bmp give x.jpg.png and x.bmp.png.
+    """
+    names = dict(names)
+    for twins in _clashes(names):
+        places = [source.parent.resolve() / source.name for source in twins]
+        common = os.path.commonpath([place.parent for place in places])
+        names |= {source: place.relative_to(common) for source, place in zip(twins, places, strict=True)}
+    stems = {source: name.with_suffix("") for source, name in names.items()}
+    crowded = [source for source, stem in stems.items() if str(stem) in reserved]
+    crowded += [source for twins in _clashes(stems) for source in twins]
+    stems |= {source: names[source] for source in crowded}
+    sources: dict[Path, Path] = {}
+    for source, stem in stems.items():
+        target = output / f"{stem}{suffix}"
+        if sources.setdefault(target, source) != source:
+            raise UserError(f"{sources[target]} and {source} would both become {target}; rename one")
+    return {source: target for target, source in sources.items()}
 
 
 def plan_outputs(
-    inputs: Sequence[Path], output: Path, suffix: str, beside: Sequence[str] = (), reads: Sequence[Path | None] = ()
+    inputs: Sequence[Path],
+    output: Path,
+    suffix: str,
+    beside: Sequence[str] = (),
+    reads: Sequence[Path | None] = (),
+    reserved: Collection[str] = (),
 ) -> dict[Path, Path]:
-    """Say where each input picture's result goes. It keeps its stem, and its place below an input folder.
+    """Say where each input's result goes: an image's has `suffix`, and a video's is an MP4.
 
-    Files with the suffixes `beside` are written next to each result. `reads` are the script's other input files.
+    Files with the suffixes `beside` are written next to an image's result; a video has .jsonl in place of .json.
+    `reads` are the script's other input files, and `reserved` the stems of its other results.
     """
-    sources: dict[Path, Path] = {}
-    for picture, name in find_inputs(inputs, output).items():
-        target = output / name.with_suffix(suffix)
-        if not sources.setdefault(target, picture).samefile(picture):
-            raise UserError(f"{sources[target]} and {picture} would both become {target}; rename one")
-    targets = [target.with_suffix(each) for target in sources for each in (suffix, *beside)]
-    refuse_foreign_files(targets, [*sources.values(), *filter(None, reads)])
-    return {picture: target for target, picture in sources.items()}
+    names = find_inputs(inputs, output)
+    videos = {source: names.pop(source) for source in list(names) if is_video(source)}
+    images, videos = name_results(names, output, suffix, reserved), name_results(videos, output, ".mp4")
+    targets = [*images.values(), *videos.values()]
+    targets += [target.with_suffix(other) for target in images.values() for other in beside]
+    targets += [target.with_suffix(".jsonl") for target in videos.values() if ".json" in beside]
+    refuse_foreign_files(targets, [*images, *videos, *filter(None, reads)])
+    return images | videos
 
 
 def refuse_foreign_files(targets: Iterable[Path], inputs: Collection[Path], option: str = "--output") -> None:
@@ -67,22 +105,33 @@ def finish_good_files(work: Callable[[Item], object], items: Collection[Item]) -
     for item in items:
         try:
             work(item)
-        except UserError as error:
-            if len(items) == 1:
+        except Exception as error:  # a library may refuse an odd file in any way
+            # A full disk, or weights that give NaN, would fail every other item too.
+            concerns_all = isinstance(error, OSError | ZooError) and not isinstance(error, UserError)
+            if concerns_all or len(items) == 1:
                 raise
-            log.error("%s", error)
+            unexpected = f"{item} failed ({type(error).__name__}: {first_line(error)}); run it alone for the details"
+            log.error("%s", error if isinstance(error, UserError) else unexpected)
             bad.append(str(item))
     if bad:
-        raise UserError(f"{len(bad)} of {len(items)} inputs gave no result: {listing(bad)}")
+        raise UserError(f"{len(bad)} of {len(items)} inputs gave no complete result: {listing(bad)}")
 
 
-def _without_results(pictures: list[Path], folder: Path, output: Path) -> list[Path]:
+def _clashes(names: Mapping[Path, Path]) -> list[list[Path]]:
+    """Return the groups of inputs that share a name. Case is ignored, as macOS and memory cards ignore it."""
+    groups = defaultdict(list)
+    for source, name in names.items():
+        groups[str(name).casefold()].append(source)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _without_results(files: list[Path], folder: Path, output: Path) -> list[Path]:
     folder, output = folder.resolve(), output.resolve()
     if folder == output:
-        return [picture for picture in pictures if not is_own_result(picture)]
+        return [file for file in files if not is_own_result(file)]
     if folder in output.parents:
-        return [picture for picture in pictures if output not in picture.resolve().parents]
-    return pictures
+        return [file for file in files if output not in file.resolve().parents]
+    return files
 
 
 def _holds_labels(path: Path) -> bool:

@@ -1,27 +1,30 @@
-"""What the predict.py scripts share: their inputs, and the loop over a video's frames."""
+"""What the predict.py scripts share: their inputs, and the loops over files and over a video's frames."""
 
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tyro
+from PIL import Image
 
-from ..datasets.images import write_png
-from ..datasets.outputs import plan_outputs
-from ..datasets.video import FrameRange, VideoFrame, is_video, read_video, writing_video
+from ..datasets.images import as_rgb, read_picture, write_png
+from ..datasets.outputs import finish_good_files, plan_outputs
+from ..datasets.video import FrameRange, VideoFrame, is_video, read_video
 from ..errors import UserError
-from ..files import result_file, write_json
+from ..files import keep_aside, result_file, write_json
 from ..log import log
-from .courier import Courier
 
-__all__ = ["Annotated", "FrameOptions", "MediaOptions", "annotate", "convert_video"]
+__all__ = ["Annotated", "FrameOptions", "FrameResult", "MediaOptions", "annotate", "process_files", "write_video"]
 
 Records = Sequence[Mapping[str, object]]
-Annotated = tuple[np.ndarray, Records]  # a picture with what was found drawn on it, and the same for JSON
+Annotated = tuple[np.ndarray, Records]  # an image with what was found drawn on it, and the same for JSON
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,79 +32,147 @@ class FrameOptions:
     """The option that chooses a part of each video."""
 
     frames: tuple[int, int] | None = None
-    """Of a video, take only the frames from the first number up to, but not with, the second. They count from 0."""
+    """START STOP. Process only the frames START to STOP - 1 of each video. The first frame is 0."""
 
-    def check_frames(self, inputs: Sequence[Path]) -> None:
+    def check_frames(self, sources: Iterable[Path]) -> None:
         if self.frames and not 0 <= self.frames[0] < self.frames[1]:
             raise UserError(f"--frames is {self.frames}; give a first frame from 0 on, and a later one to stop at")
-        if self.frames and not any(map(is_video, inputs)):
+        if self.frames and not any(map(is_video, sources)):
             raise UserError("--frames has no effect without a video")
 
 
 @dataclass(frozen=True, kw_only=True)
 class MediaOptions(FrameOptions):
-    """The inputs of a script that takes one picture at a time, and the place of its results."""
+    """The inputs of a script that takes one image at a time, and the place of its results."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
-    """Pictures, folders of them, and videos."""
+    """Images, videos, and folders of them."""
     output: Path = Path("predictions")
     """The folder for the results."""
 
-    def plan(self, with_json: bool = True, reads: Sequence[Path | None] = ()) -> dict[Path, Path]:
-        """Say where each picture's PNG and each video's MP4 goes. `reads` are the script's other input files."""
-        videos = [path for path in self.inputs if is_video(path)]
-        others = [path for path in self.inputs if path not in videos]
-        planned: dict[Path, Path] = {}
-        if others or not videos:
-            planned |= plan_outputs(others, self.output, ".png", [".json"] * with_json, [*reads, *videos])
-        if videos:
-            planned |= plan_outputs(videos, self.output, ".mp4", [".jsonl"] * with_json, [*reads, *planned])
-        self.check_frames(videos)
-        return planned
+    def plan(
+        self, with_json: bool = True, reads: Sequence[Path | None] = (), reserved: Collection[str] = ()
+    ) -> dict[Path, Path]:
+        """Say where each image's PNG and each video's MP4 goes, as `plan_outputs` does."""
+        outputs = plan_outputs(self.inputs, self.output, ".png", [".json"] if with_json else [], reads, reserved)
+        self.check_frames(outputs)
+        return outputs
+
+
+class FrameResult(NamedTuple):
+    frame: VideoFrame
+    image: np.ndarray  # what the result shows in its place
+    fields: Mapping[str, object] | None = None  # for the frame's line in a .jsonl file
+
+
+def process_files(
+    sources: Collection[Path],
+    on_image: Callable[[Path, Image.Image], Callable[[], object]],
+    on_video: Callable[[Path], object],
+) -> None:
+    """Process each image and video. `on_image` returns a function that writes its result.
+
+    While the network works on one image, threads read the next image and write the last result.
+    """
+    videos = set(filter(is_video, sources))
+    with ThreadPoolExecutor(1) as reader, _in_background() as write:
+        reads = (reader.submit(read_picture, source) for source in sources if source not in videos)
+        one_ahead = itertools.pairwise(itertools.chain(reads, [None]))
+
+        def process(source: Path) -> None:
+            if source in videos:
+                on_video(source)
+            else:
+                read, _ = next(one_ahead)
+                assert read is not None
+                write(on_image(source, read.result()))
+
+        finish_good_files(process, sources)
 
 
 def annotate(
-    source: Path,
-    target: Path,
-    look: Callable[[np.ndarray], Annotated],
+    outputs: Mapping[Path, Path],
+    find: Callable[[Path, np.ndarray], Annotated],
     things: str,
-    frames: FrameRange,
-    why_none: Callable[[np.ndarray], str] | None,
-    courier: Courier,
-) -> Records:
-    """Write what `look` finds in a picture or a video, drawn and as JSON. Returns a picture's records.
+    frames: FrameRange = None,
+    why_none: Callable[[np.ndarray], str] | None = None,
+) -> None:
+    """Write what `find` finds in each image and video, drawn and as JSON. It is given the file and an RGB array.
 
-    `things` names them for the log, and `why_none` explains a picture that has none. A video's records go to a line
-    for each frame, and are not kept in memory.
+    `things` names the findings, such as "boxes", and `why_none` explains an image that has none.
     """
 
-    def write(drawn: np.ndarray, records: Records, reason: str | None) -> None:
-        write_png(target, drawn)
-        write_json(target.with_suffix(".json"), records)
-        log.info("%s -> %s and .json; %s: %d", source, target, things, len(records))
-        if reason:
-            log.warning("%s has no %s: %s", source, things, reason)
+    def on_image(source: Path, decoded: Image.Image) -> Callable[[], None]:
+        image, target = as_rgb(decoded), outputs[source]
+        drawn, records = find(source, image)
+        reason = why_none(image) if why_none and not records else None
 
-    if not is_video(source):
-        drawn, records = look(image := courier.read(source))
-        courier.write(write, drawn, records, why_none(image) if why_none and not records else None)
-        return records
+        def write() -> None:
+            write_png(target, drawn)
+            write_json(target.with_suffix(".json"), records)
+            log.info("%s -> %s and .json; %s: %d", source, target, things, len(records))
+            if reason:
+                log.warning("%s has no %s: %s", source, things, reason)
 
-    def draw(frame: VideoFrame) -> np.ndarray:
-        drawn, found = look(frame.image)
-        print(json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 3), things: found}), file=lines)
-        return drawn
+        return write
 
-    with result_file(target.with_suffix(".jsonl")) as draft, draft.open("w") as lines:
-        convert_video(source, target, draw, frames)
-    return []
+    def results_of(video: Path) -> Iterator[FrameResult]:
+        for frame in read_video(video, frames):
+            drawn, records = find(video, frame.image)
+            yield FrameResult(frame, drawn, {things: records})
+
+    process_files(outputs, on_image, lambda video: write_video(video, outputs[video], results_of(video), frames))
 
 
-def convert_video(source: Path, target: Path, convert: Callable[[VideoFrame], np.ndarray], frames: FrameRange) -> None:
-    """Write a video of the pictures that `convert` makes from another's frames, at their times."""
-    with contextlib.closing(read_video(source, frames)) as clip:
-        first = next(clip)
-        with writing_video(target, first) as add, Courier() as courier:
-            for frame in itertools.chain([first], clip):
-                courier.write(add, convert(frame), frame.seconds)
-    log.info("%s -> %s, with %d frames", source, target, frame.number - first.number + 1)
+def write_video(source: Path, target: Path, results: Iterator[FrameResult], frames: FrameRange = None) -> None:
+    """Write the `results` of the frames of `source` to an MP4 with its sound, and their fields to a .jsonl file.
+
+    If `results` raises, as it does on damage and on Ctrl-C, the finished frames are written before that is raised here.
+    """
+    from ..datasets.video_writer import writing_video  # imports FFmpeg, which --help and images need not wait for
+
+    first, lines_file = next(results), target.with_suffix(".jsonl")
+    count, failure = 0, None
+    with contextlib.ExitStack() as files:
+        video = files.enter_context(writing_video(target, source, first.frame, first.image.shape[:2]))
+        lines = files.enter_context(files.enter_context(result_file(lines_file)).open("w")) if first.fields else None
+
+        def add(frame: VideoFrame, image: np.ndarray, fields: Mapping[str, object] | None) -> None:
+            nonlocal count
+            video.add(image, frame.seconds)
+            if fields:
+                print(json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 3), **fields}), file=lines)
+            count += 1
+
+        with _in_background() as write:  # Ctrl-C does not reach that thread, so no frame is left half written
+            try:
+                for result in itertools.chain([first], results):
+                    write(add, *result)
+            except (Exception, KeyboardInterrupt) as error:
+                failure = error
+        if failure is None and frames is None:
+            video.add_sound(math.inf)
+        if failure and not isinstance(failure, UserError):  # an earlier run may have got further
+            for path in filter(Path.exists, [target, lines_file] if lines else [target]):
+                keep_aside(path)
+    if failure:
+        log.warning("%s -> %s, with only the %d frames that were finished", source, target, count)
+        raise failure
+    log.info("%s -> %s, with %d frames", source, target, count)
+
+
+@contextlib.contextmanager
+def _in_background() -> Iterator[Callable[..., None]]:
+    """Yield a function that starts a call in a thread. It first waits for the last call, and raises its error."""
+    with ThreadPoolExecutor(1) as thread:
+        last = thread.submit(lambda: None)
+
+        def start(function: Callable[..., object], *arguments: object) -> None:
+            nonlocal last
+            last.result()
+            last = thread.submit(function, *arguments)
+
+        try:
+            yield start
+        finally:
+            last.result()

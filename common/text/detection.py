@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 
 from ..datasets.images import side_by_side
-from ..datasets.outputs import finish_good_files, refuse_foreign_files
+from ..datasets.outputs import refuse_foreign_files
 from ..datasets.video import FrameRange, is_video
 from ..distributed.ranks import Ranks
 from ..errors import UserError
-from ..inference.courier import Courier
 from ..inference.media import Annotated, annotate
+from ..log import log
 from .layouts import Page
 from .results import write_results
 from .scoring import Protocol, score
-from .strips import write_strips
+from .strips import crop_folder, write_crops
 
 __all__ = ["MAX_INPUT_SIDE", "Detect", "Detection", "draw", "evaluate", "sample_pictures", "write_predictions"]
 
@@ -71,25 +71,23 @@ def write_predictions(
     crops: bool = False,
     why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
-    """Write each picture or video with its outlines drawn, and JSON beside it."""
+    """Write each image or video with its polygons drawn, and JSON beside it. `crops` also cuts out an image's text."""
+    cropped = {source for source in outputs if crops and not is_video(source)}
+    if crops and not cropped:
+        raise UserError("--crops takes images, and no video")
+    if crops and len(cropped) < len(outputs):
+        log.warning("--crops cuts the text out of the images, and not out of the videos")
+    refuse_foreign_files([path for source in cropped for path in crop_folder(outputs[source]).glob("*.png")], outputs)
 
-    def write(source: Path) -> None:
-        def look(image: np.ndarray) -> Annotated:
-            found = detect(image)
-            records = [{"points": each.points.tolist(), "score": each.score} for each in found]
-            if crops:
-                names = write_strips(image, [each.points for each in found], outputs[source], list(outputs))
-                records = [{**record, "crop": name} for record, name in zip(records, names, strict=True)]
-            return draw(image, (each.points for each in found)), records
+    def find_text(source: Path, image: np.ndarray) -> Annotated:
+        found = detect(image)
+        records = [{"points": each.points.tolist(), "score": each.score} for each in found]
+        if source in cropped:
+            names = write_crops(image, [each.points for each in found], crop_folder(outputs[source]))
+            records = [{**record, "crop": name} for record, name in zip(records, names, strict=True)]
+        return draw(image, (each.points for each in found)), records
 
-        annotate(source, outputs[source], look, "outlines", frames, why_none, courier)
-
-    pictures = [source for source in outputs if not is_video(source)]
-    if crops and len(pictures) < len(outputs):
-        raise UserError("--crops takes pictures, and no video")
-    refuse_foreign_files([outputs[picture].with_suffix(".json") for picture in pictures], outputs)
-    with Courier(outputs) as courier:
-        finish_good_files(write, outputs)
+    annotate(outputs, find_text, "outlines", frames, why_none)
 
 
 def draw(image: np.ndarray, outlines: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:

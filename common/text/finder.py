@@ -1,4 +1,4 @@
-"""What a text detector's `load` returns: its outlines, inside the picture and in reading order."""
+"""What a text detector's `load` returns: its polygons, inside the image and in reading order."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

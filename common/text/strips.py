@@ -1,4 +1,4 @@
-"""Outlines cut out as upright strips, which is what an OCR engine reads."""
+"""Text cut out as upright crops, which is what an OCR engine reads."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,18 +6,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..datasets.augment import warp
 from ..datasets.images import write_png
-from ..datasets.outputs import refuse_foreign_files
 from ..files import is_own_result
 
-__all__ = ["cut_strip", "write_strips"]
+__all__ = ["crop_folder", "cut_crop", "write_crops"]
 
 _MARGIN = 0.15  # of the text's height
-_STEEP_ASPECT = 3  # an outline this much taller than wide is a steep word, and not a narrow letter
+_STEEP_ASPECT = 3  # a polygon this much taller than wide is a steep word, and not a narrow letter
 
 
-def cut_strip(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Cut an outline's smallest rectangle out of its picture, level and with a margin."""
+def cut_crop(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Cut a polygon's smallest rectangle out of its image, level and with a margin."""
     centre, (length, height), degrees = cv2.minAreaRect(points.astype(np.float32))
     quarter_turns = round(degrees / 90)
     degrees -= 90 * quarter_turns  # the side that is nearer to level is taken to be the line of writing
@@ -27,17 +27,18 @@ def cut_strip(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     size = np.rint(np.add((length, height), 1 + 2 * _MARGIN * height)).astype(int)
     matrix = cv2.getRotationMatrix2D(centre, degrees, 1)
     matrix[:, 2] += (size - 1) / 2 - centre
-    return cv2.warpAffine(image, matrix, size.tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return warp(image, matrix, size[::-1].tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
-def write_strips(image: np.ndarray, outlines: Sequence[np.ndarray], result: Path, inputs: Sequence[Path]) -> list[str]:
-    """Write the strips into a folder beside the picture's `result`. Returns their paths, as seen from there."""
-    folder = result.with_name(f"{result.stem}_crops")
-    paths = [folder / f"{number:04d}.png" for number in range(1, len(outlines) + 1)]
-    earlier = list(folder.glob("*.png"))
-    refuse_foreign_files([*paths, *earlier], inputs)
-    for path in filter(is_own_result, earlier):  # an engine that reads the folder must not meet an older run's words
+def crop_folder(result: Path) -> Path:
+    return result.with_name(f"{result.stem}_crops")
+
+
+def write_crops(image: np.ndarray, polygons: Sequence[np.ndarray], folder: Path) -> list[str]:
+    """Write the crops into `folder`, and return their paths relative to its parent."""
+    paths = [folder / f"{number:04d}.png" for number in range(1, len(polygons) + 1)]
+    for path in filter(is_own_result, list(folder.glob("*.png"))):  # an OCR engine must not meet an older run's words
         path.unlink()
-    for path, points in zip(paths, outlines, strict=True):
-        write_png(path, cut_strip(image, points))
+    for path, points in zip(paths, polygons, strict=True):
+        write_png(path, cut_crop(image, points))
     return [f"{folder.name}/{path.name}" for path in paths]

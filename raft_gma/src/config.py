@@ -174,7 +174,7 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
     """Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
 
     data_dir: Path | None = None
-    """A data set, or a folder of them. Default: the demo data."""
+    """A data set, or a folder of them. Default: the run's data, or else the demo data."""
     validation: tuple[SetName, ...] = ()
     """Which of the sets there to use. Default: all."""
     iters: int | None = None
@@ -188,6 +188,18 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
         self.require_at_least(1, "iters")
         if self.val_fraction and self.submission:
             raise UserError("--val_fraction has no effect with --submission")
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {"iters": run.get("val_iters")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        stage = run.get("stage")
+        if run.get("val_fraction"):
+            return {"validation": stage}
+        usual = None if run.get("eval_data_dir") else {"things": "sintel"}.get(str(stage), stage)
+        return {"validation": run.get("validation") or usual}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,11 +223,13 @@ class PredictConfig(FrameOptions, LoadOptions):
     """Estimate the flow between two frames, or through a folder of frames or a video."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
-    """Frames in their order, folders of frames, and videos."""
+    """Frames in their order, videos, and folders of either."""
     output: Path = Path("predictions")
     """The folder for the results. Each takes the name of its first frame."""
     max_flow: float | None = None
-    """The motion, in pixels, that gets full colour. Default: each picture's largest, and at least 1."""
+    """The motion, in pixels, that gets full colour. Default: the largest in each pair of images, or in each video."""
+    save_flow: bool = False
+    """Also write a .flo file for each frame of a video: 16 MB at 1920x1080. A pair of images always gives one."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

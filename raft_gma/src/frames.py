@@ -1,64 +1,90 @@
-"""predict.py's inputs as clips: runs of frames, read one at a time."""
+"""predict.py's inputs as pairs of frames, and the names of their results."""
 
+import contextlib
+import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mszoo.common.datasets.images import read_rgb
-from mszoo.common.datasets.outputs import plan_outputs, refuse_foreign_files
-from mszoo.common.datasets.problems import report
-from mszoo.common.datasets.video import VIDEO_SUFFIXES as VIDEO_SUFFIXES
-from mszoo.common.datasets.video import FrameRange, VideoFrame, is_video, read_video
+from mszoo.common.datasets.outputs import find_inputs, name_results, refuse_foreign_files
+from mszoo.common.datasets.video import FrameRange, is_video, read_video
 from mszoo.common.errors import UserError
 from mszoo.common.files import is_own_result
 
-
-@dataclass(frozen=True)
-class Frame:
-    image: np.ndarray
-    source: str
-    result: Path  # the picture of the flow from this frame to the next
-    after_gap: bool = False  # the frame before it could not be read
-    in_video: VideoFrame | None = None
-    film: Path = Path()  # the video of a video's flow
+Pair = tuple[np.ndarray, np.ndarray]
+_VIDEO_ENDING = "_flow.mp4"
+_MAX_SAMPLES = 8
 
 
-def find_clips(inputs: Sequence[Path], output: Path, frames: FrameRange = None) -> list[Iterator[Frame]]:
-    """Group the inputs into clips. Single frames form one, in the order given; each video or folder is another."""
+def plan_flows(inputs: Sequence[Path], output: Path, save_flow: bool) -> tuple[dict[Path, Path], dict[Path, Path]]:
+    """Return the result of each video and of each pair's first frame, and the frame that follows each first frame.
+
+    Images that are named one by one form a clip in that order. A folder's images are ordered by their numbers.
+    """
     if not inputs:
         raise UserError("name two frames, a folder of frames or a video")
-    videos = [path for path in inputs if is_video(path)]
-    if len({video.stem for video in videos}) < len(videos):
-        raise UserError(f"two of the videos have the same stem, so their results would meet in {output}; rename one")
-    loose = [path for path in inputs if path not in videos and not path.is_dir()]
-    # The last frame has no result, so it may share its name with another.
-    results = plan_outputs(loose[:-1] or loose, output, ".png", beside=[".flo"], reads=loose) if loose else {}
-    runs = [loose] if loose else []
-    folders = [path for path in inputs if path.is_dir()]
-    for folder in folders:
-        below = output / folder.resolve().name if len(inputs) > 1 else output
-        planned = plan_outputs([folder], below, ".png", beside=[".flo"])
-        if clash := set(planned.values()) & set(results.values()):
-            raise UserError(f"two inputs would both become {min(clash)}; run them apart")
-        results |= planned
-        runs += [sorted(run, key=_by_number) for _, run in itertools.groupby(planned, lambda path: path.parent)]
-    for run in runs:
-        if len(run) < 2:
-            raise UserError(f"flow needs two frames, and {run[0]} stands alone")
-        if results.get(run[-2], output).resolve() == run[-1].resolve():
-            raise UserError(f"the result would overwrite {run[-1]}; choose another --output")
-    of_videos = [path for video in videos for path in _results_of(video, [*output.glob("*"), *results.values()])]
-    if clash := set(of_videos) & set(results.values()):
-        raise UserError(f"two inputs would both become {min(clash)}; run them apart")
-    refuse_foreign_files([*of_videos, *(_film_of(video, output) for video in videos)], [*videos, *loose, *results])
-    for flow in (result.with_suffix(".flo") for result in [*results.values(), *of_videos]):
-        if flow.exists() and not flow.with_suffix(".png").exists() and not is_own_result(flow):  # perhaps the true flow
+    names = find_inputs(inputs, output)
+    videos = {source: name for source, name in names.items() if is_video(source)}
+    if len(inputs) > 1:  # folders of frames mostly use the same names, so each gets a folder of results
+        for folder in filter(Path.is_dir, inputs):
+            found = find_inputs([folder], output).items()
+            names |= {frame: folder.resolve().name / name for frame, name in found if frame in names}
+    loose = [source for source in inputs if not source.is_dir() and not is_video(source)]
+    folders = defaultdict(list)
+    for frame in sorted(names.keys() - videos.keys() - set(loose)):
+        folders[frame.parent].append(frame)
+    clips = [clip for clip in (loose, *(sorted(frames, key=_by_number) for frames in folders.values())) if clip]
+
+    next_frames: dict[Path, Path] = {}
+    for first, second in (pair for clip in clips for pair in itertools.pairwise(clip)):
+        if next_frames.setdefault(first, second) != second:
+            raise UserError(f"{first} begins two pairs, whose results would have the same name; run them apart")
+    # A frame that stands alone is planned too, so that it is reported in its turn and stops nothing else.
+    firsts = [frame for clip in clips for frame in clip[:-1] or clip]
+    images = name_results({frame: names.get(frame, Path(frame.name)) for frame in firsts}, output, ".png")
+    films = name_results(videos, output, _VIDEO_ENDING)
+
+    flows = [image.with_suffix(".flo") for image in images.values()]
+    flows += _earlier_flow_files(list(films.values())) if save_flow else []
+    refuse_foreign_files([*images.values(), *films.values(), *flows], names)
+    for flow in flows:
+        if flow.exists() and not flow.with_suffix(".png").exists() and not is_own_result(flow):  # ground truth, perhaps
             raise UserError(f"the result would overwrite {flow}; choose another --output")
-    return [*(_read_frames(run, results) for run in runs), *(_read_video(video, output, frames) for video in videos)]
+    return images | films, next_frames
+
+
+def flow_file(film: Path, number: int) -> Path:
+    """Return the .flo file of a video's frame, such as clip_000012.flo beside clip_flow.mp4."""
+    return film.with_name(f"{film.name.removesuffix(_VIDEO_ENDING)}_{number:06d}.flo")
+
+
+def reading_pairs(next_frames: Mapping[Path, Path]) -> Callable[[Path], Pair]:
+    """Return a function from a pair's first file to its two frames. Along a clip, it decodes each frame once."""
+    read = functools.lru_cache(maxsize=1)(read_rgb)
+
+    def read_pair(first: Path) -> Pair:
+        if first not in next_frames:
+            raise UserError(f"flow needs two frames, and {first} stands alone")
+        return read(first), read(next_frames[first])
+
+    return read_pair
+
+
+def sample_pairs(video: Path, frames: FrameRange) -> list[Pair]:
+    """Return a few pairs of consecutive frames, spread evenly over a video whose length is not known beforehand."""
+    pairs, step = [], 1
+    with contextlib.suppress(UserError):  # damage is reported after the frames before it have their results
+        for index, (first, second) in enumerate(itertools.pairwise(read_video(video, frames))):
+            if index % step == 0:
+                pairs.append((first.image, second.image))
+            if len(pairs) > _MAX_SAMPLES:
+                pairs, step = pairs[::2], 2 * step
+    return pairs
 
 
 def _by_number(path: Path) -> list[str | int]:
@@ -66,34 +92,8 @@ def _by_number(path: Path) -> list[str | int]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", path.stem.lower()))]
 
 
-def _results_of(video: Path, paths: list[Path]) -> list[Path]:
-    """Return those of the paths that are named as the video's results are."""
-    return [path for path in paths if re.fullmatch(rf"{re.escape(video.stem)}_\d{{6,}}\.(png|flo)", path.name)]
-
-
-def _read_frames(paths: list[Path], results: dict[Path, Path]) -> Iterator[Frame]:
-    after_gap = False
-    for path in paths:
-        try:
-            yield Frame(read_rgb(path), str(path), results.get(path, Path()), after_gap)
-            after_gap = False
-        except UserError as error:
-            report(error)
-            after_gap = True
-
-
-def _film_of(video: Path, output: Path) -> Path:
-    return output / f"{video.stem}_flow.mp4"
-
-
-def _read_video(path: Path, output: Path, frames: FrameRange) -> Iterator[Frame]:
-    count, film = 0, _film_of(path, output)
-    try:
-        for frame in read_video(path, frames):
-            result = output / f"{path.stem}_{frame.number:06d}.png"
-            yield Frame(frame.image, f"{path}, frame {frame.number}", result, in_video=frame, film=film)
-            count += 1
-        if count < 2:
-            raise UserError(f"flow needs two frames, and {path} gives only one")
-    except UserError as error:
-        report(error)
+def _earlier_flow_files(films: list[Path]) -> list[Path]:
+    """Return the existing files that are named as `flow_file` names those of the films."""
+    wanted = set(films)
+    files = [file for folder in {film.parent for film in films} for file in folder.glob("*.flo")]
+    return [file for file in files if file.with_name(re.sub(r"_\d{6,}\.flo$", _VIDEO_ENDING, file.name)) in wanted]

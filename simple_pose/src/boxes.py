@@ -23,10 +23,6 @@ def persons_in(
         boxes = {picture: box or _whole(picture) for picture in pictures}
         return {p: [Person(p, boxes[p], image_id=_id_of(p), category_id=category_id)] for p in pictures}
 
-    if videos := list(filter(is_video, pictures)):
-        raise UserError(
-            f"--boxes holds the boxes of pictures; `mszoo people` finds those in {videos[0]} frame by frame"
-        )
     records = read_boxes(file)
     by_name, by_id, spellings = defaultdict(list), defaultdict(list), defaultdict(set)
     for picture in pictures:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from mszoo.common import UserError
 from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.common.text.detection import Detection, write_predictions
-from mszoo.common.text.strips import cut_strip
+from mszoo.common.text.strips import cut_crop
 
 CORNERS = np.array([[50, 90], [150, 90], [150, 110], [50, 110]])
 
@@ -24,14 +25,14 @@ def page():
 @given(st.integers(-85, 85))
 def test_a_word_at_any_slope_comes_out_level_and_reads_from_the_left(degrees):
     turn = cv2.getRotationMatrix2D((100, 100), degrees, 1)
-    strip = cut_strip(cv2.warpAffine(page(), turn, (200, 200)), np.rint(CORNERS @ turn[:, :2].T + turn[:, 2]))
+    strip = cut_crop(cv2.warpAffine(page(), turn, (200, 200)), np.rint(CORNERS @ turn[:, :2].T + turn[:, 2]))
     assert strip.shape[:2] == pytest.approx((27, 107), abs=3)
     assert (strip[[8, 8, 19, 19], [20, 85, 20, 85], :2] > 127).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
 
 
 def test_a_narrow_letter_stays_upright_and_a_point_gives_a_pixel():
-    assert cut_strip(page(), np.array([[0, 0], [10, 0], [10, 20], [0, 20]])).shape == (27, 17, 3)
-    assert cut_strip(page(), np.array([[60, 95]] * 4)).tolist() == [[[255, 0, 0]]]
+    assert cut_crop(page(), np.array([[0, 0], [10, 0], [10, 20], [0, 20]])).shape == (27, 17, 3)
+    assert cut_crop(page(), np.array([[60, 95]] * 4)).tolist() == [[[255, 0, 0]]]
 
 
 def test_a_second_run_leaves_only_its_own_strips_and_the_users_files(tmp_path):
@@ -46,3 +47,15 @@ def test_a_second_run_leaves_only_its_own_strips_and_the_users_files(tmp_path):
     (tmp_path / "b.mp4").touch()
     with pytest.raises(UserError, match="no video"):
         write_predictions(lambda _: [], {tmp_path / "b.mp4": tmp_path / "out/b.mp4"}, crops=True)
+
+
+def test_a_second_run_looks_up_each_path_a_few_times(tmp_path, monkeypatch):
+    outputs = {tmp_path / f"{number}.png": tmp_path / f"out/{number}.png" for number in range(30)}
+    for source in outputs:
+        write_png(source, page()[:8, :8])
+    counts, resolve = [], Path.resolve
+    monkeypatch.setattr(Path, "resolve", lambda *arguments: counts.append(counts.pop() + 1) or resolve(*arguments))
+    for _ in range(2):
+        counts.append(0)
+        write_predictions(lambda _: [Detection(CORNERS // 20, 1)], outputs, crops=True)
+    assert counts[1] < 2 * counts[0]

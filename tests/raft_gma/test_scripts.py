@@ -112,7 +112,7 @@ def test_a_video_scaled_down_gives_flow_in_its_own_pixels(released_small, tmp_pa
     for number in range(3):
         video.write(np.ascontiguousarray(shifted(256, 320, number)[..., ::-1]))
     video.release()
-    options = ["--max_side", 160, "--warm_start", "--output", tmp_path / "o"]
+    options = ["--max_side", 160, "--warm_start", "--save_flow", "--output", tmp_path / "o"]
     predict.main(words("--ckpt_path", released_small, tmp_path / "短 片.avi", *options))
     assert sorted(path.name for path in (tmp_path / "o").glob("*.flo")) == ["短 片_000000.flo", "短 片_000001.flo"]
     flow = read_flow(tmp_path / "o/短 片_000001.flo")
