@@ -3,12 +3,31 @@
 import contextlib
 import functools
 import logging
+import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 
-__all__ = ["console_log", "describe", "log", "log_to_console", "quiet", "warn_once"]
+__all__ = ["console_log", "describe", "log", "log_to_console", "printable", "quiet", "warn_once"]
+
+# Control characters, line separators, marks that reorder text, and the bytes of a file name that is not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTINUATION = "\n  "
+
+
+def printable(text: object) -> str:
+    """Escape what a terminal would obey and not show. Use it to print file names, class names and other users' text."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def _escape(record: logging.LogRecord) -> bool:
+    """Make a message printable. Only an indented line may continue it, so that a name cannot pose as a new message."""
+    record.msg, record.args = _CONTINUATION.join(map(printable, record.getMessage().split(_CONTINUATION))), ()
+    return True
+
 
 log = logging.getLogger("mszoo")
+log.addFilter(_escape)
 
 
 class _Console(logging.Handler):
@@ -40,19 +59,30 @@ def console_log() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def quiet() -> Iterator[None]:
-    """Silence libraries around a call whose failure we report ourselves."""
-    logging.disable(logging.CRITICAL)
+def quiet(*others: logging.Logger) -> Iterator[None]:
+    """Silence this thread's logging around a call whose failure we report ourselves. Other threads still log.
+
+    `others` are loggers that `logging.getLogger` does not know.
+    """
+    known = list(logging.root.manager.loggerDict.values())
+    loggers = [logger for logger in (*known, *others) if isinstance(logger, logging.Logger)]
+    thread = threading.get_ident()
+
+    def is_from_another_thread(record: logging.LogRecord) -> bool:
+        return threading.get_ident() != thread
+
+    for logger in loggers:
+        logger.addFilter(is_from_another_thread)
     try:
         yield
     finally:
-        logging.disable(logging.NOTSET)
+        for logger in loggers:
+            logger.removeFilter(is_from_another_thread)
 
 
 def describe(scores: Mapping[str, object]) -> str:
-    return ", ".join(
-        f"{key} {value:.4f}" if isinstance(value, float) else f"{key} {value}" for key, value in scores.items()
-    )
+    parts = (f"{key} {value:.4f}" if isinstance(value, float) else f"{key} {value}" for key, value in scores.items())
+    return printable(", ".join(parts))
 
 
 @functools.cache

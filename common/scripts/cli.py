@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from ..checkpoints.header import ZOO
+from ..log import printable
 from .early import answer_early
 from .new_model import copy_model, installed_models
 
@@ -47,8 +48,8 @@ def main() -> None:
         try:
             copy_model(chosen.model, chosen.folder, chosen.standalone)
         except OSError as error:
-            new.exit(2, f"error: {error}\n")
-        print(f"try it: python {shlex.quote(str(chosen.folder / 'train.py'))}", file=sys.stderr)
+            new.exit(2, f"error: {printable(error)}\n")
+        print(f"try it: python {printable(shlex.quote(str(chosen.folder / 'train.py')))}", file=sys.stderr)
     else:
         sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
         answer_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])

@@ -16,7 +16,7 @@ from ..datasets.overlap import sketch_files, warn_of_overlap
 from ..datasets.problems import keep_good, reported
 from ..errors import UserError
 from ..files import cache_folder
-from ..log import log
+from ..log import log, printable
 from ..options import TrainOptions
 from .run import Run
 
@@ -50,7 +50,7 @@ def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None
     print(f"training: {len(indices)} samples" + f" from {len(set(trained))} pictures" * bool(trained))
     print("validation: none" if held_out is None else f"validation: {len(set(held_out))} pictures")
     for kind, lines in (("problem", reported()), ("warning", doubts)):
-        print(*(f"{kind}: {line}\n" for line in lines), sep="", end="")
+        print(*(f"{kind}: {printable(line)}\n" for line in lines), sep="", end="")
     if reported():
         raise UserError(f"problems in the data: {len(reported())}; mend them, or train with --skip_bad")
     print("no problems" + f", and {len(doubts)} warnings" * bool(doubts))
