@@ -3,7 +3,7 @@
 import signal
 import sys
 
-__all__ = ["Diverged", "Stopped", "UserError", "ZooError", "first_line", "listing", "refuse_windows"]
+__all__ = ["DamagedFile", "Diverged", "Stopped", "UserError", "ZooError", "first_line", "listing", "refuse_windows"]
 
 
 class ZooError(Exception):
@@ -16,6 +16,10 @@ class UserError(ZooError):
     """A mistake in an option or a file. The message names it, and the fix."""
 
     status = 2
+
+
+class DamagedFile(UserError):
+    """A file of weights that is not as it was written."""
 
 
 class Diverged(ZooError):

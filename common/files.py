@@ -1,13 +1,13 @@
 """Writing files without harm: a crash never leaves half of one, and nobody else's is ever overwritten."""
 
 import contextlib
+import errno
 import hashlib
 import itertools
 import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,10 +15,12 @@ from .errors import UserError
 from .log import log
 
 __all__ = [
+    "MAX_WEIGHT_BYTES",
     "PARTIAL",
     "atomic",
     "cache_folder",
     "check_size",
+    "export_file",
     "is_own_result",
     "keep_aside",
     "locked",
@@ -29,6 +31,8 @@ __all__ = [
 ]
 
 PARTIAL = ".partial-"
+MAX_WEIGHT_BYTES = 8 * 2**30
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 @contextlib.contextmanager
@@ -47,28 +51,21 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(path: Path, patience: float) -> Iterator[bool]:
-    """Hold the system's lock on a file or folder, which ends with this process however that ends.
+    """Hold the system's lock on a file. The lock ends with this process, however the process ends.
 
     Yields False where the file system has no such locks. Raises TimeoutError after `patience` seconds of waiting.
     """
-    import fcntl  # Windows has none, and must get as far as being told so
+    from filelock import FileLock  # here, as a server for ONNX files need not have it
 
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        deadline, held = time.monotonic() + patience, None
-        while held is None:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                held = True
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"another process holds {path}") from None
-                time.sleep(0.05)
-            except OSError:
-                held = False
-        yield held
-    finally:
-        os.close(descriptor)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, patience, fallback_to_soft=False))  # a soft lock outlives kill -9
+            is_held = True
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            is_held = False
+        yield is_held
 
 
 @contextlib.contextmanager
@@ -86,6 +83,16 @@ def result_file(path: Path) -> Iterator[Path]:
                 record.write_text(digest)
 
 
+@contextlib.contextmanager
+def export_file(path: Path) -> Iterator[Path]:
+    """Write as `atomic` does. A different file there is kept aside, even our own: its checkpoint may be gone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        yield draft
+        if path.is_file() and sha256_of(path) != sha256_of(draft):
+            keep_aside(path, "; give each export its own --file_name")
+
+
 def is_own_result(path: Path) -> bool:
     """Tell whether a file is still exactly what `result_file` wrote there."""
     try:
@@ -94,13 +101,13 @@ def is_own_result(path: Path) -> bool:
         return False
 
 
-def keep_aside(path: Path) -> None:
+def keep_aside(path: Path, advice: str = "") -> None:
     """Move a file that is in the way into the hidden folder .replaced beside it, where no data reader looks."""
     places = (path.parent / ".replaced" / str(number) / path.name for number in itertools.count(1))
     place = next(place for place in places if not place.exists())
     place.parent.mkdir(parents=True, exist_ok=True)
     path.rename(place)
-    log.warning("%s was in the way, and is kept as %s", path, place)
+    log.warning("%s was in the way, and is kept as %s%s", path, place, advice)
 
 
 def write_json(path: Path, content: object) -> None:
@@ -122,7 +129,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def cache_folder() -> Path:
-    """Return the folder for demo data and decoded pictures. It can be deleted whenever nothing is running."""
+    """Return the folder for demo data and decoded images. It can be deleted whenever nothing is running."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("MSZOO_CACHE") or user_cache / "mszoo")
 

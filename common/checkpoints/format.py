@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import mindspore as ms
 
-from ..errors import UserError, ZooError
-from ..files import atomic, check_size
+from ..errors import DamagedFile, UserError, ZooError
+from ..files import MAX_WEIGHT_BYTES, atomic, check_size
 from ..log import quiet
 from ..networks.parameters import Arrays
 from .header import HEADER, read_settings
@@ -21,12 +21,7 @@ __all__ = ["MAX_WEIGHT_BYTES", "Checkpoint", "DamagedFile", "load_checkpoint", "
 T = TypeVar("T")
 FORMAT = 1
 ROUNDED_FORMAT = 2  # of its own, so that an older mszoo refuses such a file and does not misread it
-MAX_WEIGHT_BYTES = 8 * 2**30
 _CRC_MARK, _CRC_TRAILER_BYTES = b"crc_num", 17
-
-
-class DamagedFile(UserError):
-    """A file of weights that is not as it was written."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +44,27 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
-    # The header goes first: a file cut short then still shows that it should end in a CRC.
-    entries = {HEADER: json.dumps({"format": FORMAT, **header})}
-    # Parameters, because save_checkpoint drops a plain Tensor without a word.
-    entries |= {name: ms.Parameter(ms.Tensor(array), name) for name, array in arrays.items()}
     try:
-        with atomic(path) as draft, quiet():
-            ms.save_checkpoint(entries, str(draft), crc_check=True)
+        _write(path, arrays, {"format": FORMAT, **header})
     except OSError as error:
         raise ZooError(
-            f"cannot write {path}: {error.strerror}. Earlier checkpoints are intact; --resume carries on from them"
+            f"cannot write {path}: {error.strerror}. Earlier checkpoints are intact; --resume continues from them"
         ) from None
 
 
 def save_rounded(path: Path, arrays: Arrays, header: dict[str, Any], bits: Bits) -> None:
-    save_checkpoint(path, round_weights(arrays, bits), {**header, "format": ROUNDED_FORMAT})
+    _write(path, round_weights(arrays, bits), {**header, "format": ROUNDED_FORMAT})
+
+
+def _write(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
+    # The header goes first: a file cut short then still shows that it should end in a CRC.
+    entries = {HEADER: json.dumps(header)}
+    # Parameters, because save_checkpoint drops a plain Tensor without a word.
+    entries |= {name: ms.Parameter(ms.Tensor(array), name) for name, array in arrays.items()}
+    with atomic(path) as draft, quiet():
+        with_suffix = draft.with_name("weights.ckpt")  # MindSpore adds this suffix to any other name
+        ms.save_checkpoint(entries, str(with_suffix), crc_check=True)
+        with_suffix.rename(draft)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -10,10 +10,11 @@ from typing import Literal
 import numpy as np
 import safetensors.numpy
 
-from ..errors import UserError, first_line
-from ..files import check_size
+from ..errors import DamagedFile, UserError, first_line
+from ..files import MAX_WEIGHT_BYTES, check_size
 from ..networks.parameters import Arrays
-from .format import MAX_WEIGHT_BYTES, Checkpoint, DamagedFile, load_checkpoint
+from .download import discarding_damaged_download
+from .format import Checkpoint, load_checkpoint
 from .torch_files import read_torch
 
 __all__ = ["Kind", "kind_of", "locate", "read_weights", "rename_all", "rename_batch_norms"]
@@ -53,9 +54,16 @@ def kind_of(path: Path) -> Kind:
 
 def read_weights(path: Path) -> Checkpoint:
     """Read the network's tensors under the file's own names, without training state or a wrapper's prefix."""
+    with discarding_damaged_download(path):
+        return _read_weights(path)
+
+
+def _read_weights(path: Path) -> Checkpoint:
     kind = kind_of(path)
     if kind == "mindspore":
         checkpoint = load_checkpoint(path)
+        if not checkpoint.arrays:
+            raise DamagedFile(f"{path} holds no tensors")
         if checkpoint.header:
             return Checkpoint(checkpoint.network_weights(), checkpoint.header)
         return Checkpoint({n: a for n, a in checkpoint.arrays.items() if not n.startswith(_TRAINING_STATE)}, {})

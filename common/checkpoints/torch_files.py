@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import UserError
-from ..files import check_size
+from ..files import MAX_WEIGHT_BYTES, check_size
 from ..networks.parameters import Arrays
-from .format import MAX_WEIGHT_BYTES
 
 __all__ = ["read_torch"]
 
