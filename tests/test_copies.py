@@ -69,10 +69,17 @@ def test_the_guides_denoiser_learns_on_the_common_beside_it(tmp_path):
     predict = [tmp_path / "my_model/predict.py", two_frames(tmp_path / "in"), "--output", tmp_path / "out"]
     assert (tmp_path / "my_model/README.md").read_text().startswith("# my_model\n")
     assert "has no weights" in run_script(*predict, status=2).stderr
-    shutil.copytree(ROOT / "wdsr/weights", tmp_path / "my_model/weights")  # as `cp -r` would have brought them
-    assert "belongs to wdsr, and my_model has other code" in run_script(*predict, status=2).stderr
     run_script(*predict, "--ckpt_path", tmp_path / "runs/denoiser/last.ckpt")
     assert read_rgb(tmp_path / "out/1.png").shape == (64, 96, 3)
+
+
+def test_an_edited_copy_keeps_the_default_weights_that_fit_it(tmp_path):
+    copy = shutil.copytree(ROOT / "wdsr", tmp_path / "mine")
+    with (copy / "src/network.py").open("a") as file:
+        file.write("# a comment\n")
+    program = "import mine, numpy; print(mine.load()(numpy.ones((9, 8, 3), 'u1')).shape)"
+    result = run_script("-c", program, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("(18, 16, 3)\n", "")
 
 
 def test_new_overwrites_nothing(tmp_path):

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import UserError
-from ..log import log
 
-__all__ = ["HEADER", "ZOO", "Header", "is_own", "model_folder", "read_settings", "warn_unless_own", "wrong_model"]
+__all__ = ["HEADER", "ZOO", "Header", "model_folder", "read_settings", "wrong_model"]
 
 T = TypeVar("T")
 Header = Mapping[str, Any]
@@ -36,19 +35,3 @@ def wrong_model(header: Header, source: object) -> UserError:
     if "model" not in header:
         return UserError(f"{source} is a checkpoint of another model")
     return UserError(f"{source} belongs to the model {header['model']}, and does not fit this one")
-
-
-def is_own(header: Header, model: Path) -> bool:
-    """Tell whether the directory `model` wrote the file, or is an unedited copy of the one that did."""
-    owner = Path(str(header.get("model", model.name))).name
-    return owner == model.name or any(_source(folder / owner) == _source(model) for folder in (model.parent, ZOO))
-
-
-def warn_unless_own(header: Header, model: Path, source: object) -> None:
-    """Warn if another model wrote the file. It is not refused for that, since a directory may have been renamed."""
-    if not is_own(header, model):
-        log.warning("%s was trained by %s, and this is %s, whose code may differ", source, header["model"], model.name)
-
-
-def _source(model: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in model.glob("src/*.py")}

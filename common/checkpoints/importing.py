@@ -14,7 +14,7 @@ from ..native import operators
 from ..networks.parameters import Arrays, load_into
 from ..networks.size_limits import limited_to_file
 from .format import Checkpoint
-from .header import Header, warn_unless_own, wrong_model
+from .header import Header, wrong_model
 from .readers import kind_of, locate, read_weights
 
 __all__ = [
@@ -76,24 +76,23 @@ def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
     return {name: recorded[name] for name in names if name in recorded}
 
 
-def for_inference(build: Callable[[], Network], weights: Weights, source: object, model: Path) -> Network:
-    """Build a network no larger than its file could fill, and give it the weights. `model` is the model's directory."""
+def for_inference(build: Callable[[], Network], weights: Weights, source: object, model: Path | None = None) -> Network:
+    """Build a network no larger than its file could fill, and give it the weights."""
     if not operators.is_chosen():
         log.warning("no kernels have been chosen, so this network is slow on a CPU; the model's load() chooses them")
     with limited_to_file(weights.arrays, source):
         network = build()
     load_into(network, weights.arrays, source)
-    warn_unless_own(weights.header, model, source)
     return network.set_train(False)
 
 
 def start_from(network: nn.Cell, arrays: Arrays, source: object, what: str = "the whole network") -> None:
-    """Give a network that is about to train its first weights, and say so."""
+    """Give a network that is about to train its initial weights, and say so."""
     load_into(network, arrays, source)
     log.info("starting from %s in %s", what, source)
 
 
 def warn_if_trained_on(path: Path, scored: Iterable[Path | str]) -> None:
-    """Warn if the checkpoint was trained on any of the pictures that are about to be scored."""
+    """Warn if the checkpoint was trained on any of the images that are about to be scored."""
     if Path(path).suffix.lower() != ".onnx" and kind_of(Path(path)) == "mindspore":
         warn_of_overlap(read_weights(Path(path)).header, scored)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..log import log
-from .header import ZOO, is_own
+from .header import ZOO
 
 __all__ = ["PREFIX", "default_weights", "find_shipped", "own_shipped"]
 
@@ -25,14 +25,10 @@ def find_shipped(name: str) -> Path:
 
 
 def own_shipped(model: Path, name: str) -> Path:
-    """Return a file from the weights/ of the directory `model`, unless that is a copy whose code has changed."""
-    from .format import load_checkpoint  # imports MindSpore, which reading a command line does not need
-
+    """Return a file from the weights/ of the directory `model`."""
     path = model / "weights" / f"{name}.ckpt"
     if not path.is_file():
         raise UserError(f"{model} has no weights of its own; give --ckpt_path")
-    if not is_own(header := load_checkpoint(path).header, model):
-        raise UserError(f"{path} belongs to {header['model']}, and {model.name} has other code; give --ckpt_path")
     return path
 
 

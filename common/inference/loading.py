@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..errors import UserError
 from ..options import DeviceOptions
 from ..scripts.values import typed_keywords
+from .lock import mindspore_lock
 
 __all__ = ["WeightsPath", "building_on", "is_exported", "load_keywords", "read_load_options"]
 
@@ -37,17 +38,21 @@ def load_keywords(config: object, cls: type[Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def building_on(options: DeviceOptions) -> Iterator[None]:
-    """Give the networks that are built in this block their device, and kernels that only predict."""
-    from ..device import use_device
-    from ..native.operators import choice_restored, only_predict
+    """Give the networks that are built in this block their device, and kernels that only predict.
 
-    try:
-        with choice_restored():
-            use_device(options)
-            only_predict()
-            yield
-    except OSError as error:  # such as a file that may not be read
-        raise UserError(str(error)) from None
+    One thread at a time runs the block. Import MindSpore inside it, as two threads cannot safely do even that.
+    """
+    with mindspore_lock():
+        from ..device import use_device
+        from ..native.operators import choice_restored, only_predict
+
+        try:
+            with choice_restored():
+                use_device(options)
+                only_predict()
+                yield
+        except OSError as error:  # such as a file that may not be read
+            raise UserError(str(error)) from None
 
 
 def is_exported(path: Path) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mszoo.common.checkpoints.header import model_folder, read_settings
+from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.datasets.images import Picture, as_rgb
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
 from mszoo.common.inference.networks import Exported
@@ -37,25 +37,25 @@ class PersonFinder:
         return [Person(tuple(row[:4]), row[4]) for row in found[area(found) > 0].tolist()]
 
     def why_none(self, picture: Picture) -> str:
-        """Say how near a picture without people came to having one."""
+        """Say how near an image without people came to having one."""
         best = self.detector.predictions(as_rgb(picture))[..., 4].max()
         return f"the best candidate scores {best:.3f}, under --min_score {self.min_score:g}"
 
 
 def load(weights: WeightsPath = None, **options: object) -> PersonFinder:
-    """Return a function from a picture to its people, each with a `box` and a `score`.
+    """Return a function from an image to its people, each with a `box` and a `score`.
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
     if (path := config.ckpt_path) and is_exported(path):
-        network = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
+        network = Exported(path, lambda header: read_settings(header, Settings, path))
         network.refuse_options(config)
         settings = network.architecture
     else:
-        from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
-
         with building_on(config):
+            from .weights import load_network, shipped_weights  # an ONNX file needs no MindSpore
+
             network, settings = load_network(path or shipped_weights())
     test_size = settings.test_size if config.test_size is None else config.test_size
     min_score = settings.min_score if config.min_score is None else config.min_score

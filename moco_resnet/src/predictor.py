@@ -1,11 +1,11 @@
-"""`load`: from weights to a function that embeds pictures."""
+"""`load`: from weights to a function that embeds images."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.common.checkpoints.header import model_folder, read_settings
+from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.datasets.images import Picture, as_rgb
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
 from mszoo.common.inference.networks import Exported
@@ -31,21 +31,21 @@ class Embedder:
         return vector / np.maximum(np.linalg.norm(vector), np.float32(1e-12))
 
     def rows(self, pictures: Pictures) -> np.ndarray:
-        """Embed many pictures in batches. These vectors keep their own lengths."""
+        """Embed many images in batches. These vectors keep their own lengths."""
         return embed(self.encoder, pictures, self.layer)
 
 
 def load(weights: WeightsPath = None, **options: object) -> Embedder:
-    """Return a function from a picture to its embedding.
+    """Return a function from an image to its embedding.
 
     `weights` is what --ckpt_path takes, and `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
     if is_exported(path := config.ckpt_path):
-        exported = Exported(path, lambda header: read_settings(header, Architecture, path), model_folder(__file__))
+        exported = Exported(path, lambda header: read_settings(header, Architecture, path))
         exported.refuse_options(config, ["features", "backbone", "use_MLP"])
         return Embedder(exported, "backbone")
-    from .weights import load_network  # imports MindSpore, which an ONNX file does not need
-
     with building_on(config):
+        from .weights import load_network  # an ONNX file needs no MindSpore
+
         return Embedder(load_network(path, config.backbone, config.use_MLP), config.features)

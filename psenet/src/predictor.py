@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mszoo.common.checkpoints.header import model_folder, read_settings
+from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
 from mszoo.common.inference.networks import Exported
 from mszoo.common.options import part_of
@@ -15,7 +15,7 @@ from .detect import Detector
 
 
 def load(weights: WeightsPath = None, **options: object) -> TextFinder:
-    """Return a function from a picture to its words in reading order, each with `points` and a `score`.
+    """Return a function from an image to its words in reading order, each with `points` and a `score`.
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
@@ -25,12 +25,12 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
 
 def load_detector(config: LoadOptions | EvalConfig) -> Detector:
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: read_settings(header, Settings, path), model_folder(__file__))
+        exported = Exported(path, lambda header: read_settings(header, Settings, path))
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         exported.refuse_options(config, ["decode_stride"])
         return Detector(exported, dataclasses.replace(decoding, decode_stride=1))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
-
     with building_on(config):
+        from .weights import load_network, shipped_weights  # an ONNX file needs no MindSpore
+
         network, decoding = load_network(path or shipped_weights())
     return Detector(network, dataclasses.replace(decoding, **config.changes()))

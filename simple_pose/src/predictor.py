@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.datasets.images import Picture, as_rgb
 from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
@@ -31,7 +30,7 @@ class PoseFinder:
         return self.estimator.skeleton
 
     def __call__(self, picture: Picture, boxes: ArrayLike | None = None) -> list[Pose]:
-        """Return one pose for each box (left, top, right, bottom), in their order. No boxes mean the whole picture."""
+        """Return one pose for each box (left, top, right, bottom), in their order. No boxes mean the whole image."""
         image = as_rgb(picture)
         height, width = image.shape[:2]
         corners = _checked([(0, 0, width, height)] if boxes is None else boxes)
@@ -39,7 +38,7 @@ class PoseFinder:
         return [_with_box(pose, box.clip(0, (width, height) * 2)) for pose, box in zip(poses, corners, strict=True)]
 
     def find(self, image: np.ndarray, persons: Sequence[Person]) -> list[Pose]:
-        """Return the poses of persons that have ids and scores, with every joint inside the picture."""
+        """Return the poses of persons that have ids and scores, with every joint inside the image."""
         lowest, highest = (0, 0, -np.inf), (image.shape[1] - 1, image.shape[0] - 1, np.inf)
         poses = self.estimator.in_image(image, persons)
         return [dataclasses.replace(pose, joints=pose.joints.clip(lowest, highest)) for pose in poses]
@@ -52,18 +51,18 @@ class PoseFinder:
 
 
 def load(weights: WeightsPath = None, **options: object) -> PoseFinder:
-    """Return a function from a picture and its boxes to poses, each with `joints`, a `box` and a `score`.
+    """Return a function from an image and its boxes to poses, each with `joints`, a `box` and a `score`.
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
     config = read_load_options(LoadOptions, weights, options)
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: settings_in_header(header, path), model_folder(__file__))
+        exported = Exported(path, lambda header: settings_in_header(header, path))
         exported.refuse_options(config, ["image_size", "strided_conv"])
         return PoseFinder(Estimator(exported, *exported.architecture, config.flip_test))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
-
     with building_on(config):
+        from .weights import load_network, shipped_weights  # an ONNX file needs no MindSpore
+
         path = path or shipped_weights()
         network, found = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     return PoseFinder(Estimator(network, found.architecture, found.skeleton, config.flip_test))

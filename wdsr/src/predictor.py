@@ -1,8 +1,8 @@
-"""`load`: from weights to a function that upscales pictures."""
+"""`load`: from weights to a function that upscales images."""
 
 from pathlib import Path
 
-from mszoo.common.checkpoints.header import model_folder, read_settings
+from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
 from mszoo.common.inference.networks import Exported
@@ -13,7 +13,7 @@ from .upscale import Upscaler
 
 
 def load(weights: WeightsPath = None, **options: object) -> Upscaler:
-    """Return a function from a picture to its upscaled uint8 array.
+    """Return a function from an image to its upscaled uint8 array.
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used, and a JPEG gets those for
     photographs. `options` are predict.py's.
@@ -21,9 +21,9 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
     config = read_load_options(LoadOptions, weights, options)
     if config.ckpt_path and is_exported(config.ckpt_path):
         return Upscaler(_exported(config.ckpt_path, config), config.tile)
-    from .weights import both_shipped_weights, load_network  # imports MindSpore, which an ONNX file does not need
-
     with building_on(config):
+        from .weights import both_shipped_weights, load_network  # an ONNX file needs no MindSpore
+
         if config.ckpt_path:
             return Upscaler(load_network(config.ckpt_path, config), config.tile)
         clean, photo = (load_network(path, config) for path in both_shipped_weights(config.scale or 2))
@@ -31,9 +31,13 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
 
 
 def _exported(path: Path, config: LoadOptions) -> Exported[Architecture]:
-    network = Exported(path, lambda header: read_settings(header, Architecture, path), model_folder(__file__))
-    other_scale = config.scale != network.architecture.scale
-    network.refuse_options(config, ["res_scale", *["scale"] * other_scale, *["tile"] * bool(network.size)])
+    network = Exported(path, lambda header: read_settings(header, Architecture, path))
+    fixed_options = ["res_scale"]
+    if config.scale != network.architecture.scale:
+        fixed_options.append("scale")
+    if network.size:
+        fixed_options.append("tile")
+    network.refuse_options(config, fixed_options)
     if network.size and min(network.size) <= (needed := 2 * network.architecture.reach):
         raise UserError(f"{path} is too small to work tile by tile; export it with an --image_size over {needed}")
     return network

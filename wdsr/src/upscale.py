@@ -1,4 +1,4 @@
-"""Running the network on pictures of any size, in bounded memory."""
+"""Running the network on images of any size, in bounded memory."""
 
 import itertools
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class _Span(NamedTuple):
 class Upscaler:
     """A function that upscales tile by tile. Each tile comes with all the pixels that it can see, so no seams show.
 
-    The network runs uncompiled, so a new size costs nothing. JPEGs go to `for_jpeg`, if that is given.
+    JPEGs go to `for_jpeg`, if that is given.
     """
 
     def __init__(
