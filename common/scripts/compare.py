@@ -11,9 +11,10 @@ import tyro
 from tqdm import tqdm
 
 from ..callbacks.reports import read_records
-from ..errors import UserError
+from ..checkpoints.format import load_checkpoint
+from ..errors import DamagedFile, UserError
 from ..files import result_file
-from ..log import log
+from ..log import log, printable
 from ..options import PLACEMENT, REPORTING
 from ..training.events import Record
 from ..training.run_folder import RunFolder
@@ -30,7 +31,7 @@ class CompareOptions:
     inputs: tyro.conf.Positional[tuple[Path, ...]]
     """Run folders, finished or not."""
     output: Path = Path("compare.png")
-    """The picture of the curves."""
+    """The image of the curves."""
     json: bool = False
     """Print the rows as one JSON list."""
 
@@ -51,6 +52,13 @@ class StoredRun:
     def curve(self, name: str | None) -> dict[int, float]:
         return {record["step"]: record[name] for record in self.records if name in record}
 
+    def best_step(self) -> int | None:
+        """Return the step that best.ckpt holds. The scores do not tell it, as several steps may tie."""
+        try:
+            return load_checkpoint(RunFolder(self.path).best).header["progress"]["step"]
+        except (FileNotFoundError, DamagedFile, KeyError):  # KeyError: `mszoo shrink` has dropped the progress
+            return None
+
     def summary(self) -> dict[str, Any]:
         progress, scores = self.header["progress"], self.curve(self.key)
         lines = [record for record in self.records if "lr" in record]
@@ -61,7 +69,7 @@ class StoredRun:
             "run": str(self.path),
             "score": self.key,
             "best": progress["best_score"],
-            "best_step": next((step for step, score in scores.items() if score == progress["best_score"]), None),
+            "best_step": self.best_step(),
             "last": next(reversed(scores.values()), None),
             "steps": progress["step"],
             "seconds": round(seconds, 1),
@@ -96,7 +104,8 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
         best, last = ("-" if row[name] is None else f"{row[name]:.4f}" for name in ("best", "last"))
         options = " ".join(" ".join([f"--{name}", *to_words(value)]) for name, value in row["options"].items())
         cells = row["run"], row["score"], best, row["best_step"], last, row["steps"]
-        lines.append([*("-" if c is None else str(c) for c in cells), tqdm.format_interval(row["seconds"]), options])
+        time = tqdm.format_interval(row["seconds"])
+        lines.append(["-" if cell is None else printable(cell) for cell in (*cells, time, options)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
@@ -110,11 +119,12 @@ def draw_curves(runs: Sequence[StoredRun], path: Path) -> None:
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for curve in (run.curve(name) for run in runs):
             axes.plot(list(curve), list(curve.values()), marker="." if len(curve) < 50 else None)
-        axes.set(title=name, xlabel="step")
+        axes.set_title(printable(name), parse_math=False)
+        axes.set_xlabel("step")
         axes.grid(alpha=0.3)
     legend = figure.legend(axes.lines, ["run"] * len(runs), loc="outside lower left", frameon=False)
     for label, run in zip(legend.get_texts(), runs, strict=True):
-        label.set(text=str(run.path), parse_math=False)  # a folder's name is no formula
+        label.set(text=printable(run.path), parse_math=False)  # a folder's name is no formula
     with result_file(path) as draft:
         figure.savefig(draft, format="png")
 

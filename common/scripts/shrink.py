@@ -25,7 +25,7 @@ class ShrinkOptions:
     output: Path
     """The file to write, which must not exist yet."""
     bits: Bits = 8
-    """Bits for each weight. Score the result, since rounding can cost a little."""
+    """Bits for each weight. Score the result, since quantization can cost a little."""
 
 
 def _is_numeric(value: object) -> bool:
