@@ -1,4 +1,4 @@
-"""Export the backbone to MindIR or ONNX: float32 RGB pictures in 0..255 to one vector each. Or its weights."""
+"""Export the backbone to MindIR or ONNX: float32 RGB images in 0..255 to one vector each. Or its weights."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -24,7 +24,7 @@ INTERFACE = Interface("The backbone's features", axes=("batch", "features"), siz
 def export(config: ExportConfig) -> None:
     use_device(config)
     encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
-    if config.file_format == "SAFETENSORS":
+    if config.chosen_format() == "SAFETENSORS":
         write_backbone(encoder, config.path())
         return
     side = config.image_size or encoder.architecture.side

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mindspore.common.initializer import Zero
 
 from ..datasets.demo import background, photo
 from ..errors import ZooError, first_line
-from ..files import result_file
+from ..files import export_file
 from ..log import log, quiet
 from ..networks.layers import use_stock_kernels
 from ..networks.onnx_forms import Forms, use_forms
@@ -33,7 +33,7 @@ _COARSEST_STRIDE = 64
 
 @dataclass(frozen=True)
 class Interface:
-    """What an ONNX file says of its output, and what it needs in order to take any batch and picture size."""
+    """What an ONNX file says of its output, and what it needs in order to take any batch and image size."""
 
     meaning: str
     axes: tuple[str, ...]  # of the output
@@ -60,27 +60,28 @@ def export_network(
 
     An ONNX file records `network_settings` and the model of `script` (export.py's `__file__`), for `load`.
     """
-    header = {"model": model_folder(script).name, "network": network_settings} if script else {}
-    path, examples = ExportOptions.path(options), [example]
+    header: Header = {"model": model_folder(script).name, "network": network_settings} if script else {}
+    path, examples = options.path(), [example]
+    file_format = options.chosen_format()
     any_size = bool(interface and interface.sizes and options.leaves_size_open())
     if interface and any_size:
-        examples = [dict.fromkeys(example, example_pictures(*shape)) for shape in enumerate(interface.sizes, 1)]
+        examples = [_moving_example(example, example_pictures(*shape)) for shape in enumerate(interface.sizes, 1)]
     network.set_train(False)
     expected = [network(*map(Tensor, each.values())).asnumpy() for each in examples]
     use_stock_kernels(network)
-    advice = "; a network whose code depends on the size can still be exported with --image_size" * any_size
-    with result_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        plain = Path(scratch, "model" + path.suffix)  # MindSpore refuses a path with a space, an = or Chinese in it
+    advice = "; a network whose code depends on the size can still be exported with --image_size" if any_size else ""
+    with export_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
+        plain = Path(scratch, f"model.{file_format.lower()}")  # MindSpore refuses a space, an = or Chinese in a path
         try:
             with quiet():
-                if options.file_format == "ONNX":
+                if file_format == "ONNX":
                     run = _onnx(network, example, plain, header, interface, any_size)
                 else:
                     run = _mindir(network, example, plain)
                 actual = [run(each) for each in examples]
         except Exception as error:  # MindSpore and onnxruntime share no base class
             raise ZooError(
-                f"{options.file_format} export failed, so nothing was written: {first_line(error)}{advice}"
+                f"{file_format} export failed, so nothing was written: {first_line(error)}{advice}"
             ) from None
         difference = max(_difference(*pair, advice) for pair in zip(actual, expected, strict=True))
         shutil.copyfile(plain, draft)
@@ -88,6 +89,11 @@ def export_network(
     takes = f"any batch and size; at {shapes}" if any_size else f"{shapes} alone; loaded again"
     log.info("wrote %s for %s, no output differs from the network's by more than %.2g", path, takes, difference)
     return path
+
+
+def _moving_example(names: Iterable[str], images: np.ndarray) -> Example:
+    """Give each input the images, shifted a little further, so that a network for optical flow sees motion."""
+    return {name: np.roll(images, 3 * index, axis=(2, 3)) for index, name in enumerate(names)}
 
 
 def _difference(actual: np.ndarray, expected: np.ndarray, advice: str) -> float:
@@ -115,13 +121,15 @@ def _onnx(
     if interface and any_size:
         batch, rows, columns = primes = unused_primes(n for param in network.get_parameters() for n in param.shape)
         shape = (batch, 3, rows * _COARSEST_STRIDE, columns * _COARSEST_STRIDE)
-        network, inputs = use_forms(network, interface.forms), [Tensor(shape=shape, dtype=ms.float32, init=Zero())]
+        network = use_forms(network, interface.forms)
+        inputs = [Tensor(shape=shape, dtype=ms.float32, init=Zero()) for _ in example]
     ms.onnx.export(network, *inputs, file_name=str(path))
     model = onnx.load(path)
     mend(model)
     if interface and any_size:
         model = open_sizes(model, primes)
-        _name_open_axes(model.graph.input[0], ("batch", "channels", "height", "width"), primes)
+        for value in model.graph.input:
+            _name_open_axes(value, ("batch", "channels", "height", "width"), primes)
         _name_open_axes(model.graph.output[0], interface.axes, primes)
     if interface:
         output = f"{interface.meaning}, as ({', '.join(interface.axes)})"

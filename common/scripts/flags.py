@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 
 import tyro
 
-from ..checkpoints.export_options import ExportOptions
 from ..errors import UserError
 from .help import print_help
 from .values import check_names, field_types, local_path, without_none
@@ -63,8 +62,6 @@ def build(cls: type[T], flags: Flags) -> T:
     hints = field_types(cls)
     check_names(cls, flags)
     flags = {name: [local_path(name, hints[name], word) for word in values] for name, values in flags.items()}
-    if (folder := "".join(flags.get("file_name", []))).endswith("/"):  # a Path would forget the slash
-        flags["file_name"] = [folder + ExportOptions.file_name.name]
     words, inputs = [], flags.get("inputs", [])
     for name, values in flags.items():
         if hints[name] is bool:
