@@ -1,4 +1,4 @@
-"""Export to MindIR or ONNX: two float32 RGB frames in 0..255, (1, 3, height, width), to their flow."""
+"""Export to MindIR or ONNX: two float32 RGB frames in 0..255, (batch, 3, height, width), to their flow."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -12,24 +12,29 @@ import numpy as np
 from mszoo.common.checkpoints.export import Interface, export_network
 from mszoo.common.datasets.demo import photo
 from mszoo.common.device import use_device
-from mszoo.common.log import log
 from mszoo.common.scripts.entry_point import Argv, entry_point
 from mszoo.common.scripts.flags import parse
 
 from .src.config import ExportConfig
 from .src.estimate import Estimator
 from .src.network import FinalFlow
+from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
 
-INTERFACE = Interface("The pixels that image1 moves right and down", axes=("batch", "directions", "height", "width"))
+INTERFACE = Interface(
+    "The pixels that image1 moves right and down",
+    axes=("batch", "directions", "height", "width"),
+    sizes=((64, 96), (104, 72)),
+    forms=FORMS,
+)
 
 
 def export(config: ExportConfig) -> None:
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(), config)
-    Estimator(network).check_size(config.image_size, "--image_size", advice="make it smaller")
+    height, width = config.image_size or (368, 496)
+    Estimator(network).check_size((height, width), "--image_size", advice="make it smaller")
     # A real motion to check the file with: on noise, the iterations amplify rounding errors.
-    height, width = config.image_size
     scene = np.pad(photo("astronaut.png"), ((0, height), (0, width), (0, 0)), "reflect").transpose(2, 0, 1)
     example = {
         name: scene[None, :, shift : shift + height, shift : shift + width].astype(np.float32, order="C")
@@ -38,7 +43,6 @@ def export(config: ExportConfig) -> None:
     iters = config.iters or network.architecture.iters
     settings = dataclasses.asdict(network.architecture) | {"iters": iters}
     export_network(FinalFlow(network, iters), example, config, settings, __file__, INTERFACE)
-    log.info("RAFT's correlation is written for one size, so export a file for each --image_size that you need")
 
 
 @entry_point

@@ -45,8 +45,8 @@ def exported(demo_run, tmp_path_factory):
     @functools.cache
     def of(model):
         weights = demo_run(model) / "last.ckpt" if model == "moco_resnet" else None
-        size = ["--image_size", 64, 96, "--iters", 1] * (model == "raft_gma")
-        options = "--file_format", "ONNX", "--file_name", folder / model, *size
+        iters = ["--iters", 1] if model == "raft_gma" else []
+        options = "--file_format", "ONNX", "--file_name", folder / model, *iters
         script(model, "export")(words(*options, *["--ckpt_path", weights] * bool(weights)))
         return weights, folder / f"{model}.onnx"
 
@@ -85,13 +85,6 @@ def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, caps
         script(model, "eval")(words(*options, *["--ckpt_path", weights] * bool(weights)))
         scores.append(json.loads(capsys.readouterr().out))
     assert scores[1] == pytest.approx(scores[0], abs=1e-3)
-
-
-def test_raft_says_that_it_has_one_size_and_is_exact_on_frames_that_pad_to_it(exported, capsys):
-    path, load = exported("raft_gma")[1], importlib.import_module("mszoo.raft_gma").load
-    assert "for one size" in capsys.readouterr().err
-    frames = [photo("coffee.png")[100 + shift : 161 + shift, 200:293] for shift in (0, 2)]
-    np.testing.assert_allclose(load(path)(*frames), load(iters=1)(*frames), atol=1e-3)
 
 
 def test_the_page_on_plain_onnxruntime_runs(exported, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..errors import UserError, first_line
+from ..log import printable
 from .tone_mapping import HLG, PQ, tone_map
 
 if TYPE_CHECKING:  # the functions import it, so that --help and images do not wait for FFmpeg
@@ -91,7 +92,7 @@ def read_video(path: Path, frames: FrameRange = None) -> Generator[VideoFrame, N
             matrix = np.eye(2, dtype=np.int32)
             timed = itertools.islice(_with_times(_decode(video, stream, faults), video, rate), stop)
             total = min(stream.frames, stop or stream.frames) or None
-            for frame, seconds in tqdm(timed, path.name, total, leave=False, unit="frame", disable=None):
+            for frame, seconds in tqdm(timed, printable(path.name), total, leave=False, unit="frame", disable=None):
                 if count == 0 and "DISPLAYMATRIX" in frame.side_data:
                     matrix = np.frombuffer(bytes(frame.side_data["DISPLAYMATRIX"]), np.int32).reshape(3, 3)[:2, :2]
                     aspect = 1 / aspect if _swaps_sides(matrix) else aspect

@@ -242,11 +242,12 @@ class ExportConfig(AttentionOptions, ExportOptions):
 
     ckpt_path: Path | None = None  # type: ignore[assignment]
     """The weights to export. Default: those that come with the model."""
-    image_size: tuple[int, int] = (128, 160)
-    """The frames' height and width."""
+    image_size: tuple[int, int] | None = None
+    """The frames' height and width. Default: ONNX takes any size, and MindIR takes 368 496."""
     iters: int | None = None
     """Refinements. Default: as many as in training."""
 
     def __post_init__(self) -> None:
         self.require_at_least(1, "iters")
-        _check_image_size(self.image_size)
+        if self.image_size:
+            _check_image_size(self.image_size)

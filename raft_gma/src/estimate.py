@@ -13,7 +13,7 @@ import psutil
 from scipy.spatial import KDTree
 
 from mszoo.common.errors import Diverged, UserError
-from mszoo.common.inference.networks import Exported, fixed_size
+from mszoo.common.inference.networks import Exported, fixed_size, infer_all
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 
@@ -96,10 +96,7 @@ class Estimator:
         if isinstance(self.network, Exported):
             flow = self.network(first, second)
             return [flow, flow[..., ::STRIDE, ::STRIDE] / STRIDE]
-        from mindspore import Tensor
-
-        outputs = self.network.estimate(Tensor(first), Tensor(second), iters, None if start is None else Tensor(start))
-        return [output.asnumpy() for output in outputs]
+        return infer_all(self.network.estimate, first, second, iters, start)
 
     def _obstacle(self, height: float, width: float) -> str | None:
         if self.network.architecture.attention != "content" and max(height, width) > STRIDE * MAX_POSITIONS:
@@ -137,7 +134,7 @@ def _batch(image: np.ndarray) -> np.ndarray:
 
 
 def _free_memory() -> float:
-    """Return the bytes that this process can still use. In a container, that may be less than the host has free."""
+    """Return the bytes that this process can still use. In a container, that may be less than the node has free."""
     limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
     allowed = [int(limit) - psutil.Process().memory_info().rss for limit in limits if limit != "max"]
     return min([psutil.virtual_memory().available, *allowed])

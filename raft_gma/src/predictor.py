@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mszoo.common.checkpoints.header import model_folder, read_settings
+from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.datasets.images import Picture, as_rgb
 from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
@@ -14,7 +14,7 @@ from .architecture import Architecture
 from .config import LoadOptions
 from .estimate import Estimator
 
-_FIXED_BY_EXPORT = ("iters", "max_side", "warm_start", "position_only", "position_and_content")
+_FIXED_BY_EXPORT = ("iters", "warm_start", "position_only", "position_and_content")
 
 
 class FlowFinder:
@@ -34,7 +34,8 @@ class FlowFinder:
             sizes = [f"{frame.shape[1]}x{frame.shape[0]}" for frame in (first, second)]
             raise UserError(f"{source} and the frame after it differ in size: {sizes[0]} and {sizes[1]}")
         self.estimator.check_size(first.shape, source)
-        start = self._last[1]() if self._last and np.array_equal(self._last[0], first) else None
+        last = self._last  # read once, since another thread may replace it
+        start = last[1]() if last and np.array_equal(last[0], first) else None
         flow, next_start = self.estimator(first, second, start=start)
         self._last = (second, next_start) if self.warm_start else None
         return flow
@@ -47,11 +48,11 @@ def load(weights: WeightsPath = None, **options: object) -> FlowFinder:
     """
     config = read_load_options(LoadOptions, weights, options)
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: read_settings(header, Architecture, path), model_folder(__file__))
-        exported.refuse_options(config, _FIXED_BY_EXPORT)
-        return FlowFinder(Estimator(exported, max_memory=config.max_memory))
-    from .weights import load_network, shipped_weights  # imports MindSpore, which an ONNX file does not need
-
+        exported = Exported(path, lambda header: read_settings(header, Architecture, path))
+        exported.refuse_options(config, (*_FIXED_BY_EXPORT, "max_side") if exported.size else _FIXED_BY_EXPORT)
+        return FlowFinder(Estimator(exported, max_memory=config.max_memory, max_side=config.max_side))
     with building_on(config):
+        from .weights import load_network, shipped_weights  # an ONNX file needs no MindSpore
+
         network = load_network(path or shipped_weights(), config)
     return FlowFinder(Estimator(network, config.iters, config.max_memory, config.max_side), config.warm_start)

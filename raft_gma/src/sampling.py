@@ -15,8 +15,8 @@ from mszoo.common.networks.layers import Product
 from .architecture import LEVELS
 
 _TEMPERATURE = 3.0
-_FAINT = 1e-3  # a window that holds less of the probability than this is not raised to a sum of 1
-_WINDOW_SUM = 7.0  # about what the update block's first weights expect
+FAINT = 1e-3  # a window that holds less of the probability than this is not raised to a sum of 1
+WINDOW_SUM = 7.0  # about what the update block's first weights expect
 
 
 def _count(size: int) -> Tensor:
@@ -106,7 +106,7 @@ class LookUp(nn.Cell):
         for level, volume in enumerate(pyramid):
             window = self.window(volume, x / 2**level, y / 2**level).reshape(batch, height * width, -1)
             if self.normalised:
-                window = _WINDOW_SUM * window / (window.sum(axis=2, keepdims=True) + _FAINT)
+                window = WINDOW_SUM * window / (window.sum(axis=2, keepdims=True) + FAINT)
             windows.append(window)
         return ops.cat(windows, axis=2).transpose(0, 2, 1).reshape(batch, -1, height, width)
 

@@ -1,0 +1,46 @@
+"""The ONNX file of any size, against the network that it came from."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from mindspore import Tensor
+
+from helpers import words
+from mszoo import raft_gma
+from mszoo.common.checkpoints.export import export_network
+from mszoo.common.datasets.demo import photo
+from mszoo.raft_gma import export
+from mszoo.raft_gma.src.architecture import Architecture
+from mszoo.raft_gma.src.config import ExportConfig
+from mszoo.raft_gma.src.network import RAFT, FinalFlow
+
+
+def test_the_default_export_gives_the_checkpoints_flow_at_any_size(tmp_path):
+    export.main(words("--file_name", path := tmp_path / "flow.onnx", "--iters", 2))
+    for height, width, options in ((37, 51, {}), (165, 203, {}), (165, 203, {"max_side": 128})):
+        frames = [photo("coffee.png")[shift : shift + height, 200 : 200 + width] for shift in (100, 102)]
+        expected = raft_gma.load(iters=2, **options)(*frames)
+        np.testing.assert_allclose(raft_gma.load(path, **options)(*frames), expected, atol=1e-3)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        Architecture("raft_small", "bilinear"),
+        Architecture("gma", attention="content"),
+        Architecture("gma", attention="position"),
+        Architecture("gma", attention="both", num_heads=2),
+    ],
+)
+def test_every_architecture_takes_any_size(architecture, tmp_path):
+    network = RAFT(architecture).set_train(False)
+    if aggregator := network.update_block.aggregator:
+        aggregator.gamma.set_data(Tensor(np.ones(1, np.float32)))  # it starts at 0, which would hide the attention
+    scene = photo("coffee.png").transpose(2, 0, 1)[None].astype(np.float32)
+    frames = {f"image{number}": scene[..., 2 * number : 2 * number + 88, :120].copy() for number in (1, 2)}
+    expected = FinalFlow(network, 2)(*map(Tensor, frames.values())).asnumpy()
+    config = ExportConfig(file_name=tmp_path / "flow.onnx")
+    path = export_network(FinalFlow(network, 2), frames, config, interface=export.INTERFACE)
+    (actual,) = onnxruntime.InferenceSession(path).run(None, frames)
+    np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
