@@ -1,6 +1,7 @@
 """The training loop. It knows no model."""
 
 import contextlib
+import dataclasses
 import signal
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -53,6 +54,9 @@ def fit(
     `extras`. `network_settings` go into checkpoints, for whoever has to build the network again.
     `callbacks` are called before the first step, after each step, and after each validation.
     """
+    if validation and validation.origin.val_fraction:  # checkpoints record it, for eval.py and for a resume
+        recorded = dataclasses.replace(run.options, val_fraction=validation.origin.val_fraction)
+        run = dataclasses.replace(run, options=recorded)
     options, ranks = run.options, run.ranks
     if len(dataset) == 0:
         raise UserError("the training set is empty; check --data_dir")
@@ -63,12 +67,10 @@ def fit(
         else:
             time_data(run, batches)
         return Progress()
-    if options.val_fraction and not (validation and validation.files):  # as in a copy of a released model
-        raise UserError("this model's train.py does not read --val_fraction; give --eval_data_dir")
     if num_steps == 0 and validation is None:
         raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
-    if options.steering().patience and validation is None:
-        raise UserError("--patience counts validations, and there is no validation data; give --val_fraction")
+    if options.patience and (validation is None or validation.origin.is_test):
+        raise UserError("--patience needs validation data that is not a test split; give --eval_data_dir")
     step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
     state = TrainState(network, step)
     header = describe_run(run, batches, network_settings or {})
@@ -76,7 +78,8 @@ def fit(
         header |= {"validation": validation.fingerprint(options), "score": validation.key}
         if run.folder:
             warn_of_overlap(header, validation.files)
-    same_validation = not run.checkpoint or run.checkpoint[1].header.get("validation") == header.get("validation")
+        if run.checkpoint and run.continuing:  # the earlier run may have trained on what this one holds out
+            warn_of_overlap(run.checkpoint[1].header, validation.files)
     check_ranks_agree(run, header, num_steps, validates=validation is not None)
     progress = restore(run, state, header, schedule, num_steps)
     _announce(run, network, len(dataset), num_steps, validation)
@@ -97,8 +100,8 @@ def fit(
         chain.append(stack.enter_context(Console(progress.step, num_steps)))
         chain += [*reporters(run, state, progress, stack), *callbacks, checkpoints, TimeLimit(run.deadline, stop)]
 
-        if not ranks.share(same_validation):
-            validator.rescore_best(progress)
+        if validation and run.resuming:
+            validator.read_best(progress, header["validation"])
         network.set_train(True)
         _notify(chain, Event(progress, num_steps))
         while True:
@@ -115,7 +118,7 @@ def fit(
             if stopping:
                 checkpoints.save_last(progress)
                 ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
-                message = f"stopped and saved at step {progress.step}; add --resume to carry on"
+                message = f"stopped and saved at step {progress.step}; add --resume to resume the run"
                 raise runner.bad_data or Stopped(message, stop.signum or signal.SIGTERM)
 
     if ranks.size > 1:
@@ -141,6 +144,8 @@ def _announce(run: Run, network: nn.Cell, samples: int, num_steps: int, validati
         run.options.lr,
     )
     if validation is None and run.validates_at_start:
-        log.warning("without validation data, nothing shows if this run makes its weights worse; give --val_fraction")
+        log.warning("without validation data, nothing shows if this run makes its weights worse; give --eval_data_dir")
     elif validation is None:
         log.info("no validation data, so no scores and no best.ckpt; --val_fraction or --eval_data_dir gives some")
+    elif validation.origin.is_test:
+        log.info("no validation data, so the test split is only logged, and best.ckpt follows the latest weights")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 from .errors import UserError
+from .log import log
 
 __all__ = [
     "ALTERNATIVES",
@@ -26,6 +27,7 @@ __all__ = [
     "T",
     "TrainOptions",
     "TuningOptions",
+    "WarmUpOptions",
     "check_val_fraction",
     "given_of",
     "part_of",
@@ -72,7 +74,10 @@ class RunOptions:
     eval_data_dir: Path | None = None
     """Validation data. Default: the validation split of --data_dir, if it has one."""
     val_fraction: float | None = None
-    """Instead, validate on this share of the training pictures. The same ones are held out in every run."""
+    """Instead, validate on this fraction of the training images. Default: 0.1 where fine-tuning or --patience has no
+    validation data, and otherwise 0."""
+    split_version: Literal[1, 2] = 2
+    """How validation data is chosen. 1 repeats the choice of runs that were stored before this option existed."""
     output: Path | None = None
     """The run folder. Default: a new one under runs/."""
     preset: str | None = None
@@ -80,7 +85,7 @@ class RunOptions:
     config: Path | None = None
     """A YAML file of options, such as an earlier run's config.yaml."""
     resume: bool = False
-    """Carry on with the run in --output, or start it if there is none."""
+    """Resume the run in --output, or start it if there is none."""
     pre_trained: str | None = None
     """Weights to start from. The optimizer and the schedule start afresh."""
     seed: int = 1
@@ -128,7 +133,8 @@ class StepOptions:
     ema: float = 0.0
     """Decay of a moving average of the weights, which validation and eval.py then use. 0 keeps none."""
     amp_level: Literal["O0", "O1", "O2", "auto"] = "O0"
-    """O0 is float32. The others all mean mixed precision: float16 with a loss scale, or on a CPU bfloat16."""
+    """O0 is float32. The others all mean mixed precision: float16 with a loss scale, or on a CPU bfloat16 where
+    that is faster."""
     init_loss_scale: float | None = None
     """Where the dynamic loss scale starts. Default: 65536 wherever products run in float16, else no scaling."""
     mode: Literal["graph", "pynative"] = "graph"
@@ -192,7 +198,7 @@ class RankOptions:
     device_num: int | None = None
     """Ranks on all hosts together. Default: every visible device, or two on CPU."""
     rank_table: Path | None = None
-    """An Ascend rank table. On other devices it only says where each rank runs."""
+    """An Ascend rank table, or the folder that holds it. On other devices it only says where each rank runs."""
     num_nodes: int | None = None
     """Hosts in the job, where no rank table says so."""
     node_rank: int | None = None
@@ -206,8 +212,8 @@ class RankOptions:
 
 
 def check_val_fraction(fraction: float | None) -> None:
-    if fraction is not None and not 0 < fraction < 1:
-        raise UserError(f"--val_fraction is {fraction}; give a share between 0 and 1, such as 0.2")
+    if fraction is not None and not 0 <= fraction < 1:
+        raise UserError(f"--val_fraction is {fraction}; give a fraction between 0 and 1, such as 0.2")
 
 
 def _names(*groups: type[Any]) -> frozenset[str]:
@@ -230,7 +236,7 @@ class TrainOptions(RankOptions, ReportOptions, SteeringOptions, StepOptions, Run
     SPELLINGS: ClassVar[Mapping[str, str]] = {}
     """Other words for the choices of an option, in lower case."""
     FINE_TUNING_PRESET: ClassVar[str] = "finetune"
-    """The preset for whole --pre_trained weights, where neither another preset nor a rate is given."""
+    """The preset for whole --pre_trained weights, unless another preset is given."""
 
     def __post_init__(self) -> None:
         self.require_at_least(0, "num_steps", "seed", "lr", "weight_decay", "clip", "epsilon", "num_workers")
@@ -251,17 +257,16 @@ class TrainOptions(RankOptions, ReportOptions, SteeringOptions, StepOptions, Run
         if self.check_data and (self.time_data or self.run_distribute):
             raise UserError("--check_data runs alone, without --time_data or --run_distribute")
         self.profile_window()
-        self._check_steering(self.steering())
+        self._check_steering()
 
-    def _check_steering(self, steering: SteeringOptions) -> None:
-        steering.seconds_allowed()
-        if steering.patience is not None:
-            self.require_at_least(1, "patience")
-        if steering.backbone_lr is not None and not (0 < steering.backbone_lr < math.inf and self.lr):
+    def _check_steering(self) -> None:
+        self.seconds_allowed()
+        self.require_at_least(1, "patience")
+        if self.backbone_lr is not None and not (0 < self.backbone_lr < math.inf and self.lr):
             raise UserError("--backbone_lr and --lr must be over 0; --freeze holds the backbone still")
-        if steering.freeze and steering.backbone_lr:
+        if self.freeze and self.backbone_lr:
             raise UserError("give --freeze or --backbone_lr, not both")
-        if steering.freeze and not (self.pre_trained or steering.continue_from):
+        if self.freeze and not (self.pre_trained or self.continue_from):
             raise UserError("--freeze would hold random weights; give --pre_trained")
 
     def steering(self) -> SteeringOptions:
@@ -332,24 +337,66 @@ class JpegOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WarmUpOptions:
+    """The length of the learning rate's warm-up."""
+
+    warmup_steps: int | None = None
+    """Steps in which the learning rate rises to --lr. Default: a third of the run, up to --max_warmup_steps."""
+    max_warmup_steps: int = 0
+    """The longest default warm-up. Presets set this, so that their warm-up also fits a shorter run."""
+
+    def count_warmup_steps(self, num_steps: int) -> int:
+        if self.warmup_steps is None:
+            return min(self.max_warmup_steps, num_steps // 3)
+        if self.warmup_steps > num_steps > 0:
+            log.warning(
+                "--warmup_steps is %d, so this run of %d steps never reaches --lr", self.warmup_steps, num_steps
+            )
+        return self.warmup_steps
+
+    def unread_warmup(self) -> dict[str, str]:
+        """Return the warm-up's options that have no effect, each with the reason."""
+        unread = {} if self.warmup_steps is None else {"max_warmup_steps": "--warmup_steps"}
+        longest = self.max_warmup_steps if self.warmup_steps is None else self.warmup_steps
+        return unread if longest else unread | {"warmup_ratio": "--warmup_steps 0"}
+
+
+@dataclass(frozen=True, kw_only=True)
 class TuningOptions:
-    """How a detector comes by its thresholds."""
+    """How a detector chooses its thresholds."""
 
     tune: bool = True
-    """Choose the thresholds on the pictures that --val_fraction holds out, and store them. Giving one turns it off."""
+    """Choose the thresholds on the images that are held out of the training set, and store them."""
+    fixed_thresholds: tuple[str, ...] = ()
+    """The thresholds that --tune leaves as they are, by name. Default: those that you give."""
 
     @staticmethod
     def implied_by(given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"tune": False} if given.keys() & {"threshold", "strip_score", "min_area", "min_score"} else {}
+        fixed = tuple(name for name in ("threshold", "strip_score", "min_area", "min_score") if name in given)
+        return {"fixed_thresholds": fixed} if fixed else {}
 
 
 # What a run that was stored before an option existed did, where that is not the option's default.
-EARLIER_VALUES = {"reduced_decoding": False, "tune": False}
+EARLIER_VALUES = {"reduced_decoding": False, "tune": False, "fixed_thresholds": (), "split_version": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeldOutOptions:
-    """How eval.py finds the pictures that a run held out."""
+    """Which images eval.py scores, and which of its options default to those of the checkpoint's run."""
 
+    split: Literal["val", "test"] | None = None
+    """The split to score, where the data has both."""
+    split_version: Literal[1, 2] = 2
+    """How --val_fraction chooses its images, as in train.py. Default: the checkpoint's."""
     val_fraction: float | None = None
-    """Score the share of the training split that train.py's --val_fraction held out."""
+    """Score the fraction of the training images that train.py held out. Default: the checkpoint's, on its own data."""
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that score any data in the way that a run with the options `run` did."""
+        return {}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that find the run's validation data. With a val_fraction, that is its training data."""
+        return {}

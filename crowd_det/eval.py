@@ -12,7 +12,7 @@ from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.options import given_of, part_of
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.flags import parse
+from mszoo.common.scripts.eval_flags import parse_evaluation
 
 from .src import metrics
 from .src.architecture import Task
@@ -42,7 +42,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse(EvalConfig, spell_out_short_flags(argv), translate_eval_flags)
+    config = parse_evaluation(EvalConfig, spell_out_short_flags(argv), translate_eval_flags)
     print_scores(score(config), config.json)
 
 

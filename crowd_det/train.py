@@ -36,7 +36,7 @@ from .src.weights import fine_tuning_options, load_pre_trained, options_of_weigh
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        scenes, held_out = training_scenes(config.data_dir or demo_folder(write_demo_data), config)
+        scenes, held_out, origin = training_scenes(config.data_dir or demo_folder(write_demo_data), config)
         dataset = Crops(scenes, config)
 
         settings = config.settings()
@@ -50,13 +50,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
 
         detector = Detector(network, config.test_size)
+        tunes = config.tune and origin.val_fraction and "min_score" not in config.fixed_thresholds
         validation = Validation(
             score=lambda: evaluate(detector, held_out, run.ranks),
             key="ap",
             pictures=lambda: sample_pictures(detector, held_out),
             files=[scene.picture for scene in held_out],
             truth=held_out,
-            thresholds=best_threshold if config.tune and config.val_fraction else None,  # never on a test split
+            origin=origin,
+            thresholds=best_threshold if tunes else None,
         )
         fit(
             run,

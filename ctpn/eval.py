@@ -10,7 +10,7 @@ import dataclasses
 from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.flags import parse
+from mszoo.common.scripts.eval_flags import parse_evaluation
 from mszoo.common.text.detection import evaluate
 from mszoo.common.text.results import score_results
 
@@ -36,7 +36,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
     print_scores(score(config), config.json)
 
 

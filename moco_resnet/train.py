@@ -36,7 +36,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         if config.log_path and run.folder:
             link_log(run.folder.log, config.log_path)
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        pictures, task = find_data(data_dir, config)
+        pictures, task, origin = find_data(data_dir, config)
         dataset = Views(pictures, config)
 
         network, loss = build_ava(config, run) if config.method == "ava" else build_moco(config, run, len(dataset))
@@ -58,6 +58,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 pictures=lambda: sample_pictures(network, task, config),
                 files=task.test.files(),
                 truth=task.test.labels,
+                origin=origin,
             )
         fit(
             run,

@@ -36,7 +36,7 @@ from .src.weights import fine_tuning_options, load_pre_trained, options_of_weigh
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        pages, held_out = config.find_pages(data_dir)
+        pages, held_out, origin = config.find_pages(data_dir)
         dataset = Crops(pages, config)
 
         architecture, decoding = config.architecture(), config.decoding()
@@ -49,14 +49,16 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         schedule = build_schedule(config, num_steps)
         optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
 
-        tunes = config.tune and bool(config.val_fraction)  # any other validation data may be a test split
-        judge = TextValidation(Detector(network, decoding), held_out, config.protocol, run.ranks, tunes)
+        tunes = config.tune and bool(origin.val_fraction)  # any other validation data may be a test split
+        detector = Detector(network, decoding)
+        judge = TextValidation(detector, held_out, config.protocol, run.ranks, tunes, config.fixed_thresholds)
         validation = Validation(
             score=judge.score,
             key="hmean",
             pictures=judge.pictures,
             files=[page.picture for page in held_out],
             truth=held_out,
+            origin=origin,
             thresholds=judge.thresholds,
         )
         fit(

@@ -9,7 +9,7 @@ from mszoo.common.checkpoints.importing import warn_if_trained_on
 from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.inference.loading import load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.flags import parse
+from mszoo.common.scripts.eval_flags import parse_evaluation
 
 from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
@@ -32,7 +32,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
     print_scores(score(config), config.json)
 
 

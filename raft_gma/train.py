@@ -37,7 +37,7 @@ from .src.weights import fine_tuning_options, load_pre_trained, options_of_weigh
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        sources, held_out = find_data(data_dir, config)
+        sources, held_out, origin = find_data(data_dir, config)
         dataset = Layers.of_folder(data_dir, config) if config.from_photos else Pool(sources, config)
 
         architecture = config.architecture()
@@ -59,6 +59,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             pictures=lambda: sample_pictures(estimator, held_out[0]),
             files=files_in(held_out),
             truth=held_out,
+            origin=origin,
         )
         fit(
             run,

@@ -13,33 +13,24 @@ from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
 from mszoo.common.inference.loading import is_exported, load_keywords
 from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.flags import parse
+from mszoo.common.scripts.eval_flags import parse_evaluation
 
-from .src.coco import Annotations, read_results
+from .src.coco import read_results
 from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import as_held_out, check_joints, evaluate, find_held_out, read_truth
-from .src.layouts import divide, find_annotations, training_annotations
+from .src.evaluate import as_held_out, check_joints, evaluate, scored_truth, warn_of_sigmas
 from .src.legacy import translate_eval_flags
 from .src.metrics import coco_scores
 from .src.predictor import load
 from .src.weights import load_network, shipped_weights
 
 
-def held_out_share(config: EvalConfig, data_dir: Path) -> Annotations:
-    assert config.val_fraction
-    (annotations,) = training_annotations(data_dir, [config.annotations] if config.annotations else [])
-    return divide(annotations, config.val_fraction)[1]
-
-
 def score_predictions(config: EvalConfig) -> dict[str, object]:
     assert config.predictions
-    split = "train" if config.val_fraction else "val"
-    path = find_annotations(config.data_dir, split, config.annotations) if config.data_dir else config.annotations
-    if path is None:
-        raise UserError("--predictions needs the truth to score against; give --annotations")
-    truth = held_out_share(config, config.data_dir or Path()) if config.val_fraction else read_truth(path)
+    if not (config.data_dir or config.annotations):
+        raise UserError("--predictions needs the ground truth to score against; give --annotations")
+    truth = warn_of_sigmas(scored_truth(config.data_dir or Path(), config))
     results = read_results(config.predictions, truth)
     return {**coco_scores(truth, results), "boxes": f"those behind {config.predictions.name}", "persons": len(results)}
 
@@ -48,12 +39,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     if config.predictions:
         return score_predictions(config)
     data_dir = config.data_dir or demo_folder(write_demo_data)
-    held_out = (
-        as_held_out(data_dir, held_out_share(config, data_dir), config.boxes)
-        if config.val_fraction
-        else find_held_out(data_dir, config.annotations, config.boxes, required=True)
-    )
-    assert held_out
+    held_out = as_held_out(data_dir, scored_truth(data_dir, config), config.boxes)
     path = config.ckpt_path or shipped_weights()
     if is_exported(path):
         estimator = load(path, **load_keywords(config, LoadOptions)).estimator
@@ -70,7 +56,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
     print_scores(score(config), config.json)
 
 

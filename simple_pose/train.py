@@ -25,8 +25,8 @@ from .src.config import PRESETS, Config
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import HeldOut, as_held_out, check_joints, evaluate, find_held_out, sample_pictures
-from .src.layouts import divide, persons_to_train, training_annotations
+from .src.evaluate import check_joints, evaluate, find_data, sample_pictures
+from .src.layouts import persons_to_train
 from .src.legacy import spell_out_short_flags, translate_train_flags
 from .src.loss import build_loss
 from .src.lr import build_schedule
@@ -37,15 +37,7 @@ from .src.weights import fine_tuning_options, load_pre_trained, options_of_weigh
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        files = training_annotations(data_dir, config.train_annotations)
-        if config.val_fraction:
-            files[0], truth = divide(files[0], config.val_fraction)
-            held_out: HeldOut | None = as_held_out(data_dir, truth, config.boxes)
-        else:
-            eval_dir = config.eval_data_dir or data_dir
-            held_out = find_held_out(
-                eval_dir, config.val_annotations, config.boxes, required=bool(config.eval_data_dir)
-            )
+        files, held_out, origin = find_data(data_dir, config)
         persons, skeleton = persons_to_train(data_dir, files)
         dataset = Crops(persons, skeleton, config)
 
@@ -70,6 +62,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 pictures=lambda: sample_pictures(estimator, held_out),
                 files=[person.picture for person in held_out.persons],
                 truth=held_out.persons,
+                origin=origin,
             )
         fit(
             run,

@@ -42,14 +42,19 @@ def test_whole_weights_choose_the_finetune_preset_and_keep_their_settings(model)
     options = config.as_dict()
     assert {name: options[name] for name in recorded.keys() & options.keys()}.items() <= recorded.items()
     assert config.lr < configure(preset=SHIPPED[model].removesuffix("_x4"), data_dir="mine").lr
+    assert configure(**given, lr=3e-5).as_dict() == options | {"lr": 3e-5}
     other = configure(**given, preset="cpu")
     assert other.preset == "cpu" and other.val_at_start
 
 
-def test_a_rate_or_a_backbone_leaves_the_preset_alone(demo_run):
-    own_rate = script("wdsr", "train").configure(pre_trained="shipped:x2", data_dir="mine", lr=3e-4)
-    backbone = script("psenet", "train").configure(pre_trained=demo_run("moco_resnet") / "last.ckpt", data_dir="mine")
-    assert (own_rate.preset, own_rate.val_at_start, backbone.preset, backbone.val_at_start) == (None, True, None, False)
+def test_ctpns_published_recipe_takes_weights_that_keep_the_aspect_ratio():
+    config = script("ctpn", "train").configure(pre_trained="shipped:receipts", data_dir="mine", task_type="Finetune")
+    assert (config.preset, config.fit, config.crop()) == ("finetune", "long", (576, 960))
+
+
+def test_a_backbone_leaves_the_preset_alone(demo_run):
+    config = script("psenet", "train").configure(pre_trained=demo_run("moco_resnet") / "last.ckpt", data_dir="mine")
+    assert (config.preset, config.val_at_start) == (None, False)
 
 
 def test_the_weights_for_photographs_go_on_seeing_photographs():
@@ -87,9 +92,19 @@ def test_thresholds_that_are_chosen_on_held_out_pictures_travel_with_the_weights
     script(model, "train").main(words(*data, *options, "--output", tmp_path / "run"))
     (logged,), stored = read_metrics(tmp_path / "run"), load_checkpoint(tmp_path / "run/best.ckpt").header["network"]
     assert stored["min_score"] < 1 and f"--min_score {stored['min_score']:g}" in capsys.readouterr().err
-    script(model, "eval").main(words(*data, "--ckpt_path", tmp_path / "run/best.ckpt", "--json"))
+    script(model, "eval").main(words("--ckpt_path", tmp_path / "run/best.ckpt", "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 0} == logged and logged.get("hmean", logged.get("ji")) > 0
-    assert not script(model, "train").configure(words(*data, "--min_score", 0.7)).tune
+
+
+@pytest.mark.parametrize("model", ["psenet", "ctpn", "crowd_det"])
+def test_a_threshold_that_is_given_stays_while_the_others_are_chosen(model, tmp_path):
+    size = {"psenet": (192,), "ctpn": (416, 416), "crowd_det": (128,)}[model]
+    options = "--pre_trained", f"shipped:{SHIPPED[model]}", "--num_steps", 0, "--test_size", *size, "--min_score", 0.123
+    data = *share_demo_data(model)[2:], "--val_fraction", 0.01
+    script(model, "train").main(words(*data, *options, "--output", tmp_path))
+    header = load_checkpoint(tmp_path / "best.ckpt").header
+    assert header["network"]["min_score"] == 0.123
+    assert len(header["progress"]["thresholds"]) == {"psenet": 3, "ctpn": 2, "crowd_det": 0}[model]
 
 
 @pytest.mark.parametrize("model", ["psenet", "ctpn", "crowd_det"])

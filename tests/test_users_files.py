@@ -150,10 +150,10 @@ def test_eval_scores_the_share_that_was_held_out_and_warns_of_any_other(photos, 
     run("wdsr", "eval", *data, "--ckpt_path", tmp_path / "a/last.ckpt", "--json", "--val_fraction", 0.3)
     printed = capsys.readouterr()
     assert json.loads(printed.out) | {"step": 1} == read_metrics(tmp_path / "a")[-1] and "warning" not in printed.err
-    run("wdsr", "eval", *data, "--ckpt_path", tmp_path / "a/last.ckpt")
-    assert "are also training pictures" in capsys.readouterr().err
+    run("wdsr", "eval", *data, "--ckpt_path", tmp_path / "a/last.ckpt", "--val_fraction", 0)
+    assert "are also training images" in capsys.readouterr().err
     run("wdsr", "train", *TINY_WDSR, *data, "--eval_data_dir", photos, "--num_steps", 0, "--output", tmp_path / "b")
-    assert "about 100% of the scored pictures" in capsys.readouterr().err
+    assert "about 100% of the scored images" in capsys.readouterr().err
 
 
 def test_easier_validation_data_does_not_replace_the_best_checkpoint(photos, tmp_path, capsys):

@@ -37,7 +37,7 @@ from .src.weights import fine_tuning_options, load_pre_trained, options_of_weigh
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        pairs, held_out = find_data(data_dir, config)
+        pairs, held_out, origin = find_data(data_dir, config)
         check_readable(held_out, run.ranks)
         dataset = Patches(pairs, config, run.ranks)
 
@@ -58,6 +58,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             pictures=lambda: sample_pictures(upscale, held_out, degradation=config),
             files=files_in(held_out),
             truth=held_out,
+            origin=origin,
         )
         fit(
             run,

@@ -85,8 +85,9 @@ class Console:
         if event.validation:
             scores = dict(event.validation)
             is_start = event.progress.step == event.progress.start_step < event.num_steps
-            best = " (the start)" if is_start else " (best so far)" if event.is_best else ""
-            log.info("step %d validation: %s%s", scores.pop("step"), describe(scores), best)
+            note = " (the start)" if is_start else " (best so far)" if event.is_best and not event.is_test else ""
+            split = "test" if event.is_test else "validation"
+            log.info("step %d %s: %s%s", scores.pop("step"), split, describe(scores), note)
             if event.progress.thresholds:
                 chosen = (f"--{name} {value:g}" for name, value in event.progress.thresholds.items())
-                log.info("the held-out pictures choose %s", " ".join(chosen))
+                log.info("the held-out images choose %s", " ".join(chosen))

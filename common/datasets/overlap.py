@@ -1,4 +1,4 @@
-"""Noticing that scored pictures have trained, even after the set has been moved or copied.
+"""Noticing that scored images have trained, even after the set has been moved or copied.
 
 A checkpoint keeps a sketch of its training files: the few whose names have the lowest checksums, each with a checksum
 of a part of its content. Among any other files, those with such low names are a fair sample to look up in it.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..log import log
 
-__all__ = ["sketch_files", "warn_of_overlap"]
+__all__ = ["is_training_set", "sketch_files", "warn_of_overlap"]
 
 Sketch = list[list[int]]
 File = Path | str
@@ -28,19 +28,31 @@ def sketch_files(files: Iterable[File]) -> Sketch:
 
 def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> None:
     """Warn if any of the `scored` files are among those that trained the checkpoint with this `header`."""
-    sketch = header.get("trained_on")
-    if not (sketch and isinstance(sketch, list)):
-        return
-    known = {tuple(entry) for entry in sketch}
-    limit = max(known)[0] if len(sketch) >= SKETCH_FILES else 2**32
+    known = _sketch_in(header)
+    limit = max(known)[0] if len(known) >= SKETCH_FILES else 2**32
     sample = [file for file in dict.fromkeys(map(str, scored)) if _name_sum(file) <= limit]
-    names = {name for name, _ in known}
-    if trained := [f for f in sample if _name_sum(f) in names and (_name_sum(f), _content_sum(f)) in known]:
+    if trained := _known_among(sample, known):
         log.warning(
-            "about %.0f%% of the scored pictures are also training pictures, such as %s, so the scores show fitting; "
-            "hold some out with --val_fraction",
+            "about %.0f%% of the scored images are also training images, such as %s, so the scores are too good; "
+            "hold some out with train.py's --val_fraction",
             *(100 * len(trained) / len(sample), trained[0]),
         )
+
+
+def is_training_set(header: Mapping[str, object], files: Iterable[File]) -> bool:
+    """Tell whether `files` include most of those that trained the checkpoint with this `header`."""
+    known = _sketch_in(header)
+    return 2 * len(_known_among(map(str, files), known)) > len(known)
+
+
+def _sketch_in(header: Mapping[str, object]) -> set[tuple[int, ...]]:
+    sketch = header.get("trained_on")
+    return set(map(tuple, sketch)) if isinstance(sketch, list) else set()
+
+
+def _known_among(files: Iterable[str], known: set[tuple[int, ...]]) -> list[str]:
+    names = {name for name, _ in known}
+    return [file for file in files if _name_sum(file) in names and (_name_sum(file), _content_sum(file)) in known]
 
 
 def _name_sum(file: str) -> int:

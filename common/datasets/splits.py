@@ -1,21 +1,27 @@
 """The one rule for what trains and what is held out. docs/data.md states it for users."""
 
 import hashlib
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from ..errors import UserError, listing
 from ..log import log, warn_once
-from ..options import check_val_fraction
+from ..options import TrainOptions, check_val_fraction
 from .images import read_rgb
 from .problems import is_tolerant, keep_good
 
-__all__ = ["Split", "choose_split", "hold_out", "named_split", "readable", "splits_of"]
+__all__ = ["Origin", "Split", "choose_split", "choose_validation", "hold_out", "named_split", "readable", "splits_of"]
 
 Split = Literal["train", "val", "test"]
 Item = TypeVar("Item")
+Training = TypeVar("Training")
+Scored = TypeVar("Scored")
+DEFAULT_VAL_FRACTION = 0.1
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "eval", "minival"), "val"),
@@ -27,6 +33,14 @@ _PLAIN_WORDS = re.compile(
     r"|xml|box|poly|polygon|word|line|text|det|ch|challenge|task|icdar|ic|mlt|coco|localization|transcription|obj"
     r"|part|batch|hr|lr|hq|lq|v|x)s?"
 )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's validation data comes from. That decides what its scores may choose."""
+
+    val_fraction: float | None = None  # set if the data is held out of the training set; it may then choose thresholds
+    is_test: bool = False  # a test split is only logged
 
 
 def named_split(name: str) -> Split | None:
@@ -63,12 +77,13 @@ def splits_of(paths: Iterable[Path], root: Path) -> dict[Path, Split | None]:
 
 
 def choose_split(splits: Mapping[Path, Split | None], wanted: Split, or_rest: bool = False) -> list[Path]:
-    """List the paths of one split, in their order. val and test stand in for each other.
+    """List the paths of one split, in their order.
 
-    Where nothing has that split, training takes what has none, and so does a split that is chosen `or_rest`.
+    Where nothing has that split, training takes the paths that have none. With `or_rest`, val and test first stand in
+    for each other, and then take those paths too.
     """
     rest = [path for path, split in splits.items() if split is None]
-    for split in ("train",) if wanted == "train" else (wanted, "test" if wanted == "val" else "val"):
+    for split in (wanted, "val", "test") if or_rest and wanted != "train" else (wanted,):
         if chosen := [path for path in splits if splits[path] == split]:
             if rest and wanted == "train":
                 warn_once(
@@ -78,21 +93,48 @@ def choose_split(splits: Mapping[Path, Split | None], wanted: Split, or_rest: bo
     return rest if or_rest or wanted == "train" else []
 
 
-def hold_out(
-    items: Sequence[Item], picture_of: Callable[[Item], Path | str], fraction: float
-) -> tuple[list[Item], list[Item]]:
-    """Divide samples into those that train and those that --val_fraction holds out. A picture's stay together.
+def choose_validation(
+    options: TrainOptions,
+    training: Training,
+    divide: Callable[[float], tuple[Training, Scored]] | None,
+    find: Callable[[Split], Scored],
+) -> tuple[Training, Scored, Origin]:
+    """Return the data that trains, the data that is scored during the run, and where that comes from.
 
-    A picture's side depends on its name alone, so it stays when the set is moved, grows or has another seed.
+    `divide(fraction)` holds a fraction out of `training`; it is None for data that cannot be scored.
+    `find("val")` returns the data that the user has named, or else the validation split. `find("test")` returns the
+    test split. Both return something empty if there is none.
+    """
+    if divide and options.val_fraction:
+        return *divide(options.val_fraction), Origin(options.val_fraction)
+    if validation := find("val"):
+        return training, validation, Origin()
+    if options.split_version == 1:
+        return training, find("test"), Origin()
+    if divide and options.val_fraction is None and (options.val_at_start or options.patience):
+        try:
+            return *divide(DEFAULT_VAL_FRACTION), Origin(DEFAULT_VAL_FRACTION)
+        except UserError as error:
+            log.warning("no images can be held out for validation: %s", error)
+    return training, find("test"), Origin(is_test=True)
+
+
+def hold_out(
+    items: Sequence[Item], image_of: Callable[[Item], Path | str], fraction: float, version: int = 2
+) -> tuple[list[Item], list[Item]]:
+    """Divide samples into those that train and those that are held out. The samples of one image stay together.
+
+    `image_of` returns a sample's file, or the name of its scene. Images are ranked by a hash of their names, so the
+    choice is the same after the set has moved, and with any seed. `version` is --split_version.
     """
     check_val_fraction(fraction)
-    names = [_stable_name(picture_of(item)) for item in items]
-    draws = {name: int.from_bytes(hashlib.sha256(name).digest()[:8], "big") / 2**64 for name in names}
+    names = _stable_names([image_of(item) for item in items], version)
+    draws = {name: int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()[:8], "big") / 2**64 for name in names}
     if len(draws) < 2:
-        raise UserError("--val_fraction needs two pictures or more")
-    lowest, highest = min(draws.values()), max(draws.values())
-    held = {name for name, draw in draws.items() if draw == lowest or (draw < fraction and draw != highest)}
-    log.info("--val_fraction %g holds out %d of %d pictures", fraction, len(held), len(draws))
+        raise UserError("--val_fraction needs two images or more")
+    count = sum(draw < fraction for draw in draws.values()) if version == 1 else round(fraction * len(draws))
+    held = set(sorted(draws, key=draws.__getitem__)[: min(max(count, 1), len(draws) - 1)])
+    log.info("--val_fraction %g holds out %d of %d images", fraction, len(held), len(draws))
     sides: tuple[list[Item], list[Item]] = [], []
     for item, name in zip(items, names, strict=True):
         sides[name in held].append(item)
@@ -119,7 +161,14 @@ def _topic(name: str) -> list[str]:
     return [word for word in _words(name) if word not in _SPLIT_WORDS and not _PLAIN_WORDS.fullmatch(word)]
 
 
-def _stable_name(picture: Path | str) -> bytes:
-    """Roboflow's augmented copies of a picture differ only after `.rf.`, and must not fall on both sides."""
-    name = picture.name if isinstance(picture, Path) else picture
-    return name.partition(".rf.")[0].encode(errors="surrogateescape")
+def _stable_names(images: Sequence[Path | str], version: int) -> list[str]:
+    """Name each image by its file. Where several folders have a file of that name, add the folder."""
+    places = [os.path.split(image) if isinstance(image, Path) else ("", image) for image in images]
+    # Roboflow's augmented copies of an image differ only after `.rf.`, and must not fall on both sides.
+    places = [(folder, name.partition(".rf.")[0]) for folder, name in places]
+    uses = Counter(name for _, name in set(places))
+    folders = {folder: Path(folder).absolute() for folder in {folder for folder, name in places if uses[name] > 1}}
+    if version == 1 or not folders:
+        return [name for _, name in places]
+    root = os.path.commonpath(list(folders.values()))
+    return [f"{folders[folder].relative_to(root)}/{name}" if uses[name] > 1 else name for folder, name in places]

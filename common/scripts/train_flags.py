@@ -52,7 +52,7 @@ def parse_training(
     carried = fine_tuning_options(source) if fine_tuning_options and source else None
     if carried is not None:
         chosen.setdefault("val_at_start", True)
-        if chosen.get("data_dir") and not any(name in given for name in ("preset", "lr", preset_option)):
+        if chosen.get("data_dir") and not any(name in given for name in ("preset", preset_option)):
             log.info("%s is a whole network, so this run takes --preset %s", source, cls.FINE_TUNING_PRESET)
             chosen["preset"] = cls.FINE_TUNING_PRESET
     recipe = _recipe(cls, presets, chosen, preset_option)

@@ -106,17 +106,17 @@ def list_files(source: Path) -> list[LabelFile]:
     return _without_stray_tables([zipfile.Path(archive, str(name)) for name in wanted])
 
 
-def find_held_out(root: Path, options: LabelOptions) -> list[Page]:
-    """Return the pages that a training set keeps aside for validation, if there are any."""
+def find_held_out(root: Path, options: LabelOptions, split: Split = "val") -> list[Page]:
+    """Return the pages of the val or the test split, or none if `root` lacks that split."""
     survey = _Survey(root)
     if survey.is_export:
-        return _pages_of_export(read_labelled(root, "val"), root, options)
-    if not survey.named_splits & {"val", "test"}:
+        return _pages_of_export(read_labelled(root, split), root, options)
+    if split not in survey.named_splits:
         return []
     try:
-        return find_pages(root, "val", None, options)
+        return find_pages(root, split, None, options)
     except NoLabels:
-        log.warning("the held-out pictures in %s have no labels; --eval_labels names them", root)
+        log.warning("the %s images in %s are not scored: no labels were found (see --eval_labels)", split, root)
         return []
 
 
@@ -150,10 +150,10 @@ def find_pages(root: Path, split: Split, labels: Path | None, options: LabelOpti
     return pages
 
 
-def find_truth(root: Path, labels: Path | None, options: LabelOptions) -> dict[str, list[Word]]:
-    """Return the test words by each picture's key. Pictures need not be there: `root` may be the labels themselves."""
+def find_truth(root: Path, labels: Path | None, options: LabelOptions, split: Split = "test") -> dict[str, list[Word]]:
+    """Return a split's words by each image's key. Images need not be there: `root` may be the labels themselves."""
     if root.is_dir() and find_images(root):
-        pages = find_pages(root, "test", labels, options)
+        pages = find_pages(root, split, labels, options)
         return dict(zip(by_key(page.picture for page in pages), (tidy(page.words) for page in pages), strict=True))
     source = labels or root
     if source.suffix.lower() == ".txt":

@@ -1,10 +1,11 @@
 """The options by which a text detector's scripts name their data, and the pages that those lead to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from ..datasets.splits import hold_out, readable
+from ..datasets.splits import Origin, Split, choose_validation, hold_out, readable
 from ..errors import UserError
 from ..inference.media import MediaOptions
 from ..options import HeldOutOptions, TrainOptions, check_val_fraction
@@ -32,16 +33,20 @@ class TextTrainOptions(LabelOptions, TrainOptions):
         if self.val_fraction and self.eval_labels:
             raise UserError("give --val_fraction or --eval_labels, not both")
 
-    def find_pages(self, data_dir: Path) -> tuple[list[Page], list[Page]]:
-        """Return the pages for training, and those for validation."""
-        training = find_pages(data_dir, "train", self.labels, self)
-        if self.val_fraction:
-            training, held_out = hold_out(training, lambda page: page.picture, self.val_fraction)
-        elif self.eval_data_dir or self.eval_labels:
-            held_out = find_pages(self.eval_data_dir or data_dir, "val", self.eval_labels, self)
-        else:
-            held_out = find_held_out(data_dir, self)
-        return training, _for_scoring(readable(held_out))
+    def find_pages(self, data_dir: Path) -> tuple[list[Page], list[Page], Origin]:
+        """Return the pages for training, those for validation, and where the latter come from."""
+        pages = find_pages(data_dir, "train", self.labels, self)
+
+        def divide(fraction: float) -> tuple[list[Page], list[Page]]:
+            return hold_out(pages, lambda page: page.picture, fraction, self.split_version)
+
+        def find(split: Split) -> list[Page]:
+            if self.eval_data_dir or self.eval_labels:
+                return find_pages(self.eval_data_dir or data_dir, split, self.eval_labels, self)
+            return find_held_out(data_dir, self, split)
+
+        training, held_out, origin = choose_validation(self, pages, divide, find)
+        return training, _for_scoring(readable(held_out)), origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +56,7 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
     predictions: Path | None = None
     """Instead of weights, a zip or folder of results to score: one file for each picture."""
     data_dir: Path | None = None
-    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the demo data."""
+    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the run's data."""
     labels: Path | None = None
     """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
     protocol: Protocol = "iou"
@@ -60,6 +65,15 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
     """Also write the detections to this zip, as the --protocol's server wants them."""
     json: bool = False
     """Print the scores as one JSON object."""
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {"protocol": run.get("protocol")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        labels = run.get("labels" if run.get("val_fraction") else "eval_labels")
+        return {"labels": labels, "label_format": run.get("label_format"), "labels_upright": run.get("labels_upright")}
 
     def check(self, needs_weights: list[str], ships_weights: bool = False) -> None:
         """Refuse options that do not go together. `needs_weights` are those given that only a network could obey."""
@@ -74,14 +88,16 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
     def find_truth(self, root: Path) -> dict[str, list[Word]]:
         if self.val_fraction:
             return {key_of(page.picture): page.words for page in self.find_pages(root)}
-        return find_truth(root, self.labels, self)
+        return find_truth(root, self.labels, self, self.split or "test")
 
     def find_pages(self, data_dir: Path) -> list[Page]:
         if self.val_fraction:
-            training = find_pages(data_dir, "train", self.labels, self)
-            return _for_scoring(hold_out(training, lambda page: page.picture, self.val_fraction)[1])
+            if self.split == "test" and (test := find_held_out(data_dir, self, "test")):
+                return _for_scoring(test)
+            pages = find_pages(data_dir, "train", self.labels, self)
+            return _for_scoring(hold_out(pages, lambda page: page.picture, self.val_fraction, self.split_version)[1])
         try:
-            return _for_scoring(find_pages(data_dir, "test", self.labels, self))
+            return _for_scoring(find_pages(data_dir, self.split or "test", self.labels, self))
         except NoLabels as error:
             if not (self.submission and error.pictures):  # a submission needs no labels: its server has them
                 raise

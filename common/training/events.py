@@ -37,6 +37,7 @@ class Event:
     training: Record | None = None
     validation: Record | None = None
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    is_test: bool = False  # the scores are of a test split, so best.ckpt takes the latest weights
     is_best: bool = False
     ends_run: bool = False  # early, for want of a gain
 

@@ -1,4 +1,4 @@
-"""What a checkpoint says about its run, and whether the present one may carry on from it."""
+"""What a checkpoint says about its run, and whether the present one may resume from it."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ __all__ = ["check_ranks_agree", "describe_run", "restore"]
 _FOLDERS = {"data_dir", "eval_data_dir"}
 # Not compared as options, but by their effect: the global batch, and the rates already used.
 _JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}
-_NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start"}
+_NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start", "fixed_thresholds"}
 
 
 def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]
 def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validates: bool) -> None:
     """Refuse a rank whose options or data differ from rank 0's, since the two would wait for each other forever."""
     own = {"number of steps": num_steps, "--val_freq": run.options.val_freq if validates else "no validation data"}
-    own["--patience"] = run.options.steering().patience or "not given"
+    own["--patience"] = run.options.patience or "not given"
     first_header, first = run.ranks.share([header, own])
     conflicts = _conflicts(first_header, header, may_move=True)
     conflicts += [f"{name} was {first[name]} and is now {value}" for name, value in own.items() if first[name] != value]

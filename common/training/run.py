@@ -15,7 +15,7 @@ from ..checkpoints.header import model_folder
 from ..datasets.problems import tolerating
 from ..device import count_devices, use_device
 from ..distributed.ranks import Ranks, join_job, started_by_launcher
-from ..errors import UserError, ZooError
+from ..errors import Stopped, UserError, ZooError
 from ..log import console_log, log
 from ..native.build import count_host_cores
 from ..options import TrainOptions
@@ -50,8 +50,7 @@ class Run:
 
     @property
     def validates_at_start(self) -> bool:
-        steering = self.options.steering()
-        return steering.val_at_start or steering.continue_from is not None
+        return self.options.val_at_start or self.options.continue_from is not None
 
     @property
     def num_workers(self) -> int:
@@ -74,8 +73,7 @@ class Run:
 @contextlib.contextmanager
 def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
     """Set up everything that must come before the first tensor. `script` is train.py's `__file__`."""
-    steering = options.steering()
-    deadline = time.monotonic() + steering.seconds_allowed()
+    deadline = time.monotonic() + options.seconds_allowed()
     with contextlib.ExitStack() as stack:
         stack.enter_context(console_log())
         stack.enter_context(tolerating(options.skip_bad or options.check_data))
@@ -90,9 +88,9 @@ def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
                 stack.enter_context(folder.claim(options.resume))
             stack.enter_context(_log_to_file(folder.log))
             checkpoint = folder.latest_checkpoint() if options.resume else None
-        continuing = ranks.share(bool(folder and not checkpoint and steering.continue_from))
-        if continuing and folder and steering.continue_from:
-            checkpoint = steering.continue_from, read_continued(steering.continue_from)
+        continuing = ranks.share(bool(folder and not checkpoint and options.continue_from))
+        if continuing and folder and options.continue_from:
+            checkpoint = options.continue_from, read_continued(options.continue_from)
         resuming = ranks.share(checkpoint is not None)
         yield Run(options, device, ranks, batch_size, folder, checkpoint, resuming, model, continuing, deadline)
 
@@ -124,7 +122,11 @@ def _log_to_file(path: Path) -> Iterator[None]:
     try:
         yield
     except ZooError as error:
-        handler.emit(logging.LogRecord(log.name, logging.ERROR, "", 0, str(error), None, None))
+        handler.emit(
+            logging.LogRecord(
+                log.name, logging.INFO if isinstance(error, Stopped) else logging.ERROR, "", 0, str(error), None, None
+            )
+        )
         raise
     finally:
         log.removeHandler(handler)

@@ -1,13 +1,22 @@
 """Every option of the four scripts, and the presets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions, TuningOptions, part_of
+from mszoo.common.options import (
+    DeviceOptions,
+    HeldOutOptions,
+    TrainOptions,
+    TuningOptions,
+    WarmUpOptions,
+    check_val_fraction,
+    part_of,
+)
 
 from .anchors import STRIDES
 from .architecture import BoxKind, Settings
@@ -15,7 +24,7 @@ from .detect import MAX_INPUT_SIDE
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TuningOptions, Settings, TrainOptions):
+class Config(WarmUpOptions, TuningOptions, Settings, TrainOptions):
     """Train CrowdDet to find people, or things of any one class, also where they hide each other."""
 
     epochs: int | None = 30
@@ -39,8 +48,8 @@ class Config(TuningOptions, Settings, TrainOptions):
     """The same for validation."""
     lr_schedule: Literal["steps", "cosine"] = "steps"
     """steps divides the rate by 10 after 23 and after 26 thirtieths of the run."""
-    warmup_steps: int = 800
-    """Steps in which the rate rises to --lr."""
+    max_warmup_steps: int = 800
+    """The longest default warm-up."""
     warmup_ratio: float = 0.33
     """The share of --lr that the warm-up starts from."""
     crop_size: tuple[int, int] = (832, 1408)
@@ -56,7 +65,9 @@ class Config(TuningOptions, Settings, TrainOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon", "scale_jitter", "colour_jitter")
+        self.require_at_least(
+            0, "warmup_steps", "max_warmup_steps", "warmup_ratio", "bn_epsilon", "scale_jitter", "colour_jitter"
+        )
         self.require_at_least(1, "width", "neck_width", "head_width", "proposals", "test_proposals")
         self.require_at_least(0, "min_score")
         self.require_at_least(2, "rois", "anchor_size")
@@ -76,7 +87,7 @@ class Config(TuningOptions, Settings, TrainOptions):
             raise UserError("give --val_fraction or --eval_annotations, not both")
 
     def unread(self) -> dict[str, str]:
-        return super().unread() | ({} if self.warmup_steps else {"warmup_ratio": "--warmup_steps 0"})
+        return super().unread() | self.unread_warmup()
 
     def settings(self) -> Settings:
         return part_of(self, Settings)
@@ -92,13 +103,13 @@ _SHORT |= {"optimizer": "adamw", "lr_schedule": "cosine", "warmup_ratio": 0.02, 
 _CPU = _SHORT | {"pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "head_width": 256, "anchor_size": 20}
 _CPU |= {"test_size": 256, "crop_size": (256, 256), "scale_jitter": 0.3, "colour_jitter": 0.2}
 _CPU |= {"proposals": 200, "rois": 96, "test_proposals": 200, "global_batch_size": 6}
-_CPU |= {"lr": 7e-4, "warmup_steps": 50, "num_steps": 1300, "save_freq": 250}
+_CPU |= {"lr": 7e-4, "max_warmup_steps": 50, "num_steps": 1300, "save_freq": 250}
 _TRAINING = {name: value for name, value in _CPU.items() if name not in Settings.__dataclass_fields__}
 _AUTHORS = {"global_batch_size": 16, "lr": 0.02}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "pre_trained": None, "frozen_stages": 0, "width": 12, "neck_width": 16, "head_width": 128}
     | {"test_size": 128, "crop_size": (128, 128), "proposals": 64, "rois": 48, "test_proposals": 50}
-    | {"global_batch_size": 4, "lr": 3e-3, "warmup_steps": 30, "num_steps": 900, "val_freq": 300, "save_freq": 300},
+    | {"global_batch_size": 4, "lr": 3e-3, "max_warmup_steps": 30, "num_steps": 900, "val_freq": 300, "save_freq": 300},
     "cpu": _CPU,
     "people": _CPU | {"backbone": "resnet16", "global_batch_size": 4, "num_steps": 2000},  # of the shipped weights
     "finetune": {**_TRAINING, "crop_size": (256, 256), "global_batch_size": 4, "lr": 2e-4, "num_steps": 400}
@@ -128,7 +139,7 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
     predictions: Path | None = None
     """Instead of weights, a file of detections: the authors' lines of JSON, or a list of COCO results."""
     data_dir: Path | None = None
-    """A data set, whose validation split is used. Default: the demo data."""
+    """A data set, whose validation split is used. Default: the run's data, or else the demo data."""
     annotations: Path | None = None
     """The labels. Default: found in --data_dir. With --predictions, they need no pictures."""
     box: BoxKind | None = None
@@ -146,8 +157,11 @@ class EvalConfig(HeldOutOptions, InferenceOptions):
             raise UserError("--annotations needs its pictures; give --data_dir")
         if self.predictions and self.test_size is not None:
             raise UserError("--test_size has no effect with --predictions")
-        if self.val_fraction is not None and not 0 < self.val_fraction < 1:
-            raise UserError(f"--val_fraction is {self.val_fraction}; give the share that train.py was given")
+        check_val_fraction(self.val_fraction)
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {"annotations": run.get("annotations" if run.get("val_fraction") else "eval_annotations")}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,16 @@ from mszoo.common.datasets.finding import find_files, find_images
 from mszoo.common.datasets.labels import UnknownFormat, read_labelled, read_without_pictures
 from mszoo.common.datasets.labels.fit import fits_upright
 from mszoo.common.datasets.problems import keep_good
-from mszoo.common.datasets.splits import Split, choose_split, hold_out, named_split, readable, splits_of
+from mszoo.common.datasets.splits import (
+    Origin,
+    Split,
+    choose_split,
+    choose_validation,
+    hold_out,
+    named_split,
+    readable,
+    splits_of,
+)
 from mszoo.common.errors import UserError, listing
 
 from .architecture import Task
@@ -21,26 +30,34 @@ from .odgt import read_odgt
 from .scenes import Scene
 
 
-def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Sequence[Scene]]:
-    """Return the scenes that train, and those that validate."""
+def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Sequence[Scene], Origin]:
+    """Return the scenes that train, those that validate, and where the latter come from."""
     _refuse_idle_options(data_dir, config.annotations, config)
-    training, category = find_scenes(data_dir, "train", config.annotations, config)
-    if not any(len(scene.persons) for scene in training):
+    scenes, category = find_scenes(data_dir, "train", config.annotations, config)
+    if not any(len(scene.persons) for scene in scenes):
         raise UserError(f"{config.annotations or data_dir} has no box to train on")
-    if config.val_fraction:
-        training, held_out = hold_out(training, lambda scene: scene.picture, config.val_fraction)
-    else:
+
+    def find(split: Split) -> list[Scene]:
         named = bool(config.eval_data_dir or config.eval_annotations)
         task = Task(box=config.box, category=category)
-        held_out, _ = find_scenes(config.eval_data_dir or data_dir, "val", config.eval_annotations, task, named)
-    return training, readable(held_out)
+        return find_scenes(config.eval_data_dir or data_dir, split, config.eval_annotations, task, named)[0]
+
+    def divide(fraction: float) -> tuple[list[Scene], list[Scene]]:
+        return hold_out(scenes, lambda scene: scene.picture, fraction, config.split_version)
+
+    training, held_out, origin = choose_validation(config, scenes, divide, find)
+    return training, readable(held_out), origin
 
 
 def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list[Scene]:
     """Return the scenes that eval.py scores."""
     _refuse_idle_options(data_dir, config.annotations, config)
-    scenes, _ = find_scenes(data_dir, "train" if config.val_fraction else "val", config.annotations, task)
-    return hold_out(scenes, lambda scene: scene.picture, config.val_fraction)[1] if config.val_fraction else scenes
+    if not config.val_fraction:
+        return find_scenes(data_dir, config.split or "val", config.annotations, task)[0]
+    if data_dir and config.split == "test" and (test := find_scenes(data_dir, "test", None, task, required=False)[0]):
+        return test
+    scenes, _ = find_scenes(data_dir, "train", config.annotations, task)
+    return hold_out(scenes, lambda scene: scene.picture, config.val_fraction, config.split_version)[1]
 
 
 def find_scenes(

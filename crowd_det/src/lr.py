@@ -10,7 +10,7 @@ _DROPS = (23, 26)  # of the authors' 30 epochs, these are over when the rate fal
 
 
 def build_schedule(config: Config, num_steps: int) -> Schedule:
-    warmup = config.warmup_steps
+    warmup = config.count_warmup_steps(num_steps)
     if config.lr_schedule == "cosine":
         return rise_into(cosine(config.lr, num_steps - warmup), warmup, config.warmup_ratio)
     drops = [max(math.ceil(epochs * num_steps / 30) - warmup, 1) for epochs in _DROPS]

@@ -50,7 +50,7 @@ def shipped_weights() -> Path:
 def load_network(path: Path) -> tuple[CrowdDet, Settings]:
     """Return the network that `path` holds, ready for inference, and what the file records."""
     weights = read_whole(path, import_weights, "does not hold a whole CrowdDet: it has no RPN and R-CNN head")
-    return for_inference(lambda: CrowdDet(weights.architecture), weights, path, MODEL), weights.architecture
+    return for_inference(lambda: CrowdDet(weights.architecture), weights, path), weights.architecture
 
 
 def load_pre_trained(network: CrowdDet, source: str) -> None:

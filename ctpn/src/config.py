@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, given_of, part_of
+from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, WarmUpOptions, given_of, part_of
 from mszoo.common.text.detection import MAX_INPUT_SIDE
 from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 from mszoo.common.text.scoring import Protocol
@@ -17,7 +17,7 @@ from .decode import Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
+class Config(WarmUpOptions, TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
     """Train CTPN to find lines of text. The defaults are the MindSpore model zoo's pre-training."""
 
     FINE_TUNING_PRESET: ClassVar[str] = "finetune_short"  # the model zoo's own recipe has the plain name
@@ -45,35 +45,38 @@ class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOption
     """Batch norm keeps the statistics of --pre_trained, which suits a batch of one."""
     freeze_convs: int = 0
     """So many of the first convolutions keep the weights of --pre_trained."""
-    warmup_steps: int = 30_000
-    """Steps in which the rate rises to --lr. A cosine takes it from there to 0."""
+    max_warmup_steps: int = 30_000
+    """The longest default warm-up."""
     warmup_ratio: float = 1 / 3
     """The share of --lr that the warm-up starts from."""
     crop_size: tuple[int, int] | None = None
-    """Train on crops of this height and width, most of them round a word. Default: whole pictures at --test_size."""
+    """Train on crops of this height and width, most of them around a word. Default: whole images at --test_size with
+    --fit stretch, and otherwise 576 960."""
     samples: int = 512
     """Anchors of a picture that the loss sees. Up to half are text."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon", "freeze_convs")
+        self.require_at_least(0, "warmup_steps", "max_warmup_steps", "warmup_ratio", "bn_epsilon", "freeze_convs")
         self.require_at_least(1, "width", "neck_width", "hidden_size")
         self.require_at_least(2, "samples")
         if self.warmup_ratio > 1:
             raise UserError(f"--warmup_ratio is {self.warmup_ratio}; it is a share of --lr, so 1 at most")
         _check_size("crop_size", self.crop_size)
         _check_decoding(self)
-        if self.fit != "stretch" and not self.crop_size:
-            raise UserError(f"--fit {self.fit} gives pictures of many shapes, so training needs a --crop_size")
         if not self.pre_trained and self.task_type:
             raise UserError(f"--task_type {self.task_type} needs weights to start from; give --pre_trained")
         if not self.pre_trained and (self.freeze_bn or self.freeze_convs):
             raise UserError("--freeze_bn and --freeze_convs would freeze random weights; give --pre_trained")
 
     def unread(self) -> dict[str, str]:
-        unread = super().unread() | ({} if self.warmup_steps else {"warmup_ratio": "--warmup_steps 0"})
+        unread = super().unread() | self.unread_warmup()
         only_resnet = ("stem", "strided_conv", "pad_after") if self.backbone == "vgg16" else ()
         return unread | dict.fromkeys(only_resnet, "--backbone vgg16")
+
+    def crop(self) -> tuple[int, int] | None:
+        """Return the size of a training crop, or None for whole images. Only stretched images all have one shape."""
+        return self.crop_size or (None if self.fit == "stretch" else Decoding.test_size)
 
     def architecture(self) -> Architecture:
         return part_of(self, Architecture)
@@ -98,7 +101,7 @@ def _check_decoding(options: "Config | InferenceOptions") -> None:
 
 # A small crop has few anchors. Drawing 512 would leave text too rare among them to reach the thresholds.
 _SHORT: dict[str, object] = {"optimizer": "adamw", "fit": "keep", "global_batch_size": 8, "samples": 128}
-_SHORT |= {"warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
+_SHORT |= {"max_warmup_steps": 50, "warmup_ratio": 0.02, "print_freq": 50}
 _RESNET = _SHORT | {
     "backbone": "resnet18",
     "pre_trained": "timm/resnet18.a1_in1k",
@@ -119,7 +122,7 @@ PRESETS: dict[str, dict[str, object]] = {
     | {"val_freq": 100, "save_freq": 100},
     # The MindSpore model zoo's two stages.
     "pretraining": {**_ZOO, "task_type": "Pretraining"},
-    "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "warmup_steps": 300, "epochs": 50},
+    "finetune": {**_ZOO, "task_type": "Finetune", "lr": 5e-4, "max_warmup_steps": 300, "epochs": 50},
 }
 
 

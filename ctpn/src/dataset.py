@@ -32,7 +32,7 @@ class Crops:
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """Return a uint8 picture (3, height, width), and each anchor's class and deltas."""
-        page, size = self.pages[index], self.config.crop_size or self.config.test_size
+        page, size = self.pages[index], self.config.crop() or self.config.test_size
         scale, shift = self._place(page, image_size(page.picture, page.upright), size, rng)
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])  # OpenCV counts from pixels' centres
         crop = read_warped(page.picture, page.upright, matrix, size, _FILL, self.config.reduced_decoding)
@@ -59,7 +59,7 @@ class Crops:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw the scale and the shift, each for x and y, that place the picture in the crop."""
         own, window = np.array(sides[::-1]), np.array(size[::-1])
-        if not self.config.crop_size:  # the whole picture, which half the time is shrunk
+        if not self.config.crop():  # the whole picture, which half the time is shrunk
             scale = window / own / (rng.uniform(1, MAX_SHRINK) if rng.random() < 1 / 2 else 1)
             return scale, rng.random(2) * (window - own * scale)
         scale = scaled_size(sides, self.config)[::-1] / own * rng.uniform(0.7, 1.3)

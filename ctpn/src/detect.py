@@ -1,8 +1,7 @@
 """Running the network on whole pictures."""
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from scipy import special
 from mszoo.common.datasets.images import resized
 from mszoo.common.inference.networks import Exported, infer
 from mszoo.common.text.detection import Detection
+from mszoo.common.text.tuning import Thresholds, threshold_grid
 
 from .anchors import STRIDE
 from .architecture import Architecture
@@ -32,13 +32,16 @@ class Detector:
     def __call__(self, image: np.ndarray) -> list[Detection]:
         return self._lines(*self._output(image), self.decoding)
 
-    def alternatives(self, image: np.ndarray) -> Iterator[tuple[dict[str, float], list[Detection]]]:
+    def alternatives(
+        self, image: np.ndarray, fixed: Collection[str] = ()
+    ) -> Iterator[tuple[Thresholds, list[Detection]]]:
         """Yield the lines under this detector's own thresholds, and then under each of a grid."""
         output, own = self._output(image), self.decoding
-        cuts = {own.strip_score, *STRIP_SCORES}
-        candidates = {cut: self._lines(*output, replace(own, strip_score=cut, min_score=0)) for cut in cuts}
-        for cut, least in [(own.strip_score, own.min_score), *itertools.product(STRIP_SCORES, MIN_SCORES)]:
-            yield {"strip_score": cut, "min_score": least}, [each for each in candidates[cut] if each.score > least]
+        grid = threshold_grid(own, fixed, strip_score=STRIP_SCORES, min_score=MIN_SCORES)
+        scores = {choice["strip_score"] for choice in grid}
+        candidates = {score: self._lines(*output, replace(own, strip_score=score, min_score=0)) for score in scores}
+        for choice in grid:
+            yield choice, [each for each in candidates[choice["strip_score"]] if each.score > choice["min_score"]]
 
     def why_none(self, image: np.ndarray) -> str:
         """Name the threshold that has dropped the best candidate of a picture without lines."""

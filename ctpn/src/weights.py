@@ -53,7 +53,7 @@ def shipped_weights() -> Path:
 def load_network(path: Path) -> tuple[CTPN, Decoding]:
     """Return the network that `path` holds, ready for inference, and the way to decode it."""
     weights = read_whole(path, import_weights, "does not hold a whole CTPN: it has no LSTM")
-    network = for_inference(lambda: CTPN(part_of(weights.architecture, Architecture)), weights, path, MODEL)
+    network = for_inference(lambda: CTPN(part_of(weights.architecture, Architecture)), weights, path)
     return network, part_of(weights.architecture, Decoding)
 
 

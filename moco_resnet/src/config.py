@@ -62,8 +62,10 @@ class Config(JpegOptions, KnnOptions, Architecture, TrainOptions):
     """moco compares two views by a queue and a momentum encoder; ava compares three within the batch."""
     sigma: float = 0.1
     """The temperature of the loss."""
-    queue_length: int = 4096
-    """MoCo's negatives. Keep it well under the number of pictures."""
+    queue_length: int | None = None
+    """MoCo's negatives. Default: half as many as there are training images, up to --max_queue_length."""
+    max_queue_length: int = 4096
+    """The longest default queue. Presets set this, so that their queue also fits a smaller data set."""
     key_momentum: float = 0.99
     """The share of the key encoder's weights that each step keeps."""
     symmetric: bool = False
@@ -79,16 +81,18 @@ class Config(JpegOptions, KnnOptions, Architecture, TrainOptions):
     """step_cosine_lr starts a lower cosine in each stage; step_lr divides the rate by 10."""
     lr_mode: Literal["epoch", "step"] = "epoch"
     """How often the rate changes."""
-    warmup_epoch: int = 0
-    """Epochs in which the rate rises, by one step each: 2 or more."""
+    warmup_epoch: int | None = None
+    """Epochs in which the learning rate rises, by one step each. Default: a third of the run, up to the next option."""
+    max_warmup_epoch: int = 0
+    """The longest default warm-up. Presets set this, so that their warm-up also fits a shorter run."""
     epoch_stage: tuple[int, ...] = ()
     """The stages' lengths, which add up to --epochs. Default: 60% and 40%, or for step_lr 60%, 20% and 20%."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_knn()
-        self.require_at_least(0, "warmup_epoch", "bn_epsilon")
-        self.require_at_least(1, "width", "low_dims", "queue_length", "bn_splits")
+        self.require_at_least(0, "warmup_epoch", "max_warmup_epoch", "bn_epsilon")
+        self.require_at_least(1, "width", "low_dims", "queue_length", "max_queue_length", "bn_splits")
         self.require_at_least(8, "image_size")
         self.require_at_least(1e-3, "sigma")
         if not (0 <= self.key_momentum <= 1 and 0 < self.min_area <= 1):
@@ -105,8 +109,12 @@ class Config(JpegOptions, KnnOptions, Architecture, TrainOptions):
 
     def unread(self) -> dict[str, str]:
         unread = super().unread()
+        for name in ("queue_length", "warmup_epoch"):
+            if getattr(self, name) is not None:
+                unread[f"max_{name}"] = f"--{name}"
         if self.method == "ava":
-            unread |= dict.fromkeys(("queue_length", "key_momentum", "symmetric", "bn_splits"), "--method ava")
+            of_moco = "queue_length", "max_queue_length", "key_momentum", "symmetric", "bn_splits"
+            unread |= dict.fromkeys(of_moco, "--method ava")
         if self.lr_schedule == "cosine_lr":
             unread["epoch_stage"] = "--lr_schedule cosine_lr"
         return unread
@@ -119,20 +127,20 @@ class Config(JpegOptions, KnnOptions, Architecture, TrainOptions):
 
 
 Preset = dict[str, object]
-_SHORT: Preset = {"use_MLP": True, "sigma": 0.2, "lr": 0.06, "lr_mode": "step", "warmup_epoch": 2}
+_SHORT: Preset = {"use_MLP": True, "sigma": 0.2, "lr": 0.06, "lr_mode": "step", "max_warmup_epoch": 2}
 _SHORT |= {"global_batch_size": 64, "bn_splits": 4}
 _IMAGENET: Preset = {"backbone": "resnet50", "stem": "7x7", "image_size": 224, "global_batch_size": 256}
-_IMAGENET |= {"weight_decay": 1e-4, "queue_length": 65_536, "key_momentum": 0.999, "val_freq": 50_000}
+_IMAGENET |= {"weight_decay": 1e-4, "max_queue_length": 65_536, "key_momentum": 0.999, "val_freq": 50_000}
 PRESETS: dict[str, Preset] = {
-    "demo": {**_SHORT, "width": 8, "bn_splits": None, "queue_length": 512}
+    "demo": {**_SHORT, "width": 8, "bn_splits": None, "max_queue_length": 512}
     | {"use_MLP": False, "sigma": 0.1, "key_momentum": 0.95, "min_area": 0.6}
     | {"optimizer": "adam", "lr": 0.003, "num_steps": 300}
     | {"knn_k": 20, "print_freq": 50, "val_freq": 50, "save_freq": 100},
-    "cpu": {**_SHORT, "width": 16, "queue_length": 1024, "global_batch_size": 128}
+    "cpu": {**_SHORT, "width": 16, "max_queue_length": 1024, "global_batch_size": 128}
     | {"num_steps": 1860, "val_freq": 930, "save_freq": 465},
     "cpu_ava": {**_SHORT, "method": "ava", "width": 16, "sigma": 0.1, "lr": 0.03, "augment": "cifar"}
     | {"num_steps": 600, "val_freq": 300, "save_freq": 300},
-    "finetune": {**_SHORT, "queue_length": 256, "warmup_epoch": 0, "lr": 0.01, "num_steps": 400}
+    "finetune": {**_SHORT, "max_queue_length": 256, "max_warmup_epoch": 0, "lr": 0.01, "num_steps": 400}
     | {"print_freq": 50, "val_freq": 100, "save_freq": 100},
     # The published recipes.
     "ava": {"method": "ava", "epochs": 1000, "seed": 123},
@@ -157,7 +165,7 @@ class EvalConfig(HeldOutOptions, KnnOptions, WeightsOptions):
     """Score an encoder by a weighted vote of nearest neighbours, and by a linear classifier."""
 
     data_dir: Path | None = None
-    """Labelled pictures to compare with, and perhaps a test split. Default: the demo data."""
+    """Labelled pictures to compare with, and perhaps a test split. Default: the run's data, or else the demo data."""
     eval_data_dir: Path | None = None
     """Labelled pictures to classify. Default: the test split of --data_dir."""
     linear_probe: bool = False
@@ -184,6 +192,14 @@ class EvalConfig(HeldOutOptions, KnnOptions, WeightsOptions):
             raise UserError("--save_probe and --probe_epochs need the checkpoint, and not its export")
         if self.probe_lr != EvalConfig.probe_lr and not self.probe_epochs:
             raise UserError("--probe_lr has no effect without --probe_epochs")
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: run.get(name) for name in ("features", "knn_k", "knn_t", "bank_size")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: run.get(name) for name in ("data_dir", "eval_data_dir")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,7 +233,9 @@ class PredictConfig(LoadOptions):
 class ExportConfig(WeightsOptions, ExportOptions):
     """Export the backbone: float32 RGB pictures in 0..255, (batch, 3, side, side), to one vector each."""
 
-    file_format: Literal["MINDIR", "ONNX", "SAFETENSORS"] = "MINDIR"  # type: ignore[assignment]
+    FORMATS = ("MINDIR", "ONNX", "SAFETENSORS")
+
+    file_format: Literal["MINDIR", "ONNX", "SAFETENSORS"] | None = None  # type: ignore[assignment]
     """SAFETENSORS holds the weights alone, under torchvision's names. The others are run again before they are kept."""
     image_size: int | None = None
     """Fix the pictures' side, and their number. Default: any for ONNX, and otherwise as in training."""

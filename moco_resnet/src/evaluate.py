@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mszoo.common.datasets.splits import Origin, Split, choose_validation
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError, listing
 from mszoo.common.inference.networks import Exported
@@ -42,31 +43,49 @@ class Task:
         return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(pictures.labels, str))
 
 
-def task_for_training(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None) -> Task | None:
-    """Return the validation task, if there is one.
+def find_task(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
+    """Return the task of classifying a split, if the data has that split.
 
     Pre-training needs no labels, so their absence is an error only if validation was asked for.
     """
-    test = held_out_pictures(data_dir, eval_data_dir)
+    test = held_out_pictures(data_dir, eval_data_dir, [split])
     try:
         return None if test is None else Task(pictures, test)
     except UserError as error:
         if eval_data_dir:
             raise
-        log.warning("no validation: %s", error)
+        log.warning("the %s split is not scored: %s", split, error)
         return None
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[Pictures, Task | None]:
-    """Return what train.py trains on, and what it validates on."""
-    pictures, task = training_pictures(data_dir), None
-    if config.val_fraction:
-        task = Task(*pictures.divide(config.val_fraction))
-        pictures = task.bank
-    task = task or task_for_training(pictures, data_dir, config.eval_data_dir)
+def find_data(data_dir: Path, config: Config) -> tuple[Pictures, Task | None, Origin]:
+    """Return what train.py trains on, what it validates on, and where that comes from."""
+    pictures = training_pictures(data_dir)
+
+    def divide(fraction: float) -> tuple[Pictures, Task | None]:
+        task = Task(*pictures.divide(fraction, config.split_version))
+        return task.bank, task
+
+    def find(split: Split) -> Task | None:
+        return find_task(pictures, data_dir, config.eval_data_dir, split)
+
+    may_divide = pictures.labels is not None or config.val_fraction  # where the user asks for it, Task names the fault
+    training, task, origin = choose_validation(config, pictures, divide if may_divide else None, find)
     if task and config.skip_bad:
         task = Task(task.bank.at_most(config.bank_size).without_bad(), task.test.without_bad())
-    return pictures, task
+    return training, task, origin
+
+
+def scored_task(data_dir: Path, config: EvalConfig) -> Task:
+    """Return what eval.py scores."""
+    bank = training_pictures(data_dir)
+    if config.val_fraction:
+        task = find_task(bank, data_dir, None, "test") if config.split == "test" else None
+        return task or Task(*bank.divide(config.val_fraction, config.split_version))
+    test = held_out_pictures(data_dir, config.eval_data_dir, [config.split or "val", "val", "test"])
+    if test is None:
+        raise UserError(f"{data_dir} has no held-out split, such as val/; give --eval_data_dir or --val_fraction")
+    return Task(bank, test)
 
 
 def knn_scores(

@@ -8,19 +8,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from mszoo.common.datasets.finding import SUFFIXES, find_files, walk_files
 from mszoo.common.datasets.images import image_size, read_reduced, read_rgb
 from mszoo.common.datasets.packed import Packed
-from mszoo.common.datasets.splits import hold_out, readable, splits_of
+from mszoo.common.datasets.splits import Split, hold_out, readable, splits_of
 from mszoo.common.errors import UserError, listing
 from mszoo.common.files import check_size
 from mszoo.common.log import log
 
-Split = Literal["train", "test"]
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
 _MAX_CIFAR_BYTES = 2 * 2**30
@@ -74,10 +72,10 @@ class Pictures:
         names = lists[0].read_text().split() if lists and isinstance(self.items, np.ndarray) else []
         return [names[int(label)] for label in labels] if names and len(names) > self.labels.max() else labels
 
-    def divide(self, fraction: float) -> tuple["Pictures", "Pictures"]:
+    def divide(self, fraction: float, version: int = 2) -> tuple["Pictures", "Pictures"]:
         """Return those that train, and those that --val_fraction holds out."""
-        names = [file.rpartition(os.sep)[2] for file in self.files()]
-        trained, held_out = hold_out(range(len(self)), names.__getitem__, fraction)
+        files = self.files()
+        trained, held_out = hold_out(range(len(self)), lambda index: Path(files[index]), fraction, version)
         return self.subset(trained), self.subset(held_out)
 
     def without_bad(self) -> "Pictures":
@@ -87,7 +85,7 @@ class Pictures:
 
 
 def training_pictures(root: Path) -> Pictures:
-    pictures = _find_split(root, "train", or_rest=True)
+    pictures = _find_split(root, ["train"], or_rest=True)
     if pictures is None:
         pickled = any(root.rglob("data_batch_1")) or any(root.rglob("cifar-100-python"))
         advice = (
@@ -99,24 +97,29 @@ def training_pictures(root: Path) -> Pictures:
     return pictures
 
 
-def held_out_pictures(data_dir: Path, eval_data_dir: Path | None) -> Pictures | None:
-    """Return the test split, if there is one. An `eval_data_dir` without splits is held out as a whole."""
-    pictures = _find_split(eval_data_dir or data_dir, "test", or_rest=eval_data_dir is not None)
+def held_out_pictures(
+    data_dir: Path, eval_data_dir: Path | None, wanted: Sequence[Split] = ("val", "test")
+) -> Pictures | None:
+    """Return the first of the `wanted` splits that exists. An `eval_data_dir` without splits is held out as a whole."""
+    if eval_data_dir:
+        wanted = [*wanted, "val", "test"]
+    pictures = _find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)
     if eval_data_dir and not pictures:
         raise UserError(f"--eval_data_dir {eval_data_dir} has no held-out pictures, test_batch.bin or test.bin")
     return pictures
 
 
-def _find_split(root: Path, split: Split, or_rest: bool) -> Pictures | None:
+def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures | None:
     binaries = find_files(root, [".bin"])
     named = {name: [f for f in binaries if re.fullmatch(_CIFAR_NAMES[name], f.name.lower())] for name in _CIFAR_NAMES}
     if named["train"] or named["test"]:
-        pictures = _read_cifar(root, named[split]) if named[split] else None
+        pictures = next((_read_cifar(root, named[split]) for split in wanted if named.get(split)), None)
     else:
-        pictures = _read_folder(root, split, or_rest)
+        pictures = _read_folder(root, wanted, or_rest)
     if pictures:
         classes = "no labels" if pictures.labels is None else f"{len(np.unique(pictures.labels))} classes"
-        log.info("%s: %d %s pictures, %s", pictures.source, len(pictures), split, classes)
+        kind = "training" if "train" in wanted else "held-out"
+        log.info("%s: %d %s images, %s", pictures.source, len(pictures), kind, classes)
     return pictures
 
 
@@ -137,26 +140,26 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
     return Pictures(files[0].parent, np.concatenate(planes), np.concatenate(labels))
 
 
-def _read_folder(root: Path, split: Split, or_rest: bool) -> Pictures | None:
+def _read_folder(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures | None:
     groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose pictures
     for parent, names in walk_files(root, SUFFIXES):
         groups[root if parent == root else root / parent.parts[len(root.parts)]].append((parent, names))
     named = splits_of(groups.keys() - {root}, root)
     splits = {kind: [folder for folder in groups if named.get(folder) == kind] for kind in ("train", "val", "test")}
-    splits["test"] = splits.pop("val") + splits["test"]
+    held_out = splits["val"] + splits["test"]
     is_flat = all(groups[folder][0][0] == folder for folder in splits["train"])
-    if is_flat and not splits["test"] and len(groups.keys() - {root}) > len(splits["train"]):
+    if is_flat and not held_out and len(groups.keys() - {root}) > len(splits["train"]):
         splits["train"] = []  # here "train" is a class, as in CIFAR-100, and not a split
-    if splits[split]:
+    if split := next((each for each in wanted if splits[each]), None):
         if left := [
-            folder.name for folder in groups if split == "train" and folder not in splits["test"] + splits[split][:1]
+            folder.name for folder in groups if split == "train" and folder not in held_out + splits[split][:1]
         ]:
             log.warning("only %s trains, so the pictures in %s are left out", splits[split][0], listing(left))
         root, files = splits[split][0], groups[splits[split][0]]
     elif len(groups) == 1 and root not in groups and not any(splits.values()):
-        return _read_folder(next(iter(groups)), split, or_rest)  # an archive that was unpacked into a folder
+        return _read_folder(next(iter(groups)), wanted, or_rest)  # an archive that was unpacked into a folder
     else:
-        rest = [folder for folder in groups if folder not in splits["train"] + splits["test"]] if or_rest else []
+        rest = [folder for folder in groups if folder not in splits["train"] + held_out] if or_rest else []
         files = [file for folder in rest for file in groups[folder]]
     if not files:
         return None

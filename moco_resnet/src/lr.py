@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from mszoo.common.log import log
 from mszoo.common.lr import Curve, Schedule, cosine, in_stages, multi_step, warm_up
 
 from .config import Config
@@ -11,14 +12,22 @@ _ARC = 14 / 15  # the share of a quarter wave that step_cosine_lr follows, down 
 
 
 def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Schedule:
-    curve = _curve(config, config.epochs or max(num_steps, 1) / steps_per_epoch)
-    ramp = warm_up(lambda epoch: 1.0, config.warmup_epoch)
+    epochs = config.epochs or max(num_steps, 1) / steps_per_epoch
+    curve, ramp = _curve(config, epochs), warm_up(lambda epoch: 1.0, _count_warmup_epochs(config, epochs))
 
     def rate(step: int) -> float:
         whole_epochs = math.floor(step / steps_per_epoch + 1e-9)
         return curve(whole_epochs if config.lr_mode == "epoch" else step / steps_per_epoch) * ramp(whole_epochs)
 
     return rate
+
+
+def _count_warmup_epochs(config: Config, epochs: float) -> int:
+    if config.warmup_epoch is None:
+        return min(config.max_warmup_epoch, int(epochs // 3) + 1)  # the last epoch of a warm-up has the full rate
+    if config.warmup_epoch > math.ceil(epochs):
+        log.warning("--warmup_epoch is %d, so this run of %.1f epochs never reaches --lr", config.warmup_epoch, epochs)
+    return config.warmup_epoch
 
 
 def _curve(config: Config, epochs: float) -> Curve:

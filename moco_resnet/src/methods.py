@@ -36,15 +36,24 @@ def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Ce
         )
     if splits * run.ranks.size == 1:
         log.warning("with --bn_splits 1 on one device, batch statistics give each query's key away")
-    if config.queue_length >= num_pictures:
-        log.warning(
-            "--queue_length is %d, and there are only %d pictures: each meets its own older keys as negatives, "
-            "so the loss may never fall. Shorten the queue",
-            *(config.queue_length, num_pictures),
-        )
-    network = MoCo(config.architecture(), splits, config.queue_length)
+    network = MoCo(config.architecture(), splits, _queue_length(config, run, num_pictures))
     momentum = config.key_momentum ** (1 / config.accumulate)  # the key encoder moves in every pass
     return network, MoCoLoss(network, config.sigma, momentum, config.symmetric, run.batch_size, run.ranks)
+
+
+def _queue_length(config: Config, run: Run, num_images: int) -> int:
+    """A queue that is longer than the data set holds each image's own older keys as negatives."""
+    if config.queue_length is None:
+        # A continued run keeps its queue, even if its data has another size.
+        stored = run.ranks.share(len(run.checkpoint[1].arrays.get("queue", ())) if run.checkpoint else 0)
+        return stored or max(min(config.max_queue_length, num_images // 2), 1)
+    if config.queue_length >= num_images:
+        log.warning(
+            "--queue_length is %d, and there are only %d images: each meets its own older keys as negatives, "
+            "so the loss may never fall. Leave the option out, and the queue fits the data",
+            *(config.queue_length, num_images),
+        )
+    return config.queue_length
 
 
 def collapse_check(network: Encoder, pictures: Pictures, run: Run) -> Callback:

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from mszoo.common.errors import UserError
-from mszoo.common.files import result_file
+from mszoo.common.files import export_file
 from mszoo.common.log import log
 from mszoo.common.networks.parameters import named_parameters, to_arrays
 from mszoo.common.networks.resnet_options import ResNetOptions
@@ -30,7 +30,7 @@ def write_backbone(encoder: Encoder, path: Path) -> None:
             tensors[f"{layer}.num_batches_tracked"] = np.zeros((), np.int64)
     mean, std = input_statistics(architecture)
     facts = {"mean": json.dumps(mean), "std": json.dumps(std), "backbone": architecture.backbone, "format": "pt"}
-    with result_file(path) as draft:
+    with export_file(path) as draft:
         safetensors.numpy.save_file(tensors, draft, facts)
     log.info("wrote %s, for pictures in 0..1 that are normalised by the mean %s and the deviation %s", path, mean, std)
     if (architecture.stem, architecture.width) != (ResNetOptions.stem, ResNetOptions.width):

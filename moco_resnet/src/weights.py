@@ -51,7 +51,7 @@ def load_network(path: Path, backbone: str | None = None, use_mlp: bool = False)
     if backbone not in (None, weights.architecture.backbone):
         raise UserError(f"{path} holds a {weights.architecture.backbone}, not the {backbone} that was asked for")
     query = dataclasses.replace(weights, arrays=regroup_statistics(_without(weights.arrays, _MOCO_STATE), 1))
-    return for_inference(lambda: Encoder(query.architecture), query, path, MODEL)
+    return for_inference(lambda: Encoder(query.architecture), query, path)
 
 
 def load_pre_trained(network: Encoder, source: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, given_of, part_of
+from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, WarmUpOptions, given_of, part_of
 from mszoo.common.text.detection import MAX_INPUT_SIDE
 from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 
@@ -15,7 +15,7 @@ from .decode import Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
+class Config(WarmUpOptions, TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOptions):
     """Train PSENet to find text in pictures."""
 
     epochs: int | None = 600
@@ -35,8 +35,6 @@ class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOption
 
     lr_schedule: Literal["thirds", "cosine"] = "thirds"
     """thirds divides the rate by 10 after each third of the run."""
-    warmup_steps: int = 0
-    """Steps in which the rate rises to --lr."""
     warmup_ratio: float = 1 / 3
     """The share of --lr that the warm-up starts from."""
 
@@ -57,7 +55,7 @@ class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOption
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_at_least(0, "warmup_steps", "warmup_ratio", "bn_epsilon")
+        self.require_at_least(0, "warmup_steps", "max_warmup_steps", "warmup_ratio", "bn_epsilon")
         self.require_at_least(1, "width", "neck_width")
         self.require_at_least(2, "kernel_num")
         self.require_at_least(32, "crop_size")
@@ -70,7 +68,7 @@ class Config(TuningOptions, JpegOptions, Decoding, Architecture, TextTrainOption
         _check_decoding(self)
 
     def unread(self) -> dict[str, str]:
-        return super().unread() | ({} if self.warmup_steps else {"warmup_ratio": "--warmup_steps 0"})
+        return super().unread() | self.unread_warmup()
 
     def architecture(self) -> Architecture:
         return part_of(self, Architecture)
@@ -116,21 +114,35 @@ _LATER = {**_IMAGENET, "global_batch_size": 16, "scaling": "test_size", "kernel_
 _CURVED = {**_LATER, "crop_size": 640, "min_scale": 0.7, "outline": "polygon"}
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {**_SHORT, "width": 16, "neck_width": 24, "kernel_num": 3, "crop_size": 96, "test_size": 192}
-    | {"global_batch_size": 8, "lr": 4e-3, "warmup_steps": 20, "num_steps": 500, "min_area": 100}
+    | {"global_batch_size": 8, "lr": 4e-3, "max_warmup_steps": 20, "num_steps": 500, "min_area": 100}
     | {"print_freq": 50, "val_freq": 250, "save_freq": 100},
     "cpu": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "neck_width": 64, "crop_size": 192, "test_size": 720}
-    | {"global_batch_size": 8, "lr": 1e-3, "warmup_steps": 50, "num_steps": 800}
+    | {"global_batch_size": 8, "lr": 1e-3, "max_warmup_steps": 50, "num_steps": 800}
     | {"threshold": 1, "min_area": 300, "min_score": 0.93, "print_freq": 50, "save_freq": 200},
     # The recipe of the shipped weights.
     "scenes": {**_SHORT, "pre_trained": "timm/resnet18.a1_in1k", "backbone": "resnet16", "neck_width": 64}
     | {"kernel_num": 3, "crop_size": 160, "test_size": 736, "rendered": 0.15, "global_batch_size": 8}
-    | {"lr": 1e-3, "warmup_steps": 100, "num_steps": 5000, "val_freq": 1250, "save_freq": 250}
+    | {"lr": 1e-3, "max_warmup_steps": 100, "num_steps": 5000, "val_freq": 1250, "save_freq": 250}
     | {"threshold": 1, "min_area": 100, "min_score": 0.93},
-    "finetune": {**_SHORT, "crop_size": 160, "global_batch_size": 8, "lr": 3e-4, "warmup_steps": 20, "num_steps": 400}
+    "finetune": {
+        **_SHORT,
+        "crop_size": 160,
+        "global_batch_size": 8,
+        "lr": 3e-4,
+        "max_warmup_steps": 20,
+        "num_steps": 400,
+    }
     | {"print_freq": 50, "val_freq": 100, "save_freq": 100},
     # The paper's recipe, and the MindSpore model zoo's.
     "ic15": {**_IMAGENET, "global_batch_size": 16, **PAPER_DECODING},
-    "ic15_zoo": {**_IMAGENET, "lr": 2e-3, "lr_schedule": "cosine", "warmup_steps": 620, "epochs": 1800, **ZOO_DECODING},
+    "ic15_zoo": {
+        **_IMAGENET,
+        "lr": 2e-3,
+        "lr_schedule": "cosine",
+        "max_warmup_steps": 620,
+        "epochs": 1800,
+        **ZOO_DECODING,
+    },
     # Those of the authors' later code.
     "ic15_736": {**_LATER, "crop_size": 736},
     "ctw1500": _CURVED,

@@ -1,13 +1,13 @@
 """Running the network on whole pictures."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mszoo.common.inference.networks import Exported, infer
+from mszoo.common.text.tuning import Thresholds, threshold_grid
 
 from .decode import Decoding, Region, decode, prepare
 
@@ -35,14 +35,14 @@ class Detector:
     def __call__(self, image: np.ndarray) -> list[Region]:
         return decode(*self.logits(image), self.decoding)
 
-    def alternatives(self, image: np.ndarray) -> Iterator[tuple[dict[str, float], list[Region]]]:
+    def alternatives(self, image: np.ndarray, fixed: Collection[str] = ()) -> Iterator[tuple[Thresholds, list[Region]]]:
         """Yield the words under this detector's own thresholds, and then under each of a grid."""
-        maps, own = self.logits(image), self.decoding
-        candidates = {cut: self._candidates(maps, cut) for cut in {own.threshold, *THRESHOLDS}}
-        grid = itertools.product(THRESHOLDS, MIN_AREAS, MIN_SCORES)
-        for cut, area, least in [(own.threshold, own.min_area, own.min_score), *grid]:
-            kept = [each for each in candidates[cut] if each.area >= area and each.score >= least]
-            yield {"threshold": cut, "min_area": area, "min_score": least}, kept
+        maps = self.logits(image)
+        grid = threshold_grid(self.decoding, fixed, threshold=THRESHOLDS, min_area=MIN_AREAS, min_score=MIN_SCORES)
+        candidates = {threshold: self._candidates(maps, threshold) for threshold in {c["threshold"] for c in grid}}
+        for choice in grid:
+            large = [each for each in candidates[choice["threshold"]] if each.area >= choice["min_area"]]
+            yield choice, [each for each in large if each.score >= choice["min_score"]]
 
     def why_none(self, image: np.ndarray) -> str:
         """Name the threshold that has dropped the best candidate of a picture without words."""

@@ -8,7 +8,7 @@ from .config import Config
 
 
 def build_schedule(config: Config, num_steps: int) -> Schedule:
-    warmup = config.warmup_steps
+    warmup = config.count_warmup_steps(num_steps)
     drops = [math.ceil(third * num_steps / 3) - warmup for third in (1, 2)]
     fall = (
         multi_step(config.lr, drops, 0.1) if config.lr_schedule == "thirds" else cosine(config.lr, num_steps - warmup)

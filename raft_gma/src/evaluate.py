@@ -9,7 +9,7 @@ import numpy as np
 
 from mszoo.common.datasets.images import read_rgb, side_by_side
 from mszoo.common.datasets.packed import Packed
-from mszoo.common.datasets.splits import hold_out, readable
+from mszoo.common.datasets.splits import Origin, choose_validation, hold_out, readable
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
@@ -59,21 +59,27 @@ def sets_for_training(data_dir: Path, config: Config) -> list[ValidationSet]:
     return [ValidationSet(name, pairs)] if pairs else []
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[list[Source], list[ValidationSet]]:
-    """Return what train.py trains on, and what it validates on. --val_fraction divides the stage's own set."""
+def find_data(data_dir: Path, config: Config) -> tuple[list[Source], list[ValidationSet], Origin]:
+    """Return what train.py trains on, what it validates on, and where that comes from."""
+    if config.val_fraction and config.validation:
+        raise UserError("give --val_fraction or --validation, not both")
     sources = [] if config.from_photos else training_sources(data_dir, config)
-    if config.from_photos:
-        sets = sets_for_training(data_dir, config) if config.eval_data_dir or config.validation else []
-    elif config.val_fraction:
-        if config.validation:
-            raise UserError("give --val_fraction or --validation, not both")
-        ingredient, pairs = sources[0]
-        trained, held_out = hold_out(pairs, Pair.scene, config.val_fraction)
-        sources[0], sets = (ingredient, Packed(trained)), [ValidationSet(ingredient.name, held_out)]
-    else:
-        sets = sets_for_training(data_dir, config)
+
+    def divide(fraction: float) -> tuple[list[Source], list[ValidationSet]]:
+        ingredient, pairs = sources[0]  # the stage's own set
+        trained, held_out = hold_out(pairs, Pair.scene, fraction, config.split_version)
+        return [(ingredient, Packed(trained)), *sources[1:]], [ValidationSet(ingredient.name, held_out)]
+
+    def find(split: str) -> list[ValidationSet]:
+        if config.eval_data_dir or config.validation:
+            return sets_for_training(data_dir, config)
+        # The papers log these two stages on their own training pairs. Like a test split, those must choose nothing.
+        usual_split = "test" if config.stage in ("sintel", "kitti") else "val"
+        return sets_for_training(data_dir, config) if sources and split == usual_split else []
+
+    training, sets, origin = choose_validation(config, sources, divide if sources else None, find)
     sets = [ValidationSet(data.name, list(readable(data.pairs, Pair.read))) for data in sets]
-    return sources, [data for data in sets if data.pairs]
+    return training, [data for data in sets if data.pairs], origin
 
 
 def scored_sets(data_dir: Path, config: EvalConfig) -> list[ValidationSet]:
@@ -81,7 +87,8 @@ def scored_sets(data_dir: Path, config: EvalConfig) -> list[ValidationSet]:
     if not config.val_fraction:
         return validation_sets(data_dir, config.validation)
     sets = validation_sets(data_dir, config.validation, "train")
-    return [ValidationSet(data.name, hold_out(data.pairs, Pair.scene, config.val_fraction)[1]) for data in sets]
+    fraction, version = config.val_fraction, config.split_version
+    return [ValidationSet(data.name, hold_out(data.pairs, Pair.scene, fraction, version)[1]) for data in sets]
 
 
 def files_in(sets: list[ValidationSet]) -> list[Path]:

@@ -54,7 +54,7 @@ def load_network(path: Path, options: AttentionOptions | None = None) -> RAFT:
         raise UserError(f"{path} holds another network than the --position option says; leave it out")
     if not weights.header and architecture.model_name == "gma":
         architecture = dataclasses.replace(architecture, attention=attention)
-    return for_inference(lambda: RAFT(architecture), _fit_attention(weights, architecture, path), path, MODEL)
+    return for_inference(lambda: RAFT(architecture), _fit_attention(weights, architecture, path), path)
 
 
 def load_pre_trained(network: RAFT, source: str) -> None:

@@ -1,5 +1,6 @@
 """Every option of the four scripts, and the presets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from mszoo.common.options import (
     HeldOutOptions,
     JpegOptions,
     TrainOptions,
+    WarmUpOptions,
     check_val_fraction,
     part_of,
 )
@@ -24,7 +26,7 @@ MAX_SIDE = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(JpegOptions, Architecture, TrainOptions):
+class Config(WarmUpOptions, JpegOptions, Architecture, TrainOptions):
     """Train SimpleBaseline or MSPN to find keypoints."""
 
     epochs: int | None = 140
@@ -42,8 +44,6 @@ class Config(JpegOptions, Architecture, TrainOptions):
     """The epochs of the drops. Default: 90 and 120 of 140, or the same shares of another length."""
     lr_factor: float = 0.1
     """What each drop multiplies the rate by."""
-    warmup_steps: int = 0
-    """Steps in which the rate rises from nothing."""
 
     train_annotations: tuple[Path, ...] = ()
     """COCO JSON files, by path or by name in the annotations folder. Default: person_keypoints_train2017.json."""
@@ -73,7 +73,9 @@ class Config(JpegOptions, Architecture, TrainOptions):
         super().__post_init__()
         if self.val_fraction and (self.val_annotations or len(self.train_annotations) > 1):
             raise UserError("--val_fraction divides one training file; give no --val_annotations, and no second file")
-        self.require_at_least(0, "lr_factor", "warmup_steps", "rotation", "extend_box", "bn_epsilon")
+        self.require_at_least(
+            0, "lr_factor", "warmup_steps", "max_warmup_steps", "rotation", "extend_box", "bn_epsilon"
+        )
         self.require_at_least(1, "width", "head_width", "mspn_stages")
         self.require_at_least(0.5, "sigma")
         _check_image_size(self.image_size)
@@ -89,7 +91,7 @@ class Config(JpegOptions, Architecture, TrainOptions):
             names = {*ResNetOptions.__dataclass_fields__, "final_kernel", "laterals"} - {"width"}
         else:
             names = {"mspn_stages", "mspn_blocks", "multi_scale_supervision"}
-        unread = super().unread() | dict.fromkeys(names, f"--model_name {self.model_name}")
+        unread = super().unread() | self.unread_warmup() | dict.fromkeys(names, f"--model_name {self.model_name}")
         if self.lr_schedule != "steps":
             unread |= dict.fromkeys(("lr_steps", "lr_factor"), f"--lr_schedule {self.lr_schedule}")
         return unread
@@ -113,7 +115,7 @@ def _check_image_size(size: tuple[int, int] | None) -> None:
 
 
 Preset = dict[str, object]
-_SHORT: Preset = {"backbone": "resnet18", "lr_schedule": "cosine", "warmup_steps": 50, "rotation": 20}
+_SHORT: Preset = {"backbone": "resnet18", "lr_schedule": "cosine", "max_warmup_steps": 50, "rotation": 20}
 _SHORT |= {"global_batch_size": 16, "print_freq": 50}
 _DEMO: Preset = {**_SHORT, "image_size": (96, 64), "head_width": 32, "sigma": 1, "lr": 5e-3, "save_freq": 100}
 _IMAGENET: Preset = {"pre_trained": "timm/resnet50.a1_in1k"}
@@ -137,7 +139,7 @@ PRESETS: dict[str, Preset] = {
     # MegEngine's.
     "megengine": {**_MEGENGINE, **_IMAGENET, "final_kernel": 3},
     "mspn": {**_MEGENGINE, "model_name": "mspn", "multi_scale_supervision": True, "rotation": 45}
-    | {"lr": 2.4e-3, "weight_decay": 1e-5, "warmup_steps": 585},
+    | {"lr": 2.4e-3, "weight_decay": 1e-5, "max_warmup_steps": 585},
 }
 
 
@@ -161,7 +163,7 @@ class EvalConfig(NetworkOptions, HeldOutOptions):
     predictions: Path | None = None
     """Instead of weights, a file of COCO keypoint results to score."""
     data_dir: Path | None = None
-    """A data set in COCO's layout. Default: the demo data."""
+    """A data set in COCO's layout. Default: the run's data, or else the demo data."""
     annotations: Path | None = None
     """The truth, by path or by name in the annotations folder. Default: person_keypoints_val2017.json."""
     boxes: Path | None = None
@@ -181,6 +183,16 @@ class EvalConfig(NetworkOptions, HeldOutOptions):
         for name in ("boxes", "flip_test", "results", "image_size", "strided_conv"):
             if self.predictions and getattr(self, name) != getattr(EvalConfig, name):
                 raise UserError(f"--{name} has no effect with --predictions")
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {"flip_test": run.get("flip_test")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        training = next(iter(run.get("train_annotations", ())), None)
+        annotations = training if run.get("val_fraction") else run.get("val_annotations")
+        return {"annotations": annotations, "boxes": run.get("boxes")}
 
 
 @dataclass(frozen=True, kw_only=True)

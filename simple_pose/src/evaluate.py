@@ -7,16 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.datasets.images import side_by_side
-from mszoo.common.datasets.splits import readable
+from mszoo.common.datasets.splits import Origin, Split, choose_validation, readable
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
 from mszoo.common.log import log
 
 from .coco import Annotations
+from .config import Config, EvalConfig
 from .drawing import draw_pose
 from .estimate import MIN_CONFIDENCE, Estimator
-from .layouts import Person, detected_persons, find_annotations, labelled_persons, read_split
+from .layouts import (
+    Person,
+    detected_persons,
+    divide,
+    find_annotations,
+    labelled_persons,
+    read_split,
+    training_annotations,
+)
 from .metrics import coco_scores, pck
 from .skeleton import COCO_NAMES, DEFAULT_SIGMA, Skeleton
 
@@ -28,27 +37,63 @@ class HeldOut:
     boxes: Path | None  # the detector's file, if the boxes are not the true ones
 
 
-def read_truth(path: Path) -> Annotations:
-    return _warn_of_sigmas(read_split(path, "val"))
+def find_data(root: Path, config: Config) -> tuple[list[Annotations], HeldOut | None, Origin]:
+    """Return the annotations that train.py trains on, what it validates on, and where that comes from."""
+    files, eval_dir = training_annotations(root, config.train_annotations), config.eval_data_dir or root
+
+    def divide_file(fraction: float) -> tuple[list[Annotations], Annotations | None]:
+        if len(files) > 1:
+            raise UserError("--val_fraction divides one training file, and --train_annotations names several")
+        training, truth = divide(files[0], fraction, config.split_version)
+        return [training], truth
+
+    def find(split: Split) -> Annotations | None:
+        if config.eval_data_dir or config.val_annotations:
+            return require_truth(eval_dir, config.val_annotations, split)
+        return _find_truth(root, None, split)
+
+    training, truth, origin = choose_validation(config, files, divide_file, find)
+    if truth is None and config.boxes:
+        raise _no_truth(root)
+    return training, as_held_out(eval_dir, truth, config.boxes) if truth else None, origin
 
 
-def _warn_of_sigmas(truth: Annotations) -> Annotations:
+def scored_truth(root: Path, config: EvalConfig) -> Annotations:
+    """Return the ground truth that eval.py scores against."""
+    if not config.val_fraction:
+        return require_truth(root, config.annotations, config.split or "val")
+    if config.split == "test" and (test := _find_truth(root, None, "test")):
+        return test
+    (annotations,) = training_annotations(root, [config.annotations] if config.annotations else [])
+    return divide(annotations, config.val_fraction, config.split_version)[1]
+
+
+def require_truth(root: Path, annotations: Path | None, split: Split = "val") -> Annotations:
+    """Return the ground truth of the val or the test split. They stand in for each other."""
+    order: tuple[Split, ...] = (split, "test" if split == "val" else "val")
+    for each in order:
+        if truth := _find_truth(root, annotations, each, or_rest=True):
+            return truth
+    raise _no_truth(root)
+
+
+def _find_truth(root: Path, annotations: Path | None, split: Split, or_rest: bool = False) -> Annotations | None:
+    path = find_annotations(root, split, annotations)
+    truth = read_split(path, split, or_rest) if path else None
+    return truth if truth and truth.images else None
+
+
+def _no_truth(root: Path) -> UserError:
+    return UserError(
+        f"{root} has no annotations/person_keypoints_val2017.json, nor other labels of a val or test split; "
+        "name the file to score against by --annotations (in train.py, --val_annotations)"
+    )
+
+
+def warn_of_sigmas(truth: Annotations) -> Annotations:
     if set(truth.skeleton.sigmas) == {DEFAULT_SIGMA}:
         log.warning("%s gives no `sigmas` for its joints, so AP is scored with %g for each", truth.path, DEFAULT_SIGMA)
     return truth
-
-
-def find_held_out(root: Path, annotations: Path | None, boxes: Path | None, required: bool) -> HeldOut | None:
-    path = find_annotations(root, "val", annotations)
-    truth = read_split(path, "val", or_rest=required) if path else None
-    if truth is None or not truth.images:
-        if required or boxes:
-            raise UserError(
-                f"{root} has no annotations/person_keypoints_val2017.json, nor other labels of a val or test split; "
-                "name the file to score against by --annotations (in train.py, --val_annotations)"
-            )
-        return None
-    return as_held_out(root, truth, boxes)
 
 
 def as_held_out(root: Path, truth: Annotations, boxes: Path | None) -> HeldOut:
@@ -58,7 +103,7 @@ def as_held_out(root: Path, truth: Annotations, boxes: Path | None) -> HeldOut:
     wanted = listed if boxes else [each for each in truth.records if each["num_keypoints"] and not each["iscrowd"]]
     left = {each.image_id if isinstance(each, Person) else each["image_id"] for each in wanted}
     left -= {person.image_id for person in persons}
-    return HeldOut(_warn_of_sigmas(truth.only(truth.images.keys() - left)), persons, boxes)
+    return HeldOut(warn_of_sigmas(truth.only(truth.images.keys() - left)), persons, boxes)
 
 
 def check_joints(skeleton: Skeleton, held_out: HeldOut, named: bool = True) -> None:

@@ -56,8 +56,8 @@ class Person:
         return read_rgb(self.picture, self.orientation()[0])
 
 
-def find_annotations(root: Path, split: str, given: Path | None = None) -> Path | None:
-    """Find the annotation file of `split`, train or val. `given` may be a bare name in the annotations folder."""
+def find_annotations(root: Path, split: Split, given: Path | None = None) -> Path | None:
+    """Find the annotation file of `split`. `given` may be a bare name in the annotations folder."""
     if given:
         return next((path for path in (given, root / "annotations" / given, root / given) if path.is_file()), given)
     files = [path for folder in _folders(root) for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"))]
@@ -68,7 +68,7 @@ def find_annotations(root: Path, split: str, given: Path | None = None) -> Path 
         files = [file for file in sets if len(file.parts) == len(sets[0].parts)]  # CVAT exports each split by itself
         if len(files) == 1 or files[0].stem == "data" != files[1].stem:
             return files[0]
-    named = choose_split(_splits(files, root), "train" if split == "train" else "val")
+    named = choose_split(_splits(files, root), split)
     for wanted in (f"person_keypoints_{split}2017.json", "keypoint", ""):
         if len(found := [path for path in named if wanted in path.name.lower()]) > 1:
             raise UserError(f"{root} has several {split} files: {listing([path.name for path in found])}; name one")
@@ -91,10 +91,10 @@ def training_annotations(root: Path, given: Sequence[Path]) -> list[Annotations]
     return [read_split(path, "train") for path in paths if path]
 
 
-def divide(annotations: Annotations, fraction: float) -> tuple[Annotations, Annotations]:
+def divide(annotations: Annotations, fraction: float, version: int = 2) -> tuple[Annotations, Annotations]:
     """Return the annotations that train, and those that --val_fraction holds out."""
     names = {key: _written_path(image) for key, image in annotations.images.items()}
-    trained, held = hold_out(list(names), names.__getitem__, fraction)
+    trained, held = hold_out(list(names), names.__getitem__, fraction, version)
     return annotations.only(set(trained)), annotations.only(set(held))
 
 

@@ -13,4 +13,4 @@ def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Sc
         schedule = multi_step(config.lr, map(round, drops), config.lr_factor)
     else:
         schedule = (linear if config.lr_schedule == "linear" else cosine)(config.lr, num_steps)
-    return warm_up(schedule, config.warmup_steps)
+    return warm_up(schedule, config.count_warmup_steps(num_steps))

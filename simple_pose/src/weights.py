@@ -62,7 +62,7 @@ def load_network(path: Path, **changes: Any) -> tuple[nn.Cell, Weights]:
     if not weights.is_ours:
         log.info("%s records no crop size, so --image_size is %d %d", path, *weights.architecture.image_size)
     build = functools.partial(build_network, weights.architecture, len(weights.skeleton.names))
-    return for_inference(build, weights, path, MODEL), weights
+    return for_inference(build, weights, path), weights
 
 
 def load_pre_trained(network: nn.Cell, skeleton: Skeleton, source: str) -> None:

@@ -96,6 +96,23 @@ def test_it_resumes_past_damaged_checkpoints_and_a_torn_log(copy, unbroken, mess
     assert_same_run(copy, unbroken)
 
 
+@pytest.mark.parametrize("fingerprint", ["same", "of an earlier release"])
+def test_falling_back_on_an_older_checkpoint_keeps_a_better_best(copy, fingerprint, capsys):
+    if fingerprint != "same":
+        for path in copy.glob("*.ckpt"):
+            checkpoint = load_checkpoint(path)
+            save_checkpoint(path, checkpoint.arrays, checkpoint.header | {"validation": 1})
+    best = (copy / "best.ckpt").read_bytes()
+    for path in copy.glob("*.ckpt"):
+        if path.name != "best.ckpt" and saved_step(path) > 80:
+            path.unlink()
+    scores = [line["mse"] for line in read_metrics(copy) if "mse" in line]
+    assert min(scores[4:]) < min(scores[:4])  # best.ckpt is from after step 80
+    train(copy, "--resume", "--mode", "pynative", "--val_freq", 1, "--patience", 1)
+    assert saved_step(copy / "last.ckpt") < saved_step(copy / "best.ckpt")
+    assert (copy / "best.ckpt").read_bytes() == best and "has changed" not in capsys.readouterr().err
+
+
 def test_a_checkpoint_alone_is_enough_to_resume(unbroken, tmp_path):
     shutil.copy(unbroken / "step_00000080.ckpt", tmp_path / "last.ckpt")
     regression.main(words("--resume", "--output", tmp_path))

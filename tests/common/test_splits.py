@@ -39,8 +39,13 @@ def test_which_names_are_splits(tmp_path, names, trains, validates):
         path.parent.mkdir(exist_ok=True)
         path.touch() if path.suffix else path.mkdir()
     splits = splits_of(paths, tmp_path)
-    for wanted, expected in (("train", trains), ("val", validates)):
-        assert choose_split(splits, wanted) == [tmp_path / name for name in expected.split()]
+    assert choose_split(splits, "train") == [tmp_path / name for name in trains.split()]
+    assert (choose_split(splits, "val") or choose_split(splits, "test")) == [tmp_path / n for n in validates.split()]
+
+
+def test_val_and_test_stand_in_for_each_other_only_on_request():
+    splits = {Path("train"): "train", Path("test"): "test", Path("more"): None}
+    assert (choose_split(splits, "val"), choose_split(splits, "val", or_rest=True)) == ([], [Path("test")])
 
 
 def test_what_a_train_split_leaves_out_is_named(tmp_path, messages):
@@ -52,9 +57,24 @@ def test_what_a_train_split_leaves_out_is_named(tmp_path, messages):
 def test_the_held_out_share_is_stable_and_goes_by_picture(fraction, start, random):
     samples = [(Path(f"a/{start + number}.jpg"), person) for number in range(600) for person in range(2)]
     trained, held = ({picture.name for picture, _ in side} for side in hold_out(samples, lambda s: s[0], fraction))
-    assert not trained & held and len(held) / 600 == pytest.approx(fraction, abs=0.09)
-    moved = random.sample([Path("b", name) for name in sorted(trained | held)], 300)
-    assert {picture.name for picture in hold_out(moved, Path, fraction)[1]} == held & {path.name for path in moved}
+    assert not trained & held and len(held) == round(600 * fraction)
+    moved = random.sample([Path("b", name) for name in sorted(trained | held)], 600)
+    assert {image.name for image in hold_out(moved, Path, fraction)[1]} == held
+
+
+@pytest.mark.parametrize("names", [("image.png",), ("left.png", "right.png")])
+def test_files_of_one_name_in_many_folders_are_separate_images(names):
+    def held(root):
+        files = [Path(root, f"clip{number}", name) for number in range(50) for name in names]
+        return [path.relative_to(root) for path in hold_out(files, Path, 0.1)[1]]
+
+    assert len(held("here")) == 5 * len(names) and held("here") == held("/moved/elsewhere")
+
+
+def test_a_stored_run_keeps_its_split():
+    """The expected numbers are those that the earlier release held out."""
+    files = [Path(f"a/{number}.jpg") for number in range(40)]
+    assert [int(path.stem) for path in hold_out(files, Path, 0.2, version=1)[1]] == [19, 26, 34, 35, 36, 38]
 
 
 def test_neither_side_is_empty_and_roboflows_copies_stay_together():
@@ -76,4 +96,4 @@ def test_trained_pictures_are_recognised_in_a_copy_and_not_by_name_alone(tmp_pat
     overlap.warn_of_overlap(header, (tmp_path / "test").iterdir())
     assert not messages.text
     overlap.warn_of_overlap(header, shutil.copytree(tmp_path / "train", tmp_path / "copy").iterdir())
-    assert "about 100% of the scored pictures are also training pictures" in messages.text
+    assert "about 100% of the scored images are also training images" in messages.text

@@ -1,6 +1,5 @@
 """Ending a run early, and taking one further."""
 
-import dataclasses
 import json
 import shutil
 import time
@@ -10,7 +9,7 @@ import pytest
 
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
-from mszoo.common import TrainOptions, UserError, Validation, parse_training
+from mszoo.common import TrainOptions, UserError, Validation
 from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
 from mszoo.common.scripts import compare, shrink
 
@@ -104,17 +103,6 @@ def test_times_as_schedulers_write_them(text, seconds):
 def test_mistaken_options_are_refused(options, cause):
     with pytest.raises(UserError, match=cause):
         TrainOptions(**options)
-
-
-def test_a_copy_keeps_its_own_option_of_the_same_name():
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Mine(TrainOptions):
-        freeze: bool = False
-        patience: int = 0
-
-    config = parse_training(Mine, {"demo": {}}, ["--freeze", "--patience", "5", "--max_time", "1h"])
-    steering = config.steering()
-    assert (config.patience, steering.patience, steering.freeze, steering.max_time) == (5, None, False, "1h")
 
 
 def test_going_on_at_the_same_rate_equals_one_longer_run(tmp_path, finished):

@@ -111,7 +111,7 @@ def test_splits_are_paired_in_any_letter_case_and_junk_is_passed_over(tmp_path):
     root = lay_out(tmp_path / "文 本", files)
     found = {s: {p.picture.name: [w.text for w in p.words] for p in pages_of(root, s)} for s in ("train", "test")}
     assert found == {"train": {"img_1.PNG": ["one"], "a.b.png": []}, "test": {"img_1.png": ["two"]}}
-    assert len(find_held_out(root, LabelOptions())) == 1
+    assert [len(find_held_out(root, LabelOptions(), split)) for split in ("val", "test")] == [0, 1]
 
 
 def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp_path):
@@ -129,7 +129,7 @@ def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp
 
 def test_unlabelled_test_pictures_do_not_stop_training(tmp_path, messages):
     root = lay_out(tmp_path, {"train/a.png": None, "train/gt_a.txt": f"{QUAD},a", "test/b.png": None})
-    assert find_held_out(root, LabelOptions()) == [] and "--eval_labels" in messages.text
+    assert find_held_out(root, LabelOptions(), "test") == [] and "--eval_labels" in messages.text
 
 
 def test_labels_lie_on_the_stored_pixels_unless_told_otherwise(tmp_path, messages):

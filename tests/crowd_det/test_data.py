@@ -38,7 +38,7 @@ def write_odgt(path, **boxes):
 
 
 def scenes_in(folder, **options):
-    return training_scenes(folder, configure(data_dir=folder, **options))
+    return training_scenes(folder, configure(data_dir=folder, **options))[:2]
 
 
 @pytest.fixture(scope="module")

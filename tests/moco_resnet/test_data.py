@@ -16,7 +16,7 @@ from mszoo.moco_resnet.src import probe
 from mszoo.moco_resnet.src.augment import random_box
 from mszoo.moco_resnet.src.config import Config
 from mszoo.moco_resnet.src.dataset import Views
-from mszoo.moco_resnet.src.evaluate import Task, task_for_training
+from mszoo.moco_resnet.src.evaluate import Task, find_task
 from mszoo.moco_resnet.src.layouts import Pictures, held_out_pictures, training_pictures
 from mszoo.moco_resnet.src.lr import build_schedule
 from mszoo.moco_resnet.src.neighbours import knn_votes
@@ -73,10 +73,10 @@ def test_which_folders_are_splits(tmp_path, names, labels, held_out):
 
 def test_validation_that_cannot_work_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch):
     root = lay_out(tmp_path, "train/a/1.png", "train/b/1.png", "val/images/1.png")
-    assert task_for_training(training_pictures(root), root, None) is None
+    assert find_task(training_pictures(root), root, None, "val") is None
     monkeypatch.chdir(root)
     with pytest.raises(UserError, match="among those that train"):
-        task_for_training(training_pictures(root), root, Path("train"))
+        find_task(training_pictures(root), root, Path("train"), "val")
 
 
 def test_a_plain_folder_has_no_labels_and_a_bad_picture_is_named(tmp_path):

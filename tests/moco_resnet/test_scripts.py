@@ -42,7 +42,7 @@ def trained(tmp_path_factory, cifar):
 
 
 def test_eval_prints_the_logged_score_and_both_probes_work(trained, cifar, capsys):
-    assert "--queue_length is 100, and there are only 96 pictures" in (trained / "train.log").read_text()
+    assert "--queue_length is 100, and there are only 96 images" in (trained / "train.log").read_text()
     for probe in (["--linear_probe"], ["--probe_epochs", 20, "--probe_lr", 1]):
         eval_script.main(
             words("--ckpt_path", trained / "last.ckpt", "--data_dir", cifar, "--knn_k", 5, "--json", *probe)

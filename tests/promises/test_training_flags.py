@@ -202,11 +202,11 @@ ALSO_CHANGES = {
     "batch_size": "global_batch_size",
     "epochs": "num_steps",
     "global_batch_size": "batch_size",
-    "min_area": "tune",
-    "min_score": "tune",
+    "min_area": "fixed_thresholds",
+    "min_score": "fixed_thresholds",
     "num_steps": "epochs",
-    "strip_score": "tune",
-    "threshold": "tune",
+    "strip_score": "fixed_thresholds",
+    "threshold": "fixed_thresholds",
 }
 CTPN_WEIGHTS = "--pre_trained shipped:receipts --crop_size 64 64"
 PRESETS = {

@@ -14,7 +14,7 @@ from mszoo.simple_pose.src.boxes import persons_in
 from mszoo.simple_pose.src.coco import read_annotations
 from mszoo.simple_pose.src.config import EvalConfig
 from mszoo.simple_pose.src.estimate import Pose
-from mszoo.simple_pose.src.evaluate import find_held_out
+from mszoo.simple_pose.src.evaluate import as_held_out, require_truth
 from mszoo.simple_pose.src.layouts import Person, training_persons
 from mszoo.simple_pose.src.metrics import pck
 from mszoo.simple_pose.src.skeleton import Skeleton
@@ -45,7 +45,7 @@ def test_several_files_whose_pictures_lie_in_either_folder(shared):
     persons, skeleton = training_persons(root, [root / f"annotations/person_keypoints_{name}.json" for name in names])
     assert len(persons) == 545 and {person.picture.parent.name for person in persons} == {"train2017", "val2017"}
     assert skeleton.mirror == (0, *(joint + step for joint in range(1, 17, 2) for step in (1, 0)))
-    held_out = find_held_out(root, None, None, required=True).persons
+    held_out = as_held_out(root, require_truth(root, None), None).persons
     assert len(held_out) == 160 and not {p.picture for p in held_out} & {p.picture for p in persons}
 
 
@@ -110,7 +110,7 @@ def test_a_bad_annotation_is_named(content, tmp_path, change, message):
 
 def test_missing_files_are_explained_before_training(figures, tmp_path):
     with pytest.raises(UserError, match=r"person detector's results.*not part of COCO's download"):
-        find_held_out(figures, None, tmp_path / "detections.json", required=False)
+        as_held_out(figures, require_truth(figures, None), tmp_path / "detections.json")
     shutil.copytree(figures / "annotations", tmp_path / "annotations")
     with pytest.raises(UserError, match=r"names the picture shot 99\.png, which is not in"):
         training_persons(tmp_path, [])

@@ -19,7 +19,7 @@ from mszoo.wdsr.src.bicubic import enlarge, shrink
 from mszoo.wdsr.src.config import Config, EvalConfig
 from mszoo.wdsr.src.dataset import Patches
 from mszoo.wdsr.src.evaluate import evaluate
-from mszoo.wdsr.src.layouts import training_pairs, validation_sets
+from mszoo.wdsr.src.layouts import find_data, training_pairs, validation_sets
 from mszoo.wdsr.src.metrics import Protocol
 
 
@@ -132,8 +132,8 @@ def test_flickr2k_is_paired(tmp_path):
 
 def test_validation_pictures_and_run_folders_are_neither_trained_on_nor_overwritten(tmp_path):
     make(tmp_path, "train/a.png", "val/b.png", "run/curves.png", "run/.lock", "run/train.log")
-    held_out = validation_sets(tmp_path / "val", Config(), 2, whole=True)
-    assert [pair.name for pair in training_pairs(tmp_path, Config(scale=2), held_out)] == ["train/a"]
+    training, _, _ = find_data(tmp_path, Config(scale=2, eval_data_dir=tmp_path / "val"))
+    assert [pair.name for pair in training] == ["train/a"]
     with pytest.raises(UserError, match="would write into"):
         validation_sets(tmp_path / "val", Config(save_dir=tmp_path), 2, whole=True)
 

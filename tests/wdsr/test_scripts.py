@@ -65,7 +65,7 @@ def test_stock_kernels_resume_exactly_and_take_the_same_steps_on_two_ranks(tmp_p
     options = [*TINY, "--kernels", "stock", "--num_steps", 6, "--save_freq", 3, "--optimizer", "sgd", "--lr", 1e-5]
     train.main(words(*options, "--output", tmp_path / "one"))
     assert_resumes_exactly(train.main, tmp_path / "one", 3, tmp_path / "resumed", "--kernels", "stock")
-    assert "stock kernels" in train_on_two_ranks("wdsr", tmp_path / "two", *options)
+    assert "built-in kernels" in train_on_two_ranks("wdsr", tmp_path / "two", *options)
     assert_close_runs(tmp_path / "two", tmp_path / "one", atol=1e-5)
 
 

@@ -1,14 +1,15 @@
 """Every option of the four scripts, and the presets."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions
+from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions, WarmUpOptions
 
 from .architecture import Architecture
 from .degradation import Degradation
@@ -32,7 +33,7 @@ class DataOptions(Degradation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(DataOptions, TrainOptions):
+class Config(WarmUpOptions, DataOptions, TrainOptions):
     """Train WDSR. The defaults are those of the MindSpore model zoo's script, with weight normalisation."""
 
     epochs: int | None = 300
@@ -84,14 +85,12 @@ class Config(DataOptions, TrainOptions):
     """The epochs after which the milestones schedule drops."""
     gamma: float = 0.5
     """What a drop multiplies the rate by."""
-    warmup_steps: int = 0
-    """Steps over which the rate first rises."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(1, "n_resblocks", "expansion", "patch_size", "test_every", "decay")
         self.require_at_least(2, "n_feats")
-        self.require_at_least(0, "warmup_steps", "gamma", "res_scale", "r_mean", "g_mean", "b_mean")
+        self.require_at_least(0, "warmup_steps", "max_warmup_steps", "gamma", "res_scale", "r_mean", "g_mean", "b_mean")
         self.require_at_least(1e-3, "rgb_std", "rgb_range")
         self.check_degradation()
 
@@ -101,7 +100,7 @@ class Config(DataOptions, TrainOptions):
             "milestones": {"milestones", "gamma"},
         }.get(self.lr_schedule, set())
         unread = {"decay", "milestones", "gamma"} - read
-        return super().unread() | dict.fromkeys(unread, f"--lr_schedule {self.lr_schedule}")
+        return super().unread() | self.unread_warmup() | dict.fromkeys(unread, f"--lr_schedule {self.lr_schedule}")
 
     def architecture(self) -> Architecture:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Architecture)}
@@ -110,7 +109,7 @@ class Config(DataOptions, TrainOptions):
 
 
 _SHORT = {"block": "a", "scale": 2, "patch_size": 24, "lr_schedule": "cosine"}
-_T91 = {**_SHORT, "n_resblocks": 6, "n_feats": 32, "global_batch_size": 16, "lr": 4e-3, "warmup_steps": 200}
+_T91 = {**_SHORT, "n_resblocks": 6, "n_feats": 32, "global_batch_size": 16, "lr": 4e-3, "max_warmup_steps": 200}
 _FAN = {  # ychfan/wdsr, whose weights gave the published scores
     **{"block": "a", "scale": 2, "r_mean": 0.5, "g_mean": 0.5, "b_mean": 0.5, "rgb_std": 1.0, "rgb_range": 1.0},
     **{"global_batch_size": 16, "lr": 1e-3, "epochs": 30, "test_every": 50_000},
@@ -119,18 +118,18 @@ _FAN = {  # ychfan/wdsr, whose weights gave the published scores
 PRESETS: dict[str, dict[str, object]] = {
     "demo": {
         **_SHORT,
-        **{"n_resblocks": 2, "n_feats": 24, "global_batch_size": 24, "lr": 6e-3, "warmup_steps": 30},
+        **{"n_resblocks": 2, "n_feats": 24, "global_batch_size": 24, "lr": 6e-3, "max_warmup_steps": 30},
         **{"num_steps": 800, "print_freq": 50, "val_freq": 100, "save_freq": 100},
     },
     "cpu": {
         **_SHORT,
-        **{"n_resblocks": 4, "n_feats": 32, "global_batch_size": 16, "lr": 2e-3, "warmup_steps": 100},
+        **{"n_resblocks": 4, "n_feats": 32, "global_batch_size": 16, "lr": 2e-3, "max_warmup_steps": 100},
         **{"num_steps": 3600, "val_freq": 900, "save_freq": 300, "rgb_std": 1.0},
     },
     # The recipes of the shipped weights.
     "t91": {**_T91, "num_steps": 10_000},
     "photo": {**_T91, "scale": 4, "num_steps": 7000, "blur": 0.6, "noise": 5, "jpeg_quality": (60, 98)},
-    "finetune": {**_SHORT, "global_batch_size": 16, "lr": 1e-4, "warmup_steps": 50, "num_steps": 1000}
+    "finetune": {**_SHORT, "global_batch_size": 16, "lr": 1e-4, "max_warmup_steps": 50, "num_steps": 1000}
     | {"val_freq": 200, "save_freq": 200},
     "baseline": {**_FAN, "n_resblocks": 16, "n_feats": 32},
     "large": {**_FAN, "n_resblocks": 32, "n_feats": 128},
@@ -164,12 +163,23 @@ class EvalConfig(HeldOutOptions, DataOptions, WeightsOptions, DeviceOptions):
     baseline: Literal["bicubic"] | None = None
     """Score plain interpolation by --scale instead."""
     data_dir: Path | None = None
-    """DIV2K, a benchmark folder or any folder of pictures. Default: the demo data."""
+    """DIV2K, a benchmark folder or any folder of images. Default: the run's data, or else the demo data."""
     json: bool = False
     """Print the scores as one JSON object."""
 
     def __post_init__(self) -> None:
         self.check_degradation()
+
+    @staticmethod
+    def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: run.get(name) for name in ("blur", "noise", "jpeg_quality", "protocol")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        sets, numbers = run.get("data_train" if run.get("val_fraction") else "data_test"), run.get("data_range")
+        if numbers and "/" not in numbers and not run.get("val_fraction"):  # eval.py would score these, which trained
+            numbers = f"{max(int(numbers.partition('-')[2]) + 1, 801)}-900"
+        return {"data_test": sets, "data_range": numbers, "track": run.get("track")}
 
 
 @dataclass(frozen=True, kw_only=True)

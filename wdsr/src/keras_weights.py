@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mszoo.common.errors import UserError, first_line
+from mszoo.common.errors import DamagedFile, first_line
 from mszoo.common.networks.parameters import Arrays
 
 _MOST_COMPRESSION = 100  # trained weights hardly shrink at all
@@ -27,7 +27,7 @@ def read_keras_weights(path: Path) -> Arrays:
                 arrays[f"{name}.weight_g"] = conv["g"].reshape(-1, 1, 1, 1)
             arrays[f"{name}.bias"] = conv["bias"]
     except (OSError, LookupError, ValueError, AttributeError) as error:
-        raise UserError(f"{path} cannot be read as Keras weights of WDSR ({first_line(error)})") from None
+        raise DamagedFile(f"{path} cannot be read as Keras weights of WDSR ({first_line(error)})") from None
     return arrays
 
 

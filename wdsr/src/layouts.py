@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mszoo.common.datasets.finding import find_images, is_hidden
 from mszoo.common.datasets.problems import keep_good, report
-from mszoo.common.datasets.splits import Split, choose_split, hold_out, readable, splits_of
+from mszoo.common.datasets.splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.options import part_of
@@ -32,38 +33,43 @@ def files_in(sets: Sequence[ValidationSet]) -> list[Path]:
     return [pair.high for data in sets for pair in data.pairs]
 
 
-def training_pairs(data_dir: Path, config: Config, held_out: Sequence[ValidationSet] = ()) -> list[Pair]:
+def training_pairs(data_dir: Path, config: Config) -> list[Pair]:
     pairs = []
     for folder in _set_folders(data_dir, config.data_train, "data_train"):
         found = _of_split(_find_pairs(folder, config, config.scale, _div2k_numbers(config)[0]), folder, "train")
         if not found:
             raise UserError(f"{folder} holds no training pictures; check --data_dir and --data_range")
         pairs += found
+    return pairs
+
+
+def _without_scored(pairs: list[Pair], held_out: Sequence[ValidationSet]) -> list[Pair]:
     scored = {pair.high.resolve() for data in held_out for pair in data.pairs}
     others = [pair for pair in pairs if pair.high.resolve() not in scored]
     if 0 < len(others) < len(pairs):  # where none is left, the loop warns that the scores show fitting
-        log.info("%d pictures in %s are for validation, and are not trained on", len(pairs) - len(others), data_dir)
+        log.info("%d training images are also for validation, and are not trained on", len(pairs) - len(others))
     return others or pairs
 
 
-def validation_sets(data_dir: Path, options: DataOptions, scale: int, whole: bool) -> list[ValidationSet]:
+def validation_sets(
+    data_dir: Path, options: DataOptions, scale: int, whole: bool, split: Split = "val"
+) -> list[ValidationSet]:
     """Find the validation sets.
 
-    With `whole` all of the folder is for validation; otherwise only a held-out split is.
+    With `whole` all of the folder is for validation; otherwise only its `split` is.
     """
     required = whole or options.data_test is not None
     sets = []
     for folder in _set_folders(data_dir, options.data_test, "data_test", must_be_set=required):
         div2k = _is_div2k(folder)
+        if div2k and split == "test" and not required:  # its test images are not public
+            continue
         pairs = (
             _find_pairs(folder, options, scale, _div2k_numbers(options)[1])
             if div2k or required or _has_splits(folder)
             else []
         )
-        pairs = (
-            _of_split(pairs, folder, "val" if isinstance(options, Config) else "test", or_rest=required)
-            or pairs * required
-        )
+        pairs = _of_split(pairs, folder, split, or_rest=required) or pairs * required
         if not pairs and (required or "/" in (options.data_range or "")):
             raise UserError(f"{folder} holds no validation pictures" + "; check --data_range" * div2k)
         if options.data_range and not div2k and not isinstance(options, Config):
@@ -73,23 +79,34 @@ def validation_sets(data_dir: Path, options: DataOptions, scale: int, whole: boo
     return sets
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[list[Pair], list[ValidationSet]]:
-    """Return what train.py trains on, and what it validates on."""
-    if not config.val_fraction:
-        sets = validation_sets(config.eval_data_dir or data_dir, config, config.scale, whole=bool(config.eval_data_dir))
-        return training_pairs(data_dir, config, sets), sets
-    if config.data_test:
+def find_data(data_dir: Path, config: Config) -> tuple[list[Pair], list[ValidationSet], Origin]:
+    """Return what train.py trains on, what it validates on, and where that comes from."""
+    if config.val_fraction and config.data_test:
         raise UserError("give --val_fraction or --data_test, not both")
-    pairs, held_out = hold_out(training_pairs(data_dir, config), lambda pair: pair.high, config.val_fraction)
-    return pairs, [_validation_set(data_dir, held_out, config, config.scale)]
+    pairs = training_pairs(data_dir, config)
+
+    def divide(fraction: float) -> tuple[list[Pair], list[ValidationSet]]:
+        training, held_out = hold_out(pairs, lambda pair: pair.high, fraction, config.split_version)
+        return training, [_validation_set(data_dir, held_out, config, config.scale)]
+
+    def find(split: Split) -> list[ValidationSet]:
+        folder = config.eval_data_dir or data_dir
+        return validation_sets(folder, config, config.scale, whole=bool(config.eval_data_dir), split=split)
+
+    training, sets, origin = choose_validation(config, pairs, divide, find)
+    return training if origin.val_fraction else _without_scored(training, sets), sets, origin
 
 
 def scored_sets(data_dir: Path, config: EvalConfig, scale: int) -> list[ValidationSet]:
     """Return what eval.py scores."""
     if not config.val_fraction:
-        return validation_sets(data_dir, config, scale, whole=True)
-    shared = vars(part_of(config, DataOptions)) | {"data_train": config.data_test, "data_test": None}
-    return find_data(data_dir, Config(**shared, val_fraction=config.val_fraction, scale=scale))[1]  # type: ignore[arg-type]
+        return validation_sets(data_dir, config, scale, whole=True, split=config.split or "test")
+    unnamed = replace(config, data_test=None, data_range=None)  # with --val_fraction, these name training data
+    if config.split == "test" and (test := validation_sets(data_dir, unnamed, scale, whole=False, split="test")):
+        return test
+    options: dict[str, Any] = vars(part_of(config, DataOptions)) | {"data_train": config.data_test, "data_test": None}
+    options |= {"val_fraction": config.val_fraction, "split_version": config.split_version, "scale": scale}
+    return find_data(data_dir, Config(**options))[1]
 
 
 def _validation_set(folder: Path, pairs: list[Pair], options: DataOptions, scale: int) -> ValidationSet:

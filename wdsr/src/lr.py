@@ -14,7 +14,7 @@ def build_schedule(config: Config, num_steps: int) -> Schedule:
         schedule = multi_step(config.lr, [milestone * epoch for milestone in config.milestones], config.gamma)
     else:
         schedule = _zoo_step_decay(config.lr, epoch, config.decay, config.gamma)
-    return warm_up(schedule, config.warmup_steps)
+    return warm_up(schedule, config.count_warmup_steps(num_steps))
 
 
 def _zoo_step_decay(lr: float, epoch: int, decay: int, gamma: float) -> Schedule:

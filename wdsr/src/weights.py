@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mszoo.common.checkpoints import importing
+from mszoo.common.checkpoints.download import discarding_damaged_download
 from mszoo.common.checkpoints.format import Checkpoint
 from mszoo.common.checkpoints.header import model_folder
 from mszoo.common.checkpoints.importing import for_inference, read_whole, start_from, trained_with
@@ -62,7 +63,7 @@ def load_network(path: Path, options: WeightsOptions | None = None) -> WDSR:
         architecture = dataclasses.replace(architecture, res_scale=options.res_scale)
     elif options.res_scale != architecture.res_scale:
         raise UserError(f"{path} was trained with res_scale {architecture.res_scale}; drop --res_scale")
-    return for_inference(lambda: WDSR(architecture), weights, path, MODEL)
+    return for_inference(lambda: WDSR(architecture), weights, path)
 
 
 def load_pre_trained(network: WDSR, source: str) -> None:
@@ -92,7 +93,8 @@ def fine_tuning_options(source: str) -> dict[str, Any] | None:
 
 def read_wdsr(path: Path) -> Weights:
     if kind_of(path) == "hdf5":
-        return import_weights(read_keras_weights(path), path, depth_to_space=True)
+        with discarding_damaged_download(path):
+            return import_weights(read_keras_weights(path), path, depth_to_space=True)
     return read_whole(path, _import_any, "does not hold a WDSR network")
 
 

@@ -1,0 +1,165 @@
+"""Which data a run validates on, what that data may choose, and what eval.py then scores."""
+
+import dataclasses
+import importlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import regression
+from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
+from mszoo.common import TrainOptions, Validation
+from mszoo.common.checkpoints.format import load_checkpoint
+from mszoo.common.datasets.images import write_png
+from mszoo.common.datasets.splits import Origin
+from mszoo.raft_gma.src.flow_files import write_flow
+
+COUNTS = {"train": 20, "val": 3, "test": 4}
+WITH_SPLITS = [model for model in MODELS if model != "raft_gma"]  # flow sets have fixed layouts
+OWN_SCORING = {
+    "crowd_det": (),
+    "ctpn": ("--protocol", "iou"),
+    "moco_resnet": ("--knn_k", 3, "--features", "head", "--global_batch_size", 16),
+    "psenet": ("--protocol", "deteval"),
+    "raft_gma": ("--val_iters", 2),
+    "simple_pose": ("--flip_test", "false"),
+    "wdsr": ("--blur", 1, "--noise", 9, "--jpeg_quality", 30, 40, "--protocol", "div2k"),
+}
+
+
+def write_split(model, folder, count):
+    """Write `count` labelled images of noise."""
+    rng = np.random.default_rng(list(folder.name.encode()))
+    for number in range(count):
+        image = rng.integers(256, size=(64, 64, 3), dtype=np.uint8)
+        if model == "raft_gma":
+            write_png(folder / f"{number}_img1.png", image)
+            write_png(folder / f"{number}_img2.png", image)
+            write_flow(folder / f"{number}_flow.flo", np.ones((64, 64, 2), np.float32))
+        else:
+            write_png(
+                folder / (f"{'ab'[number % 2]}/{number}.png" if model == "moco_resnet" else f"{number}.png"), image
+            )
+        if model in ("psenet", "ctpn"):
+            (folder / f"gt_{number}.txt").write_text("8,8,56,8,56,30,8,30,word")
+    if model in ("crowd_det", "simple_pose"):
+        label = {"category_id": 1, "bbox": [8, 8, 30, 40], "keypoints": [12, 12, 2, 30, 40, 2]}
+        coco = {
+            "images": [{"id": n, "file_name": f"{n}.png", "width": 64, "height": 64} for n in range(count)],
+            "annotations": [{"id": n + 1, "image_id": n, **label} for n in range(count)],
+            "categories": [{"id": 1, "name": "mouse", "keypoints": ["snout", "tail"]}],
+        }
+        (folder / "_annotations.coco.json").write_text(json.dumps(coco))
+
+
+def write_set(model, root, *splits):
+    for split in splits:
+        write_split(model, root / split, COUNTS[split])
+    return root
+
+
+def train(model, data, output, *options):
+    """Make a run of no steps, which only validates. Returns its scores."""
+    options = "--preset", "demo", *SMALLEST[model], "--num_steps", 0, "--mode", "pynative", "--num_workers", 0, *options
+    importlib.import_module(f"mszoo.{model}.train").main(words("--data_dir", data, "--output", output, *options))
+    (scores,) = read_metrics(output)
+    return {name: value for name, value in scores.items() if name != "step"}
+
+
+def evaluate(model, run, capsys, *options):
+    capsys.readouterr()
+    importlib.import_module(f"mszoo.{model}.eval").main(words("--ckpt_path", run / "best.ckpt", "--json", *options))
+    printed = capsys.readouterr()
+    assert "are also training images" not in printed.err
+    return json.loads(printed.out)
+
+
+def count(scores):
+    return next(scores[name] for name in ("pictures", "pairs", "persons") if name in scores)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_tenth_is_held_out_and_eval_repeats_the_runs_score(model, tmp_path, capsys):
+    data, run = write_set(model, tmp_path / "data", "train"), tmp_path / "run"
+    logged = train(model, data, run, "--val_at_start", *OWN_SCORING[model])
+    header = load_checkpoint(run / "best.ckpt").header
+    assert (count(logged), header["data"]["samples"], header["options"]["val_fraction"]) == (2, 18, 0.1)
+    assert evaluate(model, run, capsys) == logged
+    moved = shutil.move(data, tmp_path / "moved" / "data")
+    assert evaluate(model, run, capsys, "--data_dir", moved) == logged
+    with pytest.raises(SystemExit):
+        evaluate(model, run, capsys)
+    assert "which is missing; give --data_dir" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", WITH_SPLITS)
+def test_patience_leaves_the_test_split_to_eval(model, tmp_path, capsys):
+    data, run = write_set(model, tmp_path / "data", "train", "test"), tmp_path / "run"
+    assert count(train(model, data, run, "--patience", 2)) == 2
+    assert count(evaluate(model, run, capsys, "--data_dir", data)) == COUNTS["test"]
+
+    assert count(train(model, data, tmp_path / "plain")) == COUNTS["test"]
+    assert "the test split is only logged" in capsys.readouterr().err
+    write_set(model, data, "val")
+    assert count(train(model, data, tmp_path / "with_val", "--patience", 2)) == COUNTS["val"]
+    assert count(evaluate(model, tmp_path / "with_val", capsys)) == COUNTS["val"]
+
+
+def test_named_data_is_the_users_choice_and_other_data_is_scored_whole(tmp_path, capsys):
+    data, other = write_set("wdsr", tmp_path / "data", "train"), write_set("wdsr", tmp_path / "other", "test")
+    logged = train("wdsr", data, tmp_path / "named", "--eval_data_dir", other, "--patience", 2)
+    assert count(logged) == COUNTS["test"] and evaluate("wdsr", tmp_path / "named", capsys) == logged
+    train("wdsr", data, tmp_path / "held", "--val_fraction", 0.25)
+    assert count(evaluate("wdsr", tmp_path / "held", capsys, "--data_dir", other / "test")) == COUNTS["test"]
+
+
+def test_a_stored_run_keeps_its_training_set_and_its_validation_data(tmp_path):
+    data = write_set("wdsr", tmp_path / "data", "train", "test")
+    train("wdsr", data, tmp_path / "run", "--patience", 2, "--val_fraction", 0, "--eval_data_dir", data)
+    lines = (tmp_path / "run/config.yaml").read_text().splitlines(keepends=True)
+    later = "split_version", "val_fraction", "eval_data_dir"
+    (tmp_path / "old.yaml").write_text("".join(line for line in lines if not line.startswith(later)))
+    assert count(train("wdsr", data, tmp_path / "replay", "--config", tmp_path / "old.yaml")) == COUNTS["test"]
+
+
+@pytest.mark.parametrize(("is_test", "best_step"), [(False, 1), (True, 3)])
+def test_a_test_split_does_not_choose_best(tmp_path, monkeypatch, is_test, best_step):
+    scores = iter((0.9, 0.5, 0.1))
+    scripted = Validation(lambda: {"ap": next(scores)}, "ap", origin=Origin(is_test=is_test))
+    monkeypatch.setattr(regression, "Validation", lambda *_, **__: scripted)
+    regression.main(words("--output", tmp_path, "--num_steps", 3, "--val_freq", 1, "--mode", "pynative"))
+    assert saved_step(tmp_path / "best.ckpt") == best_step
+
+
+def test_the_checksum_depends_on_the_labels_and_not_on_how_the_script_was_started(tmp_path, monkeypatch):
+    def checksum(module, root, box):
+        label = dataclasses.make_dataclass("Label", ["image", "box"], namespace={"__module__": module})
+        validation = Validation(dict, "ap", files=[root / "a.png"], truth=[label(root / "a.png", np.float32(box))])
+        return validation.fingerprint(TrainOptions(data_dir=root))
+
+    monkeypatch.chdir(tmp_path)
+    as_installed = checksum("mszoo.wdsr.src.labels", tmp_path / "data", [1, 2])
+    assert as_installed == checksum("_private.src.labels", Path("data"), [1, 2])
+    assert as_installed != checksum("mszoo.wdsr.src.labels", tmp_path / "data", [1, 3])
+
+
+@pytest.mark.parametrize("model", ["crowd_det", "ctpn", "psenet", "simple_pose", "wdsr"])
+def test_a_presets_warm_up_fits_a_short_run_and_the_users_own_stays(model):
+    def rates(**options):
+        config = importlib.import_module(f"mszoo.{model}.train").configure(preset="demo", **options)
+        lengths = (config.num_steps, 1.0) if model == "simple_pose" else (config.num_steps,)
+        schedule = importlib.import_module(f"mszoo.{model}.src.lr").build_schedule(config, *lengths)
+        return [schedule(step) for step in range(config.num_steps)]
+
+    assert rates(num_steps=12) == rates(num_steps=12, warmup_steps=4) != rates(num_steps=12, warmup_steps=9)
+    whole = {"crowd_det": 30, "ctpn": 50, "psenet": 20, "simple_pose": 50, "wdsr": 30}[model]
+    assert rates() == rates(warmup_steps=whole)
+
+
+@pytest.mark.parametrize(("options", "length"), [((), 10), (("--queue_length", 64), 64)])
+def test_mocos_queue_fits_the_data_unless_it_is_given(tmp_path, options, length):
+    train("moco_resnet", write_set("moco_resnet", tmp_path / "data", "train", "val"), tmp_path / "run", *options)
+    assert len(load_checkpoint(tmp_path / "run/last.ckpt").arrays["queue"]) == length
