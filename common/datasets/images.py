@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -22,6 +21,7 @@ __all__ = [
     "as_picture",
     "as_rgb",
     "image_size",
+    "image_sizes",
     "is_turned",
     "read_picture",
     "read_reduced",
@@ -43,9 +43,14 @@ _HEIC_START = re.compile(rb"....ftyp(hei|hev|mif1|msf1)", re.DOTALL)
 
 def image_size(path: Path, upright: bool = True) -> tuple[int, int]:
     """Read an image's height and width from its header, as `read_picture` would give them."""
+    return image_sizes(path)[upright]
+
+
+def image_sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Read an image's height and width before its EXIF rotation, and after it."""
     with _open(path) as image:
-        is_sideways = upright and _orientation(image) >= 5
-        return image.size if is_sideways else image.size[::-1]
+        stored, is_sideways = image.size[::-1], _orientation(image) >= 5
+        return stored, stored[::-1] if is_sideways else stored
 
 
 def is_turned(path: Path) -> bool:
@@ -188,13 +193,10 @@ def _open(path: Path) -> Iterator[Image.Image]:
     too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
     PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_TEXT_BYTES)
     try:
-        formats = _formats_for(path)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="PIL")  # about sizes, which are checked here, and odd metadata
-            with Image.open(path, formats=formats) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise UserError(too_large)
-                yield image
+        with Image.open(path, formats=_formats_for(path)) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UserError(too_large)
+            yield image
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
     except Image.UnidentifiedImageError:

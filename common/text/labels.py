@@ -1,47 +1,23 @@
 """The formats of text labels. docs/labels.md shows a line of each."""
 
-import contextlib
 import io
 import json
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from xml.etree import ElementTree
 
 import numpy as np
 import scipy
 
+from ..datasets.labels.parsing import LabelFile, blame, read_bytes, read_each_line, read_lines, read_xml
 from ..datasets.labels.records import MAX_COORDINATE
 from ..datasets.problems import keep_good
-from ..errors import UserError, first_line
-from ..files import check_size
 from ..log import warn_once
 
-__all__ = [
-    "MAX_COORDINATE",
-    "MAX_FILE_BYTES",
-    "MAX_LIST_BYTES",
-    "MAX_MAT_BYTES",
-    "SUFFIXES",
-    "LabelFile",
-    "LabelFormat",
-    "Word",
-    "is_paddle_list",
-    "read_good_files",
-    "read_label_files",
-    "read_lines",
-    "read_outlines",
-    "read_paddle_list",
-]
-
 LabelFormat = Literal["auto", "boxes", "quads", "polygons", "ctw1500_offsets"]
-LabelFile = Path | zipfile.Path
 SUFFIXES = (".txt", ".csv", ".xml", ".mat")
-MAX_FILE_BYTES = 16 * 2**20
 MAX_LIST_BYTES = 2**30  # one file for a whole data set
 MAX_MAT_BYTES = 2**20  # it is compressed
 
@@ -60,16 +36,6 @@ class Word:
     points: np.ndarray  # float (n, 2), x and y
     text: str = ""
     ignored: bool = False  # "don't care": neither finding nor missing it counts
-
-
-def read_lines(file: LabelFile, limit: int = MAX_FILE_BYTES) -> list[tuple[int, str]]:
-    """Return the lines that are not blank, each with its number."""
-    try:
-        text = _read_bytes(file, limit).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{file}, line {line}: not UTF-8; save the file in that encoding") from None
-    return [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
 
 
 def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tuple[list[list[Word]], str]:
@@ -111,16 +77,14 @@ def read_outlines(file: LabelFile) -> list[np.ndarray]:
 
     Each line holds x,y,... or left,top,right,bottom, and perhaps a confidence, which is unused.
     """
-    outlines = []
-    for number, line in read_lines(file):
-        with _blame(f"{file}, line {number}"):
-            values = [float(field) for field in line.rstrip(",").split(",")]
-            if len(values) % 2 and not 0 <= values[-1] <= 1:
-                raise ValueError(f"{len(values)} numbers are neither points, nor points and a confidence in 0..1")
-            outlines.append(
-                _rectangle(values[:4]) if len(values) in (4, 5) else _points(values[: len(values) // 2 * 2], 3)
-            )
-    return outlines
+
+    def read(line: str) -> np.ndarray:
+        values = [float(field) for field in line.rstrip(",").split(",")]
+        if len(values) % 2 and not 0 <= values[-1] <= 1:
+            raise ValueError(f"{len(values)} numbers are neither points, nor points and a confidence in 0..1")
+        return _rectangle(values[:4]) if len(values) in (4, 5) else _points(values[: len(values) // 2 * 2], 3)
+
+    return read_each_line(read, file)
 
 
 def is_paddle_list(file: Path) -> bool:
@@ -133,7 +97,7 @@ def read_paddle_list(file: Path) -> list[tuple[str, list[Word], int]]:
 
     def read_entry(numbered: tuple[int, str]) -> tuple[str, list[Word], int]:
         number, line = numbered
-        with _blame(f"{file}, line {number}"):
+        with blame(f"{file}, line {number}"):
             name, tab, listed = line.partition("\t")
             if not tab:
                 raise ValueError("expected a picture's path, a tab, and a JSON list")
@@ -208,7 +172,7 @@ def _count_numbers(fields: Sequence[str]) -> int:
 def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool) -> Word:
     fields = line.split(",")
     count = _count_numbers(fields)
-    with _blame(f"{file}, line {number}"):
+    with blame(f"{file}, line {number}"):
         if kind == "boxes":
             if not (box := _BOX.fullmatch(line)) or count >= 8 or (guessed and not _is_box(line)):
                 raise ValueError(f"expected left, top, right, bottom and the text, but found {line[:60]!r}")
@@ -218,7 +182,7 @@ def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool
                 raise ValueError(f"expected eight numbers and the text, with commas between, but found {line[:60]!r}")
             if guessed and count > 12:
                 raise ValueError("this looks like a polygon among quads; give --label_format polygons or quads")
-            text = ",".join(fields[8:])
+            text = _unquoted(",".join(fields[8:]).strip())
             return _word(fields[:8], text[script.end() :] if (script := _MLT_SCRIPT.match(text)) else text, ("###",))
         if kind == "ctw1500_offsets":
             if count != 32:
@@ -230,6 +194,12 @@ def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool
         return _word(fields[:count], ",".join(fields[count:]).removeprefix("####"), ("###", "#"))
 
 
+def _unquoted(text: str) -> str:
+    """Undo the quotes that a spreadsheet puts round a comma or a quote. SROIE's own, as in 4" ROLLER, are text."""
+    field = re.fullmatch(r'"((?:[^"]|"")*)",*', text)
+    return field[1].replace('""', '"') if field and re.search('[,"]', field[1]) else text
+
+
 def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[Word]:
     records: list[tuple[int, list[str]]] = []
     for number, line in lines:  # one record may wrap over several
@@ -238,7 +208,7 @@ def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[
         records[-1][1].append(line)
     words = []
     for number, parts in records:
-        with _blame(f"{file}, line {number}"):
+        with blame(f"{file}, line {number}"):
             if not (record := _RECORD.fullmatch(" ".join(parts))):
                 raise ValueError("expected x: [[...]], y: [[...]], ornt: [...], transcriptions: [...]")
             points = list(zip(record[1].split(), record[2].split(), strict=True))
@@ -247,15 +217,15 @@ def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[
 
 
 def _read_total_text_mat(file: LabelFile) -> list[Word]:
-    content = io.BytesIO(_read_bytes(file, MAX_MAT_BYTES))
-    with _blame(str(file), scipy.io.matlab.MatReadError, OSError, NotImplementedError):
+    content = io.BytesIO(read_bytes(file, MAX_MAT_BYTES))
+    with blame(str(file), scipy.io.matlab.MatReadError, OSError):
         rows = scipy.io.loadmat(content, variable_names=["polygt"])["polygt"]
         return [_word(np.column_stack([row[1].ravel(), row[3].ravel()]), "".join(row[4]), ("#",)) for row in rows]
 
 
 def _read_ctw_xml(file: LabelFile) -> list[Word]:
-    with _blame(str(file), ElementTree.ParseError):
-        root = ElementTree.fromstring(_read_bytes(file))
+    root = read_xml(file)
+    with blame(file):
         if root.tag != "image" and root.find(".//image") is None:
             raise ValueError("it has no <image>, so it is not a CTW1500 file")
         boxes = [(box.findtext("segs", "").split(","), box.findtext("label", "")) for box in root.iter("box")]
@@ -281,23 +251,3 @@ def _points(coordinates: object, least: int = 1) -> np.ndarray:
     if len(points) < least or not (np.abs(points) <= MAX_COORDINATE).all():
         raise ValueError(f"an outline needs {least} or more points, each within {MAX_COORDINATE} pixels")
     return points
-
-
-def _read_bytes(file: LabelFile, limit: int = MAX_FILE_BYTES) -> bytes:
-    if isinstance(file, Path):
-        check_size(file, file.stat().st_size, limit)
-    with _blame(str(file), zipfile.BadZipFile, RuntimeError, zlib.error), file.open("rb") as stream:
-        content = stream.read(limit + 1)
-    check_size(file, len(content), limit)
-    return content
-
-
-@contextlib.contextmanager
-def _blame(place: str, *more: type[Exception]) -> Iterator[None]:
-    faults: tuple[type[Exception], ...] = (ValueError, TypeError, IndexError, ArithmeticError, RecursionError, *more)
-    try:
-        yield
-    except KeyError as error:
-        raise UserError(f"{place}: {error} is missing") from None
-    except faults as error:
-        raise UserError(f"{place}: {first_line(error)}") from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mszoo.common.datasets.labels import Labelled
+from mszoo.common.datasets.labels import ANY_CLASS, Labelled
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import warn_once
 
@@ -12,9 +12,9 @@ from .scenes import Scene
 
 def choose_category(labelled: Sequence[Labelled], given: str | None) -> str:
     """Return the class that --category names, or else the only one, or else person."""
-    names = sorted({shape.name for each in labelled for shape in each.shapes})
+    names = sorted({shape.name for each in labelled for shape in each.shapes} - {ANY_CLASS})
     if not names:
-        raise UserError(f"{labelled[0].origin} and the labels beside it have no box")
+        raise UserError(f"{labelled[0].file} and the labels beside it have no box")
     wanted = given or (names[0] if len(names) == 1 else "person")
     if wanted.casefold() not in map(str.casefold, names):
         problem = f"no box has the class {given}" if given else "the labels have several classes"
@@ -26,10 +26,10 @@ def choose_category(labelled: Sequence[Labelled], given: str | None) -> str:
 
 def scene_of(labelled: Labelled, category: str) -> Scene:
     """A crowd, and a box that is marked as difficult, becomes an ignore region."""
-    shapes = [shape for shape in labelled.shapes if shape.name.casefold() == category.casefold()]
+    shapes = [shape for shape in labelled.shapes if shape.name.casefold() in (category.casefold(), ANY_CLASS)]
     solid = [shape for shape in shapes if min(shape.box[2:]) > 0]
     if len(solid) < len(shapes):
-        warn_once("some boxes have no width or no height, and are left out")
+        warn_once(f"{labelled.picture}: {len(shapes) - len(solid)} boxes have no width or no height, and are left out")
     persons, ignored = (from_xywh([shape.box for shape in solid if shape.ignored == flag]) for flag in (False, True))
     size = labelled.size[::-1] if labelled.size else None
-    return Scene(labelled.picture, persons, ignored, upright=True, size=size, image_id=labelled.image_id)
+    return Scene(labelled.picture, persons, ignored, upright=labelled.upright, size=size, image_id=labelled.image_id)

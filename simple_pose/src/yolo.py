@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mszoo.common.datasets.labels import read_labelled
-from mszoo.common.datasets.labels.yolo import read_yaml
+from mszoo.common.datasets.labels.data_yaml import read_data_yaml
 from mszoo.common.datasets.splits import Split
 from mszoo.common.errors import UserError
 
@@ -13,15 +13,10 @@ from .skeleton import Skeleton
 
 def read_yolo_pose(path: Path, split: Split, or_rest: bool = False) -> Annotations:
     """Read one split of the set that a data.yaml describes. All its classes count as one category."""
-    root, settings = path.parent, read_yaml(path)
+    root, settings = path.parent, read_data_yaml(path)
     if not settings.joints:
         raise UserError(f"{path} has no kpt_shape, so it describes no joints")
     swaps = dict(enumerate(settings.mirror))
-    if swaps and [swaps.get(other) for other in settings.mirror] != list(range(settings.joints)):
-        raise UserError(
-            f"{path}: flip_idx must name the mirror image of each of the {settings.joints} joints, "
-            "so that they swap in pairs, as in [0, 2, 1]; mend it, or remove it"
-        )
     usual = Skeleton.guess(settings.joints)
     if settings.mirror not in ((), usual.mirror):  # seventeen joints that mirror otherwise are not COCO's
         usual = Skeleton(tuple(f"joint_{index}" for index in range(settings.joints)), (), ())
@@ -29,7 +24,7 @@ def read_yolo_pose(path: Path, split: Split, or_rest: bool = False) -> Annotatio
     if settings.mirror:
         category["flip_pairs"] = list(swaps.items())
     images, records = [], []
-    for number, each in enumerate(read_labelled(root, split, root if or_rest else None, settings=settings), 1):
+    for number, each in enumerate(read_labelled(root, split, root if or_rest else None), 1):
         assert each.size
         images.append(
             {"id": number, "file_name": each.picture.absolute(), "width": each.size[0], "height": each.size[1]}

@@ -120,7 +120,7 @@ def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.txt": "200,200,300,300,a"}, "outside the picture"),
+        ({"a.txt": "200,200,300,300,a"}, "outside the image"),
         ({"train.txt": paddle_line("a.jpg", (np.array(BOX) / 100).tolist())}, "between 0 and 1"),
         ({"a.json": "[]"}, "unknown format.*LabelMe"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>'}, "DOCTYPE"),

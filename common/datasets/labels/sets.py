@@ -1,134 +1,182 @@
-"""Recognising a tool's export, and pairing its labels with their pictures."""
+"""The one way from a folder to labelled images: find the labels, find their images, and apply the split."""
 
-import dataclasses
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...errors import UserError, listing
-from ...log import warn_once
-from ..finding import find_files, find_images
-from ..images import image_size
-from ..problems import keep_good
-from ..splits import Split, choose_split, splits_of
-from .coco import read_coco
-from .cvat import read_cvat
-from .labelme import read_labelme
+from ...log import log, warn_once
+from ..finding import find_images
+from ..problems import keep_good, report, reported
+from ..splits import Split, choose_split, named_split, splits_of
+from . import data_yaml
+from .declared import declared_splits
+from .fit import fit_to_images
+from .formats import TOOL_FORMATS, Format, _format_of, find_labels
+from .matching import ImageIndex
+from .parsing import LabelFile
 from .records import Labelled
-from .voc import read_voc
-from .yolo import Settings, read_settings, read_yolo, refuse_poses
-
-__all__ = ["FORMATS", "UnknownFormat", "format_of", "read_labelled", "read_without_pictures"]
-
-_SIGNS = {  # each format's suffix, and what the start of its files holds
-    "LabelMe": (".json", rb'"(shapes|imagePath|imageData)"\s*:'),
-    # Categories alone count only if they fill the start, since Label Studio puts a list of them beside YOLO's labels.
-    "COCO": (".json", rb'(?s)\A[^[{]*\{.*?"((images|annotations|licenses)"\s*:\s*\[|categories".{50000})'),
-    "CVAT": (".xml", rb"<annotations>"),
-    "Pascal VOC": (".xml", rb"<annotation[\s>]"),
-    "YOLO": (".txt", rb"\A(\xef\xbb\xbf)?\s*\d+([ \t]+-?([01](\.\d+)?|\d[\d.]*e-\d+)){2}([ \t]+-?\d[\d.e-]*){2}"),
-}
-_READERS = {"LabelMe": read_labelme, "COCO": read_coco, "CVAT": read_cvat, "Pascal VOC": read_voc}
-FORMATS = tuple(_SIGNS)
-
-
-class UnknownFormat(UserError):
-    """No file is a known tool's export."""
 
 
 def read_labelled(
-    root: Path, split: Split, labels: Path | None = None, flag: str = "--labels", settings: Settings | None = None
+    root: Path,
+    split: Split,
+    labels: Path | None = None,
+    flag: str = "--labels",
+    formats: Sequence[Format] = TOOL_FORMATS,
+    or_rest: bool = False,
 ) -> list[Labelled]:
-    """Return the labelled pictures of one split below `root`. `labels` names a file or folder to read instead.
+    """Return the labelled images of one split of the dataset in `root`. The list is empty if it has no such split.
 
-    Unless `labels` are named, a set without splits only trains. val and test stand in for each other.
-    `flag` is the option by which a user names labels. YOLO's `settings` are looked for, unless they are given.
+    `labels` is a file, folder or zip to read instead of the labels in `root`, and `flag` is the option that names it.
+    With `labels` or `or_rest`, val and test stand in for each other, and a dataset without splits is taken whole.
     """
-    source = labels or root
-    files, kinds = _survey(source)
-    if len(found := sorted(set(kinds.values()))) > 1:
-        raise UserError(f"{source} has labels as {' and as '.join(found)}; name one file or folder in {flag}")
-    kind, pictures = found[0], defaultdict(list)
-    for picture in find_images(root):
-        pictures[picture.stem.casefold()].append(picture)
-    for_a_set = kind in ("COCO", "CVAT")
-    settings = settings or (read_settings(root) if kind == "YOLO" else Settings())
-    if kind == "YOLO":  # a file that is empty, or starts badly, belongs to the set too
-        files = [
-            file for file in files if file in kinds or (file.suffix == ".txt" and file.stem.casefold() in pictures)
+    return _Dataset(root, labels, flag, formats).read(split, or_rest or labels is not None)
+
+
+def read_without_pictures(source: Path, formats: Sequence[Format] = TOOL_FORMATS) -> list[Labelled]:
+    """Read labels alone, which is enough to score results."""
+    kind, files = find_labels(source, formats, "--annotations")
+    labelled = kind.read(files, source if source.is_dir() else source.parent)
+    if any(shape.is_normalized and not each.size for each in labelled for shape in each.shapes):
+        raise UserError(f"{source} has labels that are fractions of their images; give the images in --data_dir")
+    return [replace(each, shapes=[s.in_pixels(each.size or (1, 1)) for s in each.shapes]) for each in labelled]
+
+
+class _Dataset:
+    """The images and label files in a folder, and the split that the name of each gives it."""
+
+    def __init__(self, root: Path, labels: Path | None, flag: str, formats: Sequence[Format]) -> None:
+        is_yaml = labels and labels.suffix.lower() in data_yaml.SUFFIXES
+        self.root, self.flag = root, flag
+        self.settings = labels if labels and is_yaml else root
+        self.source = root if is_yaml or not labels else labels
+        self.images = find_images(root)
+        if not self.images:
+            raise UserError(f"{root} holds no images; give the dataset's folder")
+        self.format, self.files = find_labels(self.source, formats, flag, self.images)
+        # One image's file is named after that image, so only its folder can name a split.
+        places = {_path(file): _path(file).parent if self.format.per_image else _path(file) for file in self.files}
+        inside = {place for place in [*places.values(), self.source] if place.is_relative_to(root)}
+        self.named = splits_of(inside | {image.parent for image in self.images}, root)
+        outside = set(places.values()) - inside
+        self.named |= splits_of({place for place in outside if place.is_relative_to(self.source)}, self.source)
+        self.file_splits = {path: self.named.get(place) for path, place in places.items()}
+        self.index = ImageIndex(self.images, self.named, self.format.key)
+
+    def read(self, split: Split, or_rest: bool) -> list[Labelled]:
+        declared = declared_splits(self.root, self.settings, self.images, self.index, is_training=split == "train")
+        files, is_one_split = self._files_of(split, or_rest, bool(declared))
+        if not files:
+            return []
+        problems = len(reported())
+        everything = self._find_images(self.format.read(files, self.settings), split)
+        samples = everything if is_one_split else self._choose(everything, declared, split, or_rest)
+        self._refuse_repeats(samples)
+        samples += self._without_labels(samples, everything, files, declared)
+        if self.format.per_image:
+            order = {image: number for number, image in enumerate(self.images)}
+            samples.sort(key=lambda each: order.get(each.picture, 0))
+        fitted = fit_to_images(samples)
+        if not fitted and (samples or not everything) and (causes := reported()[problems:]):
+            raise UserError(f"{self.source} has no usable {split} image. The first problem is: {causes[0]}")
+        return fitted
+
+    def _files_of(self, split: Split, or_rest: bool, is_declared: bool) -> tuple[list[LabelFile], bool]:
+        """Return the label files to read, and whether all of their images belong to the split."""
+        if self._split_of_source():  # the user has named the labels of one split
+            return self.files, True
+        files, is_one_split = self.files, False
+        if any(self.file_splits.values()) and not (is_declared and self.format.per_image):
+            chosen = set(choose_split(self.file_splits, split, or_rest))
+            files = [file for file in files if _path(file) in chosen]
+            is_one_split = any(self.file_splits[path] for path in chosen)
+        for pattern in self.format.preferred:
+            files = [file for file in files if re.search(pattern, file.name.lower())] or files
+        return files, is_one_split
+
+    def _split_of_source(self) -> Split | None:
+        return None if self.source == self.root else self.named.get(self.source) or named_split(self.source.name)
+
+    def _find_images(self, labelled: Sequence[Labelled], split: Split) -> list[Labelled]:
+        """Replace each written name by its image. A file for one image is passed over if that image is gone."""
+        usual = self._split_of_source() or (None if self.source == self.root else split)
+        orphans = []
+
+        def find(each: Labelled) -> Labelled | None:
+            file, name = _path(each.file), each.picture
+            own_split, per_image = self.file_splits[file], self.format.per_image
+            if per_image and self.index.has(Path(file.stem)):  # renaming leaves the name inside the file stale
+                name = name.parent / file.stem
+            image = self.index.find(name, file, own_split or usual, trust_name=not per_image)
+            if per_image and (not image or len({own_split, self.named[image.parent]} - {None}) > 1):
+                orphans.append(file.name)
+                return None
+            if not image and not (image := file.parent / name).is_file():  # which may lie outside the dataset
+                raise UserError(f"{file} labels the image {name}, which is not in {self.root}")
+            return replace(each, picture=image)
+
+        found = [each for each in keep_good(find, labelled) if each]
+        if orphans and not found:
+            raise UserError(f"{self.root} has no image for any of the label files: {listing(orphans)}")
+        if orphans:
+            warn_once(f"{len(orphans)} label files have no image, and are left out: {listing(orphans)}")
+        return found
+
+    def _choose(
+        self, labelled: Sequence[Labelled], declared: Mapping[Path, Split], split: Split, or_rest: bool
+    ) -> list[Labelled]:
+        """A declaration wins. The name of a folder counts only for a split that nothing declares."""
+        splits: dict[Path, Split | None] = {}
+        declared_kinds = set(declared.values())
+        for each in labelled:
+            named = self.file_splits[_path(each.file)] or self.named.get(each.picture.parent)
+            splits[each.picture] = each.split or declared.get(each.picture, None if named in declared_kinds else named)
+        chosen = set(choose_split(splits, split, or_rest))
+        return [each for each in labelled if each.picture in chosen]
+
+    def _refuse_repeats(self, samples: Sequence[Labelled]) -> None:
+        seen: dict[Path, Labelled] = {}
+        for each in samples:
+            if (first := seen.setdefault(each.picture, each)) is not each:
+                fix = "keep one of them" if first.file is each.file else f"name one in {self.flag}"
+                raise UserError(f"{each.picture} is labelled twice, in {first.file} and in {each.file}; {fix}")
+
+    def _without_labels(
+        self,
+        samples: Sequence[Labelled],
+        everything: Sequence[Labelled],
+        files: Sequence[LabelFile],
+        declared: Mapping[Path, Split],
+    ) -> list[Labelled]:
+        """Deal with the split's images that have no labels. Return them if the format means them as background."""
+        key, labelled = self.format.key, {each.picture for each in everything}
+        of_bad_files = {key(file.stem) for file in files} - {key(each.file.stem) for each in everything}
+        # A folder that no split names may also hold images of the files that were not read.
+        folders = {each.picture.parent for each in samples}
+        folders = {folder for folder in folders if self.named.get(folder) or len(files) == len(self.files)}
+        splits = {declared.get(each.picture) for each in samples}
+        images = [
+            image
+            for image in self.images
+            if declared.get(image) in splits and (image in declared or image.parent in folders)
+            if image not in labelled and key(image.stem) not in of_bad_files
         ]
-    else:
-        files = list(kinds)
-
-    # A file for one picture is named after that picture, so only its folder can name a split.
-    places = {file: file if for_a_set else file.parent for file in files}
-    splits = splits_of({place for place in places.values() if place.is_relative_to(root)}, root)
-    if any(splits.values()) and source.is_dir():
-        files = choose_split({file: splits.get(places[file]) for file in files}, split, or_rest=bool(labels))
-
-    def read(file: Path) -> list[Labelled]:
-        if kind == "YOLO":
-            picture = _locate(file, file, pictures.get(file.stem.casefold(), []))
-            size = image_size(picture)[::-1]
-            return [Labelled(picture, read_yolo(file, size, settings), str(file), size)]
-
-        def place(each: Labelled) -> Labelled:
-            name = Path(str(each.picture).replace("\\", "/"))
-            own = None if for_a_set else pictures.get(file.stem.casefold())  # renaming leaves the inner name stale
-            return dataclasses.replace(each, picture=_locate(name, file, own or pictures.get(name.stem.casefold(), [])))
-
-        return keep_good(place, _READERS[kind](file))
-
-    labelled = [each for batch in keep_good(read, files) for each in batch]
-    if kind == "YOLO" and not settings.joints:
-        refuse_poses(labelled, source)
-    if not any(splits.values()):  # then the pictures' folders decide
-        folders = splits_of({each.picture.parent for each in labelled}, root)
-        chosen = set(choose_split(folders, split, or_rest=bool(labels)))
-        labelled = [each for each in labelled if each.picture.parent in chosen]
-    known = {each.picture: each for each in labelled}
-    if len(known) < len(labelled):
-        again = next(each for each in labelled if known[each.picture] is not each)
-        raise UserError(f"{again.origin} and {known[again.picture].origin} label one picture; name one in {flag}")
-    used = {picture.parent for picture in known}
-    if left := [p.name for same in pictures.values() for p in same if p.parent in used and p not in known]:
-        warn_once(f"{len(left)} pictures have no {split} labels, and are left out: {listing(left)}")
-    return labelled
+        names = listing([image.name for image in images])
+        if images and self.format.unlabelled == "background":
+            log.info("%d images have no label file, and so are background: %s", len(images), names)
+            return [Labelled(image, [], self.source) for image in images]
+        if images and self.format.unlabelled == "an error":
+            report(f"{self.source} has no labels for {names}; an image without objects needs an empty file")
+        elif images:
+            warn_once(f"{len(images)} images have no labels, and are left out: {names}")
+        return []
 
 
-def read_without_pictures(source: Path) -> list[Labelled]:
-    """Read a file or a folder of labels alone, which is enough to score results."""
-    _, kinds = _survey(source)
-    if "YOLO" in kinds.values():
-        raise UserError(f"{source} has YOLO's labels, which are shares of their pictures; give --data_dir")
-    return [each for file, kind in kinds.items() for each in _READERS[kind](file)]
+def _path(file: LabelFile) -> Path:
+    return file if isinstance(file, Path) else Path(str(file))
 
 
 def format_of(file: Path) -> str | None:
-    """Name the format of a file, if a known tool wrote it."""
-    with file.open("rb") as stream:
-        start = stream.read(2**16)
-    signs = _SIGNS.items()
-    return next((kind for kind, (end, sign) in signs if file.suffix.lower() == end and re.search(sign, start)), None)
-
-
-def _survey(source: Path) -> tuple[list[Path], dict[Path, str]]:
-    """Return the files that could be labels, and the format of each that a known tool wrote."""
-    if not source.exists():
-        raise UserError(f"{source} does not exist")
-    files = find_files(source, (".json", ".xml", ".txt")) if source.is_dir() else [source]
-    kinds = {file: kind for file in files if (kind := format_of(file))}
-    if not kinds:
-        raise UnknownFormat(f"{source} has no labels of a known format: {', '.join(FORMATS)}")
-    return files, kinds
-
-
-def _locate(name: Path, file: Path, candidates: Sequence[Path]) -> Path:
-    """Choose the picture whose path has most in common with its written name, and then with its label file's path."""
-    near = {"images", "JPEGImages", *file.parts, *re.split(r"[\W_]+", file.stem)}
-    merits = {p: (len({*p.parts} & {*name.parts}), len({*p.parts} & near), -len(p.parts)) for p in candidates}
-    best = [picture for picture in merits if merits[picture] == max(merits.values())]
-    if len(best) != 1:
-        raise UserError(f"{file}: {len(best)} pictures in the data folder could be {name.stem}")
-    return best[0]
+    return kind.name if (kind := _format_of(file)) else None
