@@ -1,4 +1,4 @@
-"""Export to MindIR or ONNX: float32 RGB pictures in 0..255 to each proposal's boxes and scores, before Set NMS."""
+"""Export to MindIR or ONNX: float32 RGB images in 0..255 to each proposal's boxes and scores, before Set NMS."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -17,7 +17,7 @@ from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
 
 INTERFACE = Interface(
-    "Boxes before Set NMS: left, top, right and bottom as shares of the picture's width and height, and a score",
+    "Boxes before Set NMS: left, top, right and bottom as fractions of the image's width and height, and a score",
     axes=("batch", "proposals", "predictions", "values"),
     sizes=((192, 256), (211, 150)),
     forms=FORMS,

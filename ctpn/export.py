@@ -1,4 +1,4 @@
-"""Export to MindIR or ONNX: float32 RGB pictures in 0..255 to the logits and deltas of each anchor."""
+"""Export to MindIR or ONNX: float32 RGB images in 0..255 to the logits and deltas of each anchor."""
 
 if not __package__:  # started as a file
     from _standalone import find_package

@@ -1,4 +1,4 @@
-"""Export to MindIR or ONNX: float32 RGB pictures in 0..255 to the logits of the text and its kernels."""
+"""Export to MindIR or ONNX: float32 RGB images in 0..255 to the logits of the text and its kernels."""
 
 if not __package__:  # started as a file
     from _standalone import find_package

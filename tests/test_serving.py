@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from helpers import run_script
-from mszoo import crowd_det, ctpn, psenet, simple_pose, wdsr
+from mszoo import crowd_det, ctpn, psenet, raft_gma, simple_pose, wdsr
 from mszoo.common import UserError
 from mszoo.common.datasets.demo import photo
 
@@ -19,6 +19,7 @@ CASES = [  # how to load a model, and how to get numbers from its call number n
     (lambda: ctpn.load(test_size=(528, 528)), lambda model, n: [line.points for line in model(PAGE[:, 9 * n :])]),
     (lambda: crowd_det.load(test_size=130), lambda model, n: [each.box for each in model(ASTRONAUT[:, : 100 + n])]),
     (lambda: simple_pose.load(flip_test=False), lambda model, n: model(ASTRONAUT[n:])[0].joints),
+    (lambda: raft_gma.load(iters=1), lambda model, n: model(ASTRONAUT[:64, :64], ASTRONAUT[:64, n : 64 + n])),
 ]
 
 

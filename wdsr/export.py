@@ -19,7 +19,7 @@ from .src.legacy import translate_export_flags
 from .src.weights import load_network, shipped_weights
 
 INTERFACE = Interface(
-    "The enlarged picture in RGB, which is yet to be rounded and clipped to 0..255",
+    "The enlarged image in RGB, which is yet to be rounded and clipped to 0..255",
     axes=("batch", "channels", "enlarged_height", "enlarged_width"),
     sizes=((48, 64), (57, 31)),
 )

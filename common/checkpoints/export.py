@@ -27,7 +27,9 @@ __all__ = ["Interface", "example_pictures", "export_network"]
 Example = Mapping[str, np.ndarray]  # by the arguments of the network's `construct`
 Run = Callable[[Example], np.ndarray]
 TOLERANCE = 1e-4  # of the output's largest value
-PICTURES = "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
+_INPUT_MEANING = (
+    "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
+)
 _COARSEST_STRIDE = 64
 
 
@@ -44,8 +46,8 @@ class Interface:
 def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
     """Cut parts of a photograph to check an exported file with: float32 RGB in 0..255, (batch, 3, height, width)."""
     rng, photos = np.random.default_rng(0), [photo("astronaut.png")]
-    pictures = np.stack([background(photos, size, rng) for _ in range(batch_size)])
-    return pictures.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    images = np.stack([background(photos, size, rng) for _ in range(batch_size)])
+    return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
 def export_network(
@@ -133,7 +135,7 @@ def _onnx(
         _name_open_axes(model.graph.output[0], interface.axes, primes)
     if interface:
         output = f"{interface.meaning}, as ({', '.join(interface.axes)})"
-        header = {**header, "inputs": dict.fromkeys(example, PICTURES), "outputs": {"output": output}}
+        header = {**header, "inputs": dict.fromkeys(example, _INPUT_MEANING), "outputs": {"output": output}}
     onnx.helper.set_model_props(model, {HEADER: json.dumps(header)})
     path.unlink()  # it is read-only
     onnx.save(model, path)

@@ -76,7 +76,7 @@ def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
     return {name: recorded[name] for name in names if name in recorded}
 
 
-def for_inference(build: Callable[[], Network], weights: Weights, source: object, model: Path | None = None) -> Network:
+def for_inference(build: Callable[[], Network], weights: Weights, source: object) -> Network:
     """Build a network no larger than its file could fill, and give it the weights."""
     if not operators.is_chosen():
         log.warning("no kernels have been chosen, so this network is slow on a CPU; the model's load() chooses them")

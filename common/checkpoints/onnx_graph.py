@@ -1,4 +1,4 @@
-"""Mending the ONNX graph that MindSpore writes, and opening its batch and picture size.
+"""Mending the ONNX graph that MindSpore writes, and opening its batch and image size.
 
 MindSpore writes every size as a constant. So the network is traced at a batch, height and width that each hold a prime
 which no weight's shape has. A size that holds one of them has come from the input, and is measured in the file instead.

@@ -31,11 +31,11 @@ def photo(name: str) -> np.ndarray:
 
 def background(photos: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """Return a random part of one of `photos`, resized to `size` (height, width), with its channels shuffled."""
-    picture = photos[rng.integers(len(photos))]
-    zoom = rng.uniform(0.4, 1) * min(np.divide(picture.shape[:2], size))
+    image = photos[rng.integers(len(photos))]
+    zoom = rng.uniform(0.4, 1) * min(np.divide(image.shape[:2], size))
     height, width = (int(side * zoom) for side in size)
-    top, left = rng.integers(0, np.subtract(picture.shape[:2], (height, width)) + 1)
-    part = picture[top : top + height, left : left + width, rng.permutation(3)]
+    top, left = rng.integers(0, np.subtract(image.shape[:2], (height, width)) + 1)
+    part = image[top : top + height, left : left + width, rng.permutation(3)]
     return cv2.resize(part, size[::-1], interpolation=cv2.INTER_AREA)
 
 

@@ -23,7 +23,7 @@ Settings = TypeVar("Settings")
 class Exported(Generic[Settings]):
     """An ONNX file on onnxruntime's CPU provider. `size` is its one height and width, or None if it takes any."""
 
-    def __init__(self, path: Path, read_settings: Callable[[Header], Settings], model: Path | None = None) -> None:
+    def __init__(self, path: Path, read_settings: Callable[[Header], Settings]) -> None:
         """Open the file. `read_settings` finds the architecture in its header."""
         import onnxruntime
 

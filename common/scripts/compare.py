@@ -52,12 +52,13 @@ class StoredRun:
     def curve(self, name: str | None) -> dict[int, float]:
         return {record["step"]: record[name] for record in self.records if name in record}
 
-    def best_step(self) -> int | None:
-        """Return the step that best.ckpt holds. The scores do not tell it, as several steps may tie."""
+    def best(self) -> tuple[float | None, int | None]:
+        """Return the score and the step of best.ckpt. The curve does not tell them, as several steps may tie."""
         try:
-            return load_checkpoint(RunFolder(self.path).best).header["progress"]["step"]
+            progress = load_checkpoint(RunFolder(self.path).best).header["progress"]
         except (FileNotFoundError, DamagedFile, KeyError):  # KeyError: `mszoo shrink` has dropped the progress
-            return None
+            return self.header["progress"]["best_score"], None
+        return progress.get("last_score", progress["best_score"]), progress["step"]
 
     def summary(self) -> dict[str, Any]:
         progress, scores = self.header["progress"], self.curve(self.key)
@@ -65,11 +66,12 @@ class StoredRun:
         steps = [progress.get("start_step", 0), *(line["step"] for line in lines)]
         lengths = [end - start for start, end in itertools.pairwise(steps)]
         seconds = sum(n * (line["step_time"] + line["data_time"]) for n, line in zip(lengths, lines, strict=True))
+        best, best_step = self.best()
         return {
             "run": str(self.path),
             "score": self.key,
-            "best": progress["best_score"],
-            "best_step": self.best_step(),
+            "best": best,
+            "best_step": best_step,
             "last": next(reversed(scores.values()), None),
             "steps": progress["step"],
             "seconds": round(seconds, 1),
