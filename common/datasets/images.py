@@ -127,7 +127,7 @@ def side_by_side(pictures: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow always rotates these
         return 1
-    orientation = Image.Image.getexif(image).get(_TAG.Orientation)  # PNG's own getexif would decode the whole file
+    orientation = Image.Image.getexif(image).get(_TAG.Orientation, 1)  # PNG's getexif would decode the whole file
     return orientation if orientation in range(1, 9) else 1
 
 
@@ -140,14 +140,14 @@ def _to_8_bit_colour(file: Image.Image, source: object, upright: bool) -> Image.
     if getattr(file, "is_animated", False) and file.format not in ("MPO", "HEIF") and not file.tell():
         warn_once(f"{source} has several pages or frames, and only the first is read; save each as an image")
     orientation = _orientation(file) if upright else 1
-    is_16_bit_colour = file.mode == "RGB" and any(";16" in str(tile.args) for tile in getattr(file, "tile", ()))
+    is_16_bit_colour = _has_16_bit_colour(file)
     file.load()
     image = file
     if image.mode.startswith("I;16") or (image.mode == "I" and file.format == "PPM"):
         levels = _to_8_bits(np.asarray(image), bits[0])
         is_inverted = tags.get(_TAG.PhotometricInterpretation) == 0
         image = Image.fromarray(255 - levels if is_inverted else levels)
-    elif is_16_bit_colour and file.format != "BMP" and file.filename and np.max(image) < 16:  # type: ignore[attr-defined]
+    elif is_16_bit_colour and np.asarray(image).max() < 16:
         image = Image.fromarray(_to_8_bits(_read_16_bit_colour(file), 16))
     elif image.mode in ("I", "F"):
         raise UserError(f"{source} has 32-bit or signed samples of unknown range; save it with 8 or 16 bits")
@@ -171,6 +171,12 @@ def _to_8_bits(levels: np.ndarray, stored_bits: int) -> np.ndarray:
     brightest = int(levels.max())
     bits = next((bits for bits in (8, 10, 12) if stored_bits == 16 and brightest < 2**bits), stored_bits)
     return np.rint(levels * np.float32(255 / (2**bits - 1))).astype(np.uint8)
+
+
+def _has_16_bit_colour(file: Image.Image) -> bool:
+    """Tell from the raw mode, such as RGB;16B, which a file shows only until it is loaded."""
+    is_colour_file = file.mode == "RGB" and file.format in ("PNG", "TIFF") and getattr(file, "filename", "")
+    return bool(is_colour_file) and any(";16" in str(tile.args) for tile in getattr(file, "tile", ()))
 
 
 def _read_16_bit_colour(file: Image.Image) -> np.ndarray:

@@ -56,8 +56,8 @@ def _by_yaml(
 ) -> Iterator[_Declaration]:
     below = defaultdict(list)
     for image in images:
-        for place in (image, *image.parents):
-            below[place].append(image)
+        for path in (image, *image.parents):
+            below[path].append(image)
     for word, entries in data.values.items():
         if not _SPLIT_NAME.fullmatch(word) or entries in ("", "null", "~"):
             continue

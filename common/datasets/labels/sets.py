@@ -113,9 +113,9 @@ class _Dataset:
             if per_image and (not image or len({own_split, self.named[image.parent]} - {None}) > 1):
                 orphans.append(file.name)
                 return None
-            if not image and not (image := file.parent / name).is_file():  # which may lie outside the dataset
+            if not image and not (file.parent / name).is_file():  # which may lie outside the dataset
                 raise UserError(f"{file} labels the image {name}, which is not in {self.root}")
-            return replace(each, picture=image)
+            return replace(each, picture=image or file.parent / name)
 
         found = [each for each in keep_good(find, labelled) if each]
         if orphans and not found:

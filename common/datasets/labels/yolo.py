@@ -83,7 +83,7 @@ def _are_poses(polygons: Sequence[np.ndarray]) -> bool:
     numbers = np.reshape(polygons, (len(polygons), -1))
     flags = numbers[:, 6::3]
     has_flags = numbers.shape[1] % 3 == 1 and flags.any() and np.isin(flags, (0, 1)).all()
-    return has_flags or 2 * sum(map(_starts_in_the_middle, polygons)) > len(polygons)
+    return bool(has_flags) or 2 * sum(map(_starts_in_the_middle, polygons)) > len(polygons)
 
 
 def _starts_in_the_middle(points: np.ndarray) -> bool:
