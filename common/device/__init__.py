@@ -14,7 +14,7 @@ from ..log import log, quiet
 from ..native import operators
 from ..native.build import count_cores
 from ..options import DeviceOptions, TrainOptions
-from .cards import explain_absence, lacks_cann_packages, signs_of
+from .hardware import explain_absence, lacks_cann_packages, signs_of
 
 __all__ = [
     "available_accelerators",
@@ -47,7 +47,7 @@ def available_accelerators() -> list[str]:
 def resolve_target(target: str, training: bool = False) -> str:
     """Turn `auto` into a device, and refuse one that is not there.
 
-    Cards that MindSpore cannot use are never passed over in silence. Ascend's stop a run that is `training`.
+    A device that MindSpore cannot use gets a warning. An unusable Ascend NPU is an error if the run is `training`.
     """
     if target == "CPU":
         return target
@@ -66,7 +66,7 @@ def resolve_target(target: str, training: bool = False) -> str:
 
 
 def count_devices(target: str) -> int | None:
-    """Count the visible cards. Return None for a CPU, which takes any number of ranks."""
+    """Count the visible devices. Return None for a CPU, which takes any number of ranks."""
     return None if target == "CPU" else _ACCELERATORS[target].device_count()
 
 
@@ -98,7 +98,7 @@ def use_device(options: DeviceOptions) -> str:
     else:
         target = resolve_target(options.device_target, training=isinstance(options, TrainOptions))
         if target == "CPU" and options.device_id:
-            raise UserError(f"--device_id {options.device_id} picks a card, but the device is the CPU")
+            raise UserError(f"--device_id {options.device_id} picks an NPU or GPU, but the device is the CPU")
         if target == "Ascend" and (fault := lacks_cann_packages()):
             log.warning("%s", fault)
         _set_device(target, options.device_id if target != "CPU" else None)
@@ -109,10 +109,10 @@ def use_device(options: DeviceOptions) -> str:
 
 
 def _can_export_on_cpu(options: ExportOptions) -> bool:
-    """Take the CPU for an export, since a card rounds its products by more than a good file may differ."""
+    """Take the CPU for an export, since the rounding of an NPU or GPU would fail the check of the file."""
     try:
         _set_device("CPU", None)
-    except UserError:  # the caller has already computed on a card
+    except UserError:  # the caller has already computed on an accelerator
         return False
     if options.device_target not in ("auto", "CPU") or options.device_id:
         log.info("an exported file suits every device, and is written and checked on the CPU")

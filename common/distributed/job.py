@@ -1,4 +1,4 @@
-"""One attempt at a job: this host's processes, from msrun's start to their end."""
+"""One attempt at a job: this node's processes, from msrun's start to their end."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from ..native.build import count_cores
 from . import reparenting
 from .topology import Topology
 
-__all__ = ["Job"]
+__all__ = ["Job", "serve_as_scheduler"]
 
 _START_SECONDS = 60
 _SILENT_SECONDS, _A_YEAR = 300, 365 * 24 * 3600
@@ -41,7 +41,7 @@ class Job:
         return self.logs / ("scheduler.log" if name == reparenting.SCHEDULER else f"rank_{name}.log")
 
     def start(self, command: Sequence[str]) -> None:
-        names = self.ranks + [reparenting.SCHEDULER] * (self.topology.node_rank == 0)
+        names = [*self.ranks, reparenting.SCHEDULER] if self.topology.runs_scheduler else self.ranks
         self.logs.mkdir(exist_ok=True)
         for name in names:
             self._keep_old_log(self.log_of(name))
@@ -51,15 +51,15 @@ class Job:
         environ = self.topology.environment() | {reparenting.LAUNCHER_PID: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
         environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)])
         environ.setdefault("GLOG_v", "3")  # MindSpore reports a normal start in dozens of warnings
-        # Silence counts as death after this long, and a job may be suspended. On its own host we see a rank die.
-        environ.setdefault("MS_NODE_TIMEOUT", str(_SILENT_SECONDS if self.topology.num_nodes > 1 else _A_YEAR))
+        # Silence counts as death after this long, and a job may be suspended. On its own node we see a rank die.
+        environ.setdefault("MS_NODE_TIMEOUT", str(_A_YEAR if self.topology.is_whole_job else _SILENT_SECONDS))
         if self.topology.device == "CPU":  # idle threads spin, and would take the other ranks' cores
             environ.setdefault("OMP_NUM_THREADS", str(max(count_cores() // self.topology.ranks_per_node, 1)))
         msrun = shutil.which("msrun", path=environ["PATH"])
         if msrun is None:
             raise ZooError("cannot find msrun, which comes with MindSpore; add its folder to PATH")
         arguments = [*self.topology.msrun_arguments(), f"--log_dir={self.logs}", "--worker_log_name=rank"]
-        task = ["python3", "-I", reparenting.__file__, str(self.roll), str(self.topology.node_rank), *command]
+        task = ["python3", "-I", reparenting.__file__, str(self.roll), str(self.topology.runs_scheduler), *command]
         started = subprocess.run(
             [msrun, *arguments, *task],
             env=environ,
@@ -78,7 +78,7 @@ class Job:
             self.pids = {name: int(pid) for name, pid in map(str.split, self.roll.read_text().splitlines())}
 
     def poll(self) -> None:
-        """Note the processes that have ended, and show what this host's first rank has written."""
+        """Note the processes that have ended, and show what this node's first rank has written."""
         ended = {}
         for name, pid in self.running().items():
             reaped, status = os.waitpid(pid, os.WNOHANG)
@@ -119,7 +119,7 @@ class Job:
         return _last_lines(self.log_of(name).read_bytes())
 
     def lost_ranks(self) -> list[str]:
-        """Return the ranks on other hosts that the scheduler has stopped hearing from. Only host 0 knows them."""
+        """Return the ranks on other nodes that the scheduler has stopped hearing from. Only its node knows them."""
         if reparenting.SCHEDULER not in self.pids:
             return []
         silent = re.findall(r"node: (\d+) is timed out", self.log_of(reparenting.SCHEDULER).read_text(errors="replace"))
@@ -130,6 +130,16 @@ class Job:
         if path.exists():
             earlier = len(list(self.logs.glob(f"{path.stem}.*.log")))
             path.rename(path.with_suffix(f".{earlier + 1}.log"))
+
+
+def serve_as_scheduler() -> None:
+    """Make this process the scheduler that the environment describes. MindSpore serves from its exit handler."""
+    import mindspore as ms
+
+    os.environ.setdefault("MS_NODE_TIMEOUT", str(_SILENT_SECONDS))
+    ms.set_device("CPU")
+    ms.communication.init("mccl")
+    reparenting.ignore_stop_signals()  # the ranks need the scheduler while they save
 
 
 def _last_lines(output: bytes) -> str:

@@ -17,6 +17,7 @@ from ..errors import UserError, ZooError
 from ..log import log
 from ..options import TrainOptions
 from . import messages
+from .mindcluster import in_pod
 from .reparenting import LAUNCHER_PID
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ _TIME_OUTS = {"MS_RECEIVE_MSG_TIMEOUT": None, "HCCL_CONNECT_TIMEOUT": "600", "HC
 
 def in_job(environ: Mapping[str, str] = os.environ) -> bool:
     """Tell whether msrun, mpirun or a rank-table script started this process."""
+    if in_pod(environ):
+        return False
     by_table = "RANK_TABLE_FILE" in environ and "RANK_ID" in environ
     return "MS_ROLE" in environ or "OMPI_COMM_WORLD_SIZE" in environ or by_table
 
@@ -71,7 +74,7 @@ def join_job(options: TrainOptions, device: str) -> "Ranks":
             raise
         raise UserError(
             "this MindSpore cannot start a rank from RANK_TABLE_FILE and RANK_ID alone; unset RANK_ID, and run once on "
-            f"each host: bash scripts/run_distribute_train.sh {shlex.quote(os.environ.get('RANK_TABLE_FILE', ''))}"
+            f"each node: bash scripts/run_distribute_train.sh {shlex.quote(os.environ.get('RANK_TABLE_FILE', ''))}"
         ) from None
     if os.environ.get("MS_ROLE") == "MS_SCHED":
         raise SystemExit(0)  # MindSpore serves the job from its exit handler

@@ -34,9 +34,9 @@ def ignore_stop_signals() -> None:
         signal.signal(signum, signal.SIG_IGN)
 
 
-def _become(roll: str, node_rank: str, *command: str) -> None:
+def _become(roll: str, runs_scheduler: str, *command: str) -> None:
     is_scheduler = os.environ["MS_ROLE"] == "MS_SCHED"
-    if is_scheduler and node_rank != "0":  # msrun starts one wherever the master's address is local
+    if is_scheduler and runs_scheduler != "True":  # msrun starts one wherever the master's address is local
         return
     launcher = int(os.environ[LAUNCHER_PID])
     while os.getppid() != launcher:

@@ -1,5 +1,6 @@
-"""Which ranks run on this host, on which cards, and where they meet."""
+"""Which ranks run on this node, on which devices, and where they meet."""
 
+import dataclasses
 import ipaddress
 import os
 import socket
@@ -7,17 +8,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..device.cards import mounted_cards
+from ..device.hardware import mounted_devices
 from ..errors import UserError
 from ..log import log
 from ..options import TrainOptions
-from .rank_table import Server, read_rank_table
+from .mindcluster import Pod, find_pod
+from .rank_table import Server, find_table_file, read_rank_table
 
 __all__ = ["DEFAULT_CPU_RANKS", "DEFAULT_PORT", "LOOPBACK", "Topology", "plan_topology"]
 
 LOOPBACK = "127.0.0.1"
-DEFAULT_PORT = 18118  # for several hosts, which cannot agree on a free one
+DEFAULT_PORT = 18118  # for several nodes, which cannot agree on a free one
 DEFAULT_CPU_RANKS = 2
+_TABLE_SECONDS = 600  # MindCluster completes the rank table only after all pods have started
 _VISIBLE_DEVICES = {"Ascend": "ASCEND_RT_VISIBLE_DEVICES", "GPU": "CUDA_VISIBLE_DEVICES"}
 
 
@@ -29,8 +32,13 @@ class Topology:
     node_rank: int = 0
     master_addr: str = LOOPBACK
     master_port: int | None = None  # None: any that is free
-    cards: tuple[int, ...] = ()  # as this host or container counts them; empty: the first visible ones
+    device_ids: tuple[int, ...] = ()  # as this node or container counts them; empty: the first visible ones
     rank_table: Path | None = None
+    runs_scheduler: bool = True
+
+    @property
+    def is_whole_job(self) -> bool:
+        return self.num_nodes == 1 and self.runs_scheduler
 
     @property
     def size(self) -> int:
@@ -41,15 +49,15 @@ class Topology:
         return range(self.node_rank * self.ranks_per_node, (self.node_rank + 1) * self.ranks_per_node)
 
     def check_master(self) -> None:
-        """On host 0, refuse a master address and port that it cannot listen on, since the others will look there."""
-        if self.node_rank or self.master_port is None:
+        """Refuse an address and port that this node's scheduler cannot listen on."""
+        if not self.runs_scheduler or self.master_port is None:
             return
         try:
             family = socket.AF_INET6 if ":" in self.master_addr else socket.AF_INET
             socket.create_server((self.master_addr, self.master_port), family=family).close()
         except OSError as error:
             raise UserError(
-                f"host 0 cannot listen on {self.master_addr}:{self.master_port} ({error.strerror}); "
+                f"node 0 cannot listen on {self.master_addr}:{self.master_port} ({error.strerror}); "
                 "check --master_addr and --master_port"
             ) from None
 
@@ -64,31 +72,38 @@ class Topology:
         return [f"--{name}={value}" for name, value in arguments.items()]
 
     def environment(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
-        """Return the environment for this host's ranks.
+        """Return the environment for this node's ranks.
 
-        msrun adds RANK_ID, RANK_SIZE and DEVICE_ID. It counts cards from 0, among the visible ones.
+        msrun adds RANK_ID, RANK_SIZE and DEVICE_ID. It counts devices from 0, among the visible ones.
         """
-        environ = {name: value for name, value in inherited.items() if name != "RANK_TABLE_FILE"}
-        if self.cards and self.device != "CPU":
-            variable, cards = _VISIBLE_DEVICES[self.device], [str(card) for card in self.cards]
-            if variable in environ and not set(cards) <= set(environ[variable].split(",")):
+        # With MS_ENABLE_TFT, msrun would hand its processes to MindCluster's agent instead of to our launcher.
+        environ = {name: value for name, value in inherited.items() if name not in ("RANK_TABLE_FILE", "MS_ENABLE_TFT")}
+        if self.device_ids and self.device != "CPU":
+            variable, ids = _VISIBLE_DEVICES[self.device], list(map(str, self.device_ids))
+            if variable in environ and not set(ids) <= set(environ[variable].split(",")):
                 raise UserError(
-                    f"{self.rank_table} names cards {','.join(cards)}, but {variable} is {environ[variable]}"
+                    f"{self.rank_table} names devices {','.join(ids)}, but {variable} is {environ[variable]}"
                 )
-            environ[variable] = ",".join(cards)
+            environ[variable] = ",".join(ids)
         if self.rank_table and self.device == "Ascend":
             environ["RANK_TABLE_FILE"] = str(self.rank_table.absolute())
         return environ
 
 
 def plan_topology(options: TrainOptions, device: str, visible: int | None) -> Topology:
-    """Work out the topology from the options and any rank table. `visible` counts this host's cards; None on a CPU."""
+    """Work out the topology from the options, a MindCluster pod's variables and a rank table.
+
+    `visible` counts this node's devices, and is None on a CPU.
+    """
     if options.device_id:
-        raise UserError("--device_id picks one card; with --run_distribute, choose cards by a rank table")
+        raise UserError("--device_id picks one device; with --run_distribute, choose devices by a rank table")
+    if pod := find_pod():
+        options = _options_in_pod(options, pod)
     table = options.rank_table
     if table is None and os.environ.get("RANK_TABLE_FILE"):
         table = Path(os.environ["RANK_TABLE_FILE"])
-    servers = read_rank_table(table) if table else []
+    servers = read_rank_table(table, _TABLE_SECONDS if pod else 0) if table else []
+    table = find_table_file(table) if table else None
     if servers:
         num_nodes, per_node = len(servers), len(servers[0].devices)
         if options.device_num not in (None, num_nodes * per_node):
@@ -102,46 +117,64 @@ def plan_topology(options: TrainOptions, device: str, visible: int | None) -> To
         if rest:
             raise UserError(f"--device_num {size} cannot be shared out over --num_nodes {num_nodes}")
     if visible is not None and per_node > visible:
-        raise UserError(f"this host is to run {per_node} ranks, but has {visible} visible {device} devices")
+        raise UserError(f"this node is to run {per_node} ranks, but has {visible} visible {device} devices")
 
     node_rank = _node_rank(options, servers, num_nodes)
-    cards = servers[node_rank].devices if servers else ()
-    if device == "Ascend" and list(cards) != sorted(cards):
+    ids = servers[node_rank].devices if servers else ()
+    if device == "Ascend" and list(ids) != sorted(ids):
         raise UserError(f"rank table {table}: on each server, device_id must rise with rank_id")
-    if device == "Ascend" and (mounted := mounted_cards(device)):
-        if absent := sorted(set(cards) - set(mounted)):
-            raise UserError(f"rank table {table} names card {absent[0]}, but this host or container has {mounted}")
-        cards = tuple(map(mounted.index, cards))  # a container that was given cards 4 to 7 counts them from 0
+    if device == "Ascend" and (mounted := mounted_devices(device)):
+        if absent := sorted(set(ids) - set(mounted)):
+            raise UserError(f"rank table {table} names device {absent[0]}, but this node or container has {mounted}")
+        ids = tuple(map(mounted.index, ids))  # a container that was given devices 4 to 7 counts them from 0
     if table and device == "CPU" and options.device_target != "CPU":
         log.warning(
-            "%s lists cards, but MindSpore finds none here, so its ranks run on the CPU; try `mszoo doctor`", table
+            "%s lists NPUs, but MindSpore finds none here, so its ranks run on the CPU; try `mszoo doctor`", table
         )
-    port = options.master_port or (DEFAULT_PORT if num_nodes > 1 else None)
-    return Topology(device, per_node, num_nodes, node_rank, _master(options, servers, num_nodes), port, cards, table)
+    port: int | None
+    if pod and not pod.is_whole_job:
+        address, port, runs_scheduler = pod.master_addr, pod.master_port, pod.runs_scheduler
+    else:
+        address, runs_scheduler = _master(options, servers, num_nodes), node_rank == 0
+        port = options.master_port or (DEFAULT_PORT if num_nodes > 1 else None)
+    return Topology(device, per_node, num_nodes, node_rank, address, port, ids, table, runs_scheduler)
+
+
+def _options_in_pod(options: TrainOptions, pod: Pod) -> TrainOptions:
+    """Take the job's size and this node's place from the pod, and refuse options that contradict it."""
+    for name in ("device_num", "num_nodes", "node_rank", "master_addr", "master_port"):
+        given, actual = getattr(options, name), getattr(pod, name)
+        if given not in (None, actual):
+            raise UserError(f"--{name} is {given}, but in this MindCluster job it is {actual}; leave the option out")
+    if options.max_restarts and not pod.is_whole_job:  # a restart needs a new port, and the service forwards only one
+        raise UserError("--max_restarts cannot restart several pods; let MindCluster restart them, and give --resume")
+    return dataclasses.replace(
+        options, device_num=pod.device_num, num_nodes=pod.num_nodes, node_rank=pod.node_rank, master_addr=None
+    )
 
 
 def _node_rank(options: TrainOptions, servers: list[Server], num_nodes: int) -> int:
     if options.node_rank is not None:
         if options.node_rank >= num_nodes:
-            raise UserError(f"--node_rank is {options.node_rank}, but the job has {num_nodes} hosts; see --num_nodes")
+            raise UserError(f"--node_rank is {options.node_rank}, but the job has {num_nodes} nodes; see --num_nodes")
         return options.node_rank
     if num_nodes == 1:
         return 0
     mine = [index for index, server in enumerate(servers) if _is_local(server.address)]
     if len(mine) != 1:
-        raise UserError(f"which of the {num_nodes} hosts is this? Give --node_rank, from 0 to {num_nodes - 1}")
+        raise UserError(f"which of the {num_nodes} nodes is this? Give --node_rank, from 0 to {num_nodes - 1}")
     return mine[0]
 
 
 def _master(options: TrainOptions, servers: list[Server], num_nodes: int) -> str:
     if num_nodes == 1:
         if options.master_addr not in (None, LOOPBACK, "localhost"):
-            raise UserError("a job on one host listens on loopback alone; drop --master_addr, or give --num_nodes")
+            raise UserError("a job on one node listens on loopback alone; drop --master_addr, or give --num_nodes")
         return LOOPBACK
     if options.master_addr:
         return options.master_addr
     if not servers or not _is_address(servers[0].address):
-        raise UserError("give --master_addr, the address of host 0")
+        raise UserError("give --master_addr, the address of node 0")
     return servers[0].address
 
 
@@ -154,7 +187,7 @@ def _is_address(text: str) -> bool:
 
 
 def _is_local(address: str) -> bool:
-    """Tell whether an address belongs to this host, by trying to bind it. Nothing is sent."""
+    """Tell whether an address belongs to this node, by trying to bind it. Nothing is sent."""
     if not _is_address(address):
         return False
     try:

@@ -1,4 +1,4 @@
-"""`mszoo doctor`: what this host can run, and why it cannot run the rest."""
+"""`mszoo doctor`: what this node can run, and why it cannot run the rest."""
 
 import importlib.metadata
 import os
@@ -13,7 +13,7 @@ from typing import Literal
 import psutil
 
 from .. import device
-from ..device.cards import explain_absence, lacks_cann_packages, mounted_cards, signs_of
+from ..device.hardware import explain_absence, lacks_cann_packages, mounted_devices, signs_of
 from ..distributed.topology import plan_topology
 from ..errors import UserError, ZooError
 from ..files import cache_folder
@@ -34,10 +34,10 @@ _VARIABLES = ("ASCEND_", "HCCL_", "RANK_", "MS_", "MSZOO_", "CUDA_VISIBLE", "OMP
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorOptions(DeviceOptions):
-    """Check this host before a long job, or describe it for a bug report. The status is 1 if anything is wrong."""
+    """Check this node before a long job, or describe it for a bug report. The status is 1 if anything is wrong."""
 
     rank_table: Path | None = None
-    """Also check this rank table against the host. Default: $RANK_TABLE_FILE."""
+    """Also check this rank table against the node. Default: $RANK_TABLE_FILE."""
     node_rank: int | None = None
     """Which of the table's servers this is, where its address does not tell."""
     train: bool = False
@@ -56,12 +56,12 @@ class DoctorOptions(DeviceOptions):
 
 def _software(options: DoctorOptions) -> Iterator[Finding]:
     memory = psutil.virtual_memory().total / 2**30
-    yield "host", True, f"{platform.platform()}, {count_host_cores()} cores, {memory:.0f} GB"
+    yield "node", True, f"{platform.platform()}, {count_host_cores()} cores, {memory:.0f} GB"
     yield "Python", True, f"{platform.python_version()} at {sys.executable}"
     installed = {each.name.lower().replace("_", "-"): each.version for each in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed.get(name, 'absent')}" for name in _PACKAGES)
     fits = installed["numpy"].startswith("1.")
-    yield "packages", fits, versions + "; MindSpore needs NumPy 1, so run: pip install 'numpy<2'" * (not fits)
+    yield "packages", fits, versions if fits else f"{versions}; MindSpore needs NumPy 1, so run: pip install 'numpy<2'"
     variables = sorted(f"{name}={value}" for name, value in os.environ.items() if name.startswith(_VARIABLES))
     yield "environment", True, " ".join(variables) or "nothing is set"
     nearest = next(folder for folder in (cache_folder(), *cache_folder().absolute().parents) if folder.exists())
@@ -74,12 +74,12 @@ def _devices(options: DoctorOptions) -> Iterator[Finding]:
     present = device.available_accelerators()
     for target in ("Ascend", "GPU"):
         if target in present:
-            files = f", with device files for {mounted_cards(target)}" * bool(mounted_cards(target))
+            files = f", with device files for {ids}" if (ids := mounted_devices(target)) else ""
             yield target, True, f"{device.count_devices(target)} x {device.chip_name(target)}{files}"
         elif sign := signs_of(target) or (options.device_target == target and "it was asked for"):
             yield target, options.device_target == "CPU", f"{sign}, but {explain_absence(target)}"
         else:
-            yield target, True, "this host shows no such card"
+            yield target, True, "this node shows no such device"
     if "Ascend" in present and (fault := lacks_cann_packages()):
         yield "CANN", False, fault
     with operators.choice_restored():
@@ -95,11 +95,11 @@ def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
     topology = plan_topology(job, target, device.count_devices(target))
     topology.environment()
     topology.check_master()
-    ranks = f"this host runs ranks {topology.local_ranks[0]} to {topology.local_ranks[-1]} of {topology.size}"
+    ranks = f"this node runs ranks {topology.local_ranks[0]} to {topology.local_ranks[-1]} of {topology.size}"
     if target == "CPU":
-        yield "rank table", options.device_target == "CPU", f"{ranks} on the CPU, and not on cards"
+        yield "rank table", options.device_target == "CPU", f"{ranks} on the CPU, and not on NPUs"
     else:
-        yield "rank table", True, f"{ranks} on cards {','.join(map(str, topology.cards))}"
+        yield "rank table", True, f"{ranks} on devices {','.join(map(str, topology.device_ids))}"
 
 
 def _steps(options: DoctorOptions) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..distributed.rank_table import find_table_file
 from ..errors import UserError
 from .values import field_types, without_none
 
@@ -42,7 +43,7 @@ def _option_of(cls: type[Any], word: str) -> str:
         return "device_num"
     choices = {name: typing.get_args(without_none(hint)) for name, hint in field_types(cls).items()}
     if Path(word).is_dir():
-        return "data_dir"
+        return "rank_table" if find_table_file(Path(word)).is_file() else "data_dir"
     if len(chosen := [name for name in choices if word in choices[name]]) == 1:  # such as the stage of a recipe
         return chosen[0]
     return _OPTION_OF_SUFFIX.get(Path(word).suffix.lower(), "rank_table")

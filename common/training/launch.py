@@ -1,4 +1,4 @@
-"""The launcher behind --run_distribute: it starts this host's ranks and stays with them to the end."""
+"""The launcher behind --run_distribute: it starts this node's ranks and stays with them to the end."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,8 @@ from typing import TypeVar
 import yaml
 
 from ..device import count_devices, resolve_target
-from ..distributed.job import Job
+from ..distributed.job import Job, serve_as_scheduler
+from ..distributed.mindcluster import find_pod
 from ..distributed.ranks import in_job, started_by_launcher
 from ..distributed.reparenting import SCHEDULER
 from ..distributed.topology import Topology, plan_topology
@@ -36,6 +37,9 @@ _GRACE_SECONDS = 20  # for ranks that end together
 
 def launch(train: Callable[[T], object], options: T) -> None:
     """Call `train(options)`: here, or with --run_distribute in one new process for each rank."""
+    pod = find_pod()
+    if pod and not pod.is_whole_job and not options.run_distribute and not options.only_inspects_data:
+        raise UserError("this is one of several pods of a MindCluster job; add --run_distribute")
     if not options.run_distribute or in_job():
         _refuse_unused_options(options)
         train(options)
@@ -43,23 +47,27 @@ def launch(train: Callable[[T], object], options: T) -> None:
 
     if sys.platform != "linux":
         raise UserError("--run_distribute needs Linux, as MindSpore's collectives do; leave the option out")
+    if pod and not pod.has_devices:
+        log.info("this pod has no devices, so it runs only the scheduler, at %s:%d", pod.master_addr, pod.master_port)
+        serve_as_scheduler()
+        return
     deadline = time.monotonic() + options.steering().seconds_allowed()
     script = Path(inspect.getfile(train)).absolute()
     device = resolve_target(options.device_target, training=True)
     topology = plan_topology(options, device, count_devices(device))
     batch_per_pass(options, topology.size)  # refuse now what every rank would refuse
-    if topology.size == 1:
+    if topology.size == 1 and topology.is_whole_job:
         if options.max_restarts:
             raise UserError("--max_restarts needs two ranks or more; for one, repeat the command with --resume")
         unset = {name: getattr(TrainOptions, name) for name in _LAUNCHER_OPTIONS}
-        card = topology.cards[0] if topology.cards and device != "CPU" else None
-        train(dataclasses.replace(options, run_distribute=False, device_id=card, **unset))
+        device_id = topology.device_ids[0] if topology.device_ids and device != "CPU" else None
+        train(dataclasses.replace(options, run_distribute=False, device_id=device_id, **unset))
         return
 
     topology.check_master()
     folder = RunFolder.create(options.output, model=script.parent.name)
     options = dataclasses.replace(options, output=folder.path, config=None, device_num=topology.size)
-    # Other hosts write only their ranks' logs, and may see the same folder.
+    # Other nodes write only their ranks' logs, and may see the same folder.
     claim = folder.claim(options.resume) if topology.node_rank == 0 else contextlib.nullcontext()
     with claim, StopRequest() as stop:
         for restarts_left in range(options.max_restarts, -1, -1):
@@ -70,9 +78,9 @@ def launch(train: Callable[[T], object], options: T) -> None:
             except ZooError as error:
                 if not restarts_left or stop.signum or error.status in _WOULD_RECUR + _STOPPED:
                     raise
-                log.warning("%s\nrestarting from the last checkpoint (%d restarts left)", error, restarts_left - 1)
+                log.warning("%s\n  restarting from the last checkpoint (%d restarts left)", error, restarts_left - 1)
                 options = dataclasses.replace(options, resume=True)
-                if topology.master_port:  # or a quick host would register with the scheduler that is ending
+                if topology.master_port:  # or a quick node would register with the scheduler that is ending
                     topology = dataclasses.replace(topology, master_port=topology.master_port + 1)
 
 
@@ -93,10 +101,8 @@ def _attempt(script: Path, options: TrainOptions, topology: Topology, folder: Ru
     log.info(
         "starting ranks %d to %d of %d on %s; their logs are in %s", first, last, topology.size, topology.device, logs
     )
-    if topology.num_nodes > 1:
-        log.info(
-            "waiting for all %d hosts to meet at %s:%d", topology.num_nodes, topology.master_addr, topology.master_port
-        )
+    if not topology.is_whole_job:
+        log.info("waiting for all nodes to meet at %s:%d", topology.master_addr, topology.master_port)
     with tempfile.TemporaryDirectory(prefix="mszoo-") as scratch:
         config = Path(scratch, "options.yaml")
         config.write_text(yaml.safe_dump(options.as_dict()), encoding="utf-8")
@@ -135,7 +141,7 @@ def _explain(job: Job, name: str, stop: StopRequest, is_unused: bool) -> ZooErro
     if status in _STOPPED or (stop.signum and status == -signal.SIGTERM):
         return Stopped("the job was stopped", stop.signum or signal.SIGTERM)
     if lost := job.lost_ranks():
-        return ZooError(f"lost contact with rank {', '.join(lost)}; the launcher on that host says why")
+        return ZooError(f"lost contact with rank {', '.join(lost)}; the launcher on that node says why")
     who = "the scheduler" if name == SCHEDULER else f"rank {name}"
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"failed with status {status}"
     already_shown = name == job.ranks[0]

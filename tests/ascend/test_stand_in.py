@@ -103,4 +103,4 @@ def test_the_doctor_sees_the_cards(host, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
     doctor = [Path(sys.executable).with_name("mszoo"), "doctor", "--rank_table", tmp_path / "table.json"]
     report = run_script(*doctor, env=host("910A") | {"PATH": os.environ["PATH"]}).stdout
-    assert "8 x Ascend910ProA" in report and "ranks 0 to 7 of 8 on cards 0,1,2,3,4,5,6,7" in report
+    assert "8 x Ascend910ProA" in report and "ranks 0 to 7 of 8 on devices 0,1,2,3,4,5,6,7" in report

@@ -139,11 +139,44 @@ def test_a_bad_file_on_one_rank_is_named_and_the_steps_before_it_are_kept(tmp_pa
     assert saved_step(tmp_path / "run/last.ckpt") == 12 and "restarting" not in failed.text
 
 
-@pytest.mark.long
-def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+MINDCLUSTER_JOBS = {  # ranks in each pod that has devices, and each pod's MS_ROLE, MS_NODE_RANK and NPU_POD
+    "two pods": (1, [("MS_SCHED", 0, "true"), ("MS_WORKER", 1, "true")]),
+    "one pod": (2, [("MS_SCHED", 0, "true")]),
+    "one device": (1, [("MS_SCHED", 0, "true")]),
+    "a scheduler without devices": (2, [("MS_WORKER", 0, "true"), ("MS_SCHED", 0, "false")]),
+    "a scheduler and one device": (1, [("MS_WORKER", 0, "true"), ("MS_SCHED", 0, "false")]),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "two pods" else pytest.param(kind, marks=pytest.mark.long) for kind in MINDCLUSTER_JOBS]
+)
+def test_the_pods_of_a_mindcluster_job_train_together(tmp_path, one_rank, monkeypatch, kind):
+    per_pod, pods = MINDCLUSTER_JOBS[kind]
+    size = per_pod * sum(has_devices == "true" for _, _, has_devices in pods)
+    common = {"MS_WORKER_NUM": size, "MS_LOCAL_WORKER": per_pod, "MS_SERVER_NUM": 0}
+    common |= {"MS_SCHED_HOST": "127.0.0.1", "MS_SCHED_PORT": free_port()}
+    with contextlib.ExitStack() as stack:
+        started = []
+        for number, (role, node_rank, has_devices) in enumerate(pods):
+            for name, value in (common | {"MS_ROLE": role, "MS_NODE_RANK": node_rank, "NPU_POD": has_devices}).items():
+                monkeypatch.setenv(name, str(value))
+            started.append(stack.enter_context(job(tmp_path / f"pod{number}")))
+        assert all(pod.wait() == 0 for pod in started), "".join(pod.text for pod in started)
+    assert size == 1 or f"all {size} ranks hold the same weights at the end" in started[0].text
+    assert_close_runs(tmp_path / "pod0", one_rank, atol=1e-5)
+
+
+@pytest.mark.long
+def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
+    port = free_port()
     msrun = ["msrun", "--worker_num=2", "--local_worker_num=2", f"--master_port={port}", "--join=True"]
     environ = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with Background(

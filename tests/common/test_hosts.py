@@ -17,7 +17,7 @@ import regression
 from helpers import ROOT, rank_table, run_script, words
 from mszoo.common import device
 from mszoo.common.checkpoints.format import save_checkpoint
-from mszoo.common.device import cards
+from mszoo.common.device import hardware
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.distributed.topology import plan_topology
 from mszoo.common.errors import UserError
@@ -32,8 +32,8 @@ MSZOO = Path(sys.executable).with_name("mszoo")
 
 @pytest.fixture
 def plug_in(tmp_path, monkeypatch):
-    """Give this host device files of these names, and no others."""
-    monkeypatch.setattr(cards, "DEVICE_FILES", tmp_path)
+    """Give this node device files of these names, and no others."""
+    monkeypatch.setattr(hardware, "DEVICE_FILES", tmp_path)
     return lambda *names: [(tmp_path / name).touch() for name in names]
 
 
@@ -48,14 +48,14 @@ def test_ascend_cards_without_their_plugin_stop_training_with_mindspores_reason(
         regression.main(words("--run_distribute", "--device_target", "auto", "--output", tmp_path / "run"))
     (line,) = capsys.readouterr().err.splitlines()
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
-    assert "2 Ascend cards" in line and "cannot open shared object file" in line and "set_env.sh" in line
+    assert "2 Ascend devices" in line and "cannot open shared object file" in line and "set_env.sh" in line
 
 
 def test_other_work_and_other_cards_fall_to_the_cpu_with_a_warning(plug_in, monkeypatch, messages):
     monkeypatch.setattr(device, "explain_absence", lambda target: f"no {target}")
     assert device.resolve_target("auto", training=True) == "CPU" and not messages.text
     plug_in("nvidia0", "nvidiactl")
-    assert device.resolve_target("auto", training=True) == "CPU" and "1 GPU cards, but no GPU" in messages.text
+    assert device.resolve_target("auto", training=True) == "CPU" and "1 GPU devices, but no GPU" in messages.text
     monkeypatch.setenv("ASCEND_HOME_PATH", "/opt/cann")
     assert device.resolve_target("auto") == "CPU" and "ASCEND_HOME_PATH is set, but no Ascend" in messages.text
 
@@ -71,7 +71,7 @@ def test_a_container_counts_its_cards_from_0(plug_in, tmp_path):
     plug_in("davinci4", "davinci5", "davinci7", "davinci10")
     topology = plan_topology(TrainOptions(rank_table=table_of(tmp_path, 5, 10)), "Ascend", 4)
     assert topology.environment({})["ASCEND_RT_VISIBLE_DEVICES"] == "1,3"
-    with pytest.raises(UserError, match=r"names card 0, but this host or container has \[4, 5, 7, 10\]"):
+    with pytest.raises(UserError, match=r"names device 0, but this node or container has \[4, 5, 7, 10\]"):
         plan_topology(TrainOptions(rank_table=table_of(tmp_path, 0, 1)), "Ascend", 4)
 
 
@@ -144,7 +144,7 @@ def test_make_install_takes_the_ascend_extra_on_such_a_host():
         subprocess.check_output(["make", "-nB", "install"], cwd=ROOT, env=environ | more, text=True)
         for more in ({}, {"ASCEND_HOME_PATH": "/opt/cann"})
     ]
-    assert "'.[dev,ascend]'" in plans[1] and ("ascend" in plans[0]) == bool(cards.mounted_cards("Ascend"))
+    assert "'.[dev,ascend]'" in plans[1] and ("ascend" in plans[0]) == bool(hardware.mounted_devices("Ascend"))
 
 
 def test_the_doctor_names_each_fault(plug_in, monkeypatch, tmp_path, capsys):
@@ -155,7 +155,7 @@ def test_the_doctor_names_each_fault(plug_in, monkeypatch, tmp_path, capsys):
     with pytest.raises(SystemExit) as stop:
         doctor.main(words("--rank_table", tmp_path / "absent.json"))
     faults = [line for line in capsys.readouterr().out.splitlines() if line.startswith("FAULT")]
-    assert stop.value.code == 1 and len(faults) == 2 and "1 Ascend cards, but its plugin" in faults[0]
+    assert stop.value.code == 1 and len(faults) == 2 and "1 Ascend devices, but its plugin" in faults[0]
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,20 @@
 """Rank tables, and the place that each rank is given."""
 
 import json
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import regression
 from helpers import rank_table, run_script
 from mszoo.common.distributed.rank_table import Server, read_rank_table
 from mszoo.common.distributed.ranks import in_job
 from mszoo.common.distributed.topology import plan_topology
 from mszoo.common.errors import UserError
 from mszoo.common.options import TrainOptions
+from mszoo.common.scripts.launcher_arguments import name_launcher_arguments
 
 
 def write(folder, table):
@@ -111,7 +114,7 @@ def test_one_server_runs_on_loopback_whatever_it_is_called(tmp_path):
         ({"num_nodes": 2}, "Give --node_rank"),
         ({"num_nodes": 2, "node_rank": 1}, "give --master_addr"),
         ({"num_nodes": 2, "device_num": 3}, "cannot be shared out"),
-        ({"node_rank": 1}, "has 1 hosts"),
+        ({"node_rank": 1}, "has 1 nodes"),
         ({"master_addr": "first-host"}, "loopback alone"),
         ({"device": "GPU", "visible": 2, "device_num": 4}, "has 2 visible GPU"),
     ],
@@ -125,6 +128,88 @@ def test_which_environments_are_a_job():
     assert in_job({"MS_ROLE": "MS_WORKER"}) and in_job({"OMPI_COMM_WORLD_SIZE": "2"})
     assert in_job({"RANK_TABLE_FILE": "t.json", "RANK_ID": "0"})
     assert not in_job({"RANK_TABLE_FILE": "t.json"}) and not in_job({"RANK_ID": "0"})
+
+
+@pytest.mark.parametrize("name", ["hccl.json", "jobstart_hccl.json"])
+def test_a_folder_stands_for_the_table_in_it(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("RANK_TABLE_FILE", str(tmp_path))
+    with pytest.raises(UserError, match=r"hccl\.json does not exist"):
+        plan()
+    write(tmp_path, rank_table({"127.0.0.1": [0, 1, 2]})).rename(tmp_path / name)
+    topology = plan("Ascend", 8)
+    assert topology.size == 3 and topology.environment({})["RANK_TABLE_FILE"] == str(tmp_path / name)
+    assert name_launcher_arguments(TrainOptions, [str(tmp_path), "--run_distribute"])[0] == f"--rank_table={tmp_path}"
+
+
+def table_of_pods():
+    """Two pods on one machine, with the fields that MindCluster's operator writes."""
+    table = rank_table({"127.0.0.2": [0, 1], "127.0.0.3": [2, 3]})
+    for server in table["server_list"]:
+        server.update(container_ip=server["server_id"], server_id="127.0.0.9", host_ip="127.0.0.9")
+    return table
+
+
+def test_a_pods_own_address_comes_before_its_machines(tmp_path):
+    servers = read_rank_table(write(tmp_path, table_of_pods()))
+    assert servers == [Server("127.0.0.2", (0, 1)), Server("127.0.0.3", (2, 3))]
+
+
+POD = {"MS_ROLE": "MS_WORKER", "MS_WORKER_NUM": "4", "MS_LOCAL_WORKER": "2", "MS_NODE_RANK": "1", "NPU_POD": "true"}
+POD |= {"MS_SCHED_HOST": "127.0.0.7", "MS_SCHED_PORT": "2222"}
+
+
+@pytest.fixture
+def pod(monkeypatch):
+    for name, value in POD.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_a_pod_is_no_rank_but_what_msrun_starts_in_it_is():
+    assert not in_job(POD) and not in_job(POD | {"DEVICE_ID": "0"}) and not in_job(POD | {"RANK_SIZE": "4"})
+    assert in_job(POD | {"RANK_ID": "0"}) and in_job(POD | {"RANK_SIZE": "4", "DEVICE_ID": "1"})
+
+
+def test_a_pod_takes_its_place_from_its_variables(pod):
+    topology = plan("Ascend", 2)
+    assert topology.msrun_arguments() == [
+        "--worker_num=4",
+        "--local_worker_num=2",
+        "--node_rank=1",
+        "--master_addr=127.0.0.7",
+        "--master_port=2222",
+    ]
+    assert not topology.runs_scheduler and topology.environment({"MS_ENABLE_TFT": "{RSC:1}"}) == {}
+    assert plan("Ascend", 2, device_num=4, master_addr="127.0.0.7") == topology
+
+
+def test_a_pod_waits_until_its_table_is_written(pod, tmp_path, monkeypatch):
+    versions = iter(['{"status":"initializing"}', "", json.dumps(table_of_pods())])
+    monkeypatch.setattr(time, "sleep", lambda _: (tmp_path / "hccl.json").write_text(next(versions)))
+    assert plan("Ascend", 4, rank_table=tmp_path).device_ids == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "message"),
+    [
+        ({}, {"device_num": 2}, "--device_num is 2, but in this MindCluster job it is 4"),
+        ({}, {"max_restarts": 1}, "let MindCluster restart them"),
+        ({"MS_SCHED_HOST": ""}, {}, "but MS_SCHED_HOST is not"),
+        ({"MS_NODE_RANK": "one"}, {}, "MS_NODE_RANK is 'one'"),
+        ({"MS_LOCAL_WORKER": "0"}, {}, "positive multiple"),
+        ({"MS_LOCAL_WORKER": "3"}, {}, "positive multiple"),
+    ],
+)
+def test_a_pod_that_cannot_start_says_why(pod, monkeypatch, variables, options, message):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(UserError, match=message):
+        plan(**options)
+
+
+def test_pods_that_would_train_apart_are_refused(pod, capsys):
+    with pytest.raises(SystemExit):
+        regression.main([])
+    assert "several pods of a MindCluster job; add --run_distribute" in capsys.readouterr().err
 
 
 def test_the_environment_of_each_ascend_rank(tmp_path):

@@ -1,4 +1,4 @@
-"""What cards a host has, whether or not MindSpore can use them, and why it cannot."""
+"""What devices a node has, whether or not MindSpore can use them, and why it cannot."""
 
 import importlib.util
 import os
@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-__all__ = ["explain_absence", "lacks_cann_packages", "mounted_cards", "signs_of"]
+__all__ = ["explain_absence", "lacks_cann_packages", "mounted_devices", "signs_of"]
 
 DEVICE_FILES = Path("/dev")
 _FILE_NAMES = {"Ascend": r"davinci(\d+)", "GPU": r"nvidia(\d+)"}
@@ -19,16 +19,16 @@ _FIXES = {
 }
 
 
-def mounted_cards(target: str) -> list[int]:
-    """List the physical numbers of the cards that have a device file. A container has only those that it was given."""
+def mounted_devices(target: str) -> list[int]:
+    """List the physical ids that have a device file. A container has only the devices that it was given."""
     found = (re.fullmatch(_FILE_NAMES[target], path.name) for path in DEVICE_FILES.glob("*"))
     return sorted(int(match[1]) for match in found if match)
 
 
 def signs_of(target: str) -> str | None:
-    """Say what shows that this host is meant to compute on `target`, if anything does."""
-    if cards := mounted_cards(target):
-        return f"this host has {len(cards)} {target} cards"
+    """Say what shows that this node is meant to compute on `target`, if anything does."""
+    if ids := mounted_devices(target):
+        return f"this node has {len(ids)} {target} devices"
     return next((f"{name} is set" for name in _CANN_VARIABLES if target == "Ascend" and os.environ.get(name)), None)
 
 
