@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..files import atomic, cache_folder
+from ..files import atomic, cache_folder, locked
 
 __all__ = ["count_cores", "count_host_cores", "load_library", "processor_features"]
 
@@ -56,12 +56,10 @@ def count_host_cores() -> int:
 
 
 def _build(command: list[str], library: Path) -> None:
-    from filelock import FileLock  # running an ONNX file must not need this package
-
     if not shutil.which(command[0]):
         raise FileNotFoundError(f"found no C++17 compiler called {command[0]}; install one, or name it in $CXX")
     library.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(library.with_suffix(".lock"), timeout=_LOCK_SECONDS):
+    with locked(library.with_suffix(".lock"), _LOCK_SECONDS):
         if not library.exists():  # another rank may have built it while this one waited
             with atomic(library) as draft:
                 subprocess.run([*command, str(_SOURCE), "-o", str(draft)], check=True, capture_output=True)

@@ -52,7 +52,7 @@ def choose(native: bool, mixed: bool = False) -> str:
         lines = error.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {error.returncode}"]
         reason = next((line for line in lines if "error" in line.lower()), lines[0])  # context may come first
         return f"built-in kernels, as {error.cmd[0]} failed to compile the faster native ones ({first_line(reason)})"
-    except (OSError, NotImplementedError) as error:  # filelock raises the second where a file system has no locks
+    except OSError as error:
         return f"built-in kernels, as the faster native ones are not available ({first_line(error)})"
     threads = f"{count_cores()} threads" if count_cores() > 1 else "one thread"
     if not mixed:

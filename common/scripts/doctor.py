@@ -17,6 +17,7 @@ from ..device.hardware import explain_absence, lacks_cann_packages, mounted_devi
 from ..distributed.topology import plan_topology
 from ..errors import UserError, ZooError
 from ..files import cache_folder
+from ..log import printable
 from ..native import operators
 from ..native.build import count_host_cores
 from ..options import DeviceOptions, TrainOptions
@@ -107,6 +108,11 @@ def _steps(options: DoctorOptions) -> Iterator[Finding]:
         yield from compare_steps(options.models or installed_models(), options, options.amp_level)
 
 
+def _report(topic: str, is_well: bool, found: str) -> None:
+    text = "\n  ".join(map(printable, found.split("\n")))
+    print(f"{'ok' if is_well else 'FAULT':5} {topic:12} {text}", flush=True)
+
+
 @entry_point
 def main(argv: Argv) -> None:
     options, faults = parse(DoctorOptions, argv), 0
@@ -116,9 +122,9 @@ def main(argv: Argv) -> None:
         try:
             for topic, is_well, found in check(options):
                 faults += not is_well
-                print(f"{'ok' if is_well else 'FAULT':5} {topic:12} {found}", flush=True)
+                _report(topic, is_well, found)
         except ZooError as error:
             faults += 1
-            print(f"FAULT {name:12} {error}", flush=True)
+            _report(name, False, str(error))
     if faults:
         raise ZooError(f"{faults} of these checks found a fault")

@@ -144,16 +144,12 @@ def test_a_stuck_build_is_not_awaited_for_ever(site, monkeypatch):
     assert words.startswith("built-in kernels") and ".lock" in words
 
 
-@pytest.mark.filterwarnings("ignore:flock not supported")
-def test_a_file_system_without_locks_is_no_error(site, monkeypatch):
-    """Newer releases of filelock use a plain file there, and older ones give up."""
-
+def test_a_file_system_without_locks_still_gets_its_library(site, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
     monkeypatch.setattr(fcntl, "flock", refuse)
-    words = operators.choose(True)
-    assert words.startswith("native kernels") or "does not appear to support flock" in words
+    assert ctypes.CDLL(str(build.load_library())).Answer() == 42
 
 
 @pytest.mark.parametrize("umask", [0o002, 0o077])
