@@ -82,7 +82,8 @@ def read_video(path: Path, frames: FrameRange = None) -> Generator[VideoFrame, N
     import av
 
     start, stop = frames or (0, None)
-    count, faults = 0, []
+    count = 0
+    faults: list[str] = []
     try:
         with open_video(path) as video:
             if (stream := video.streams.best("video")) is None:

@@ -34,8 +34,9 @@ def writing_video(path: Path, source: Path, first: VideoFrame, size: tuple[int, 
     with result_file(path) as draft, av.open(str(draft.absolute()), "w", "mp4") as video, open_video(source) as reader:
         writer = VideoWriter(video, reader, first, size)
         yield writer
-        for stream in (*video.streams.video, *video.streams.audio):
-            video.mux(stream.encode(None))
+        video.mux(video.streams.video[0].encode(None))
+        for sound in video.streams.audio:
+            video.mux(sound.encode(None))
 
 
 class VideoWriter:
@@ -81,7 +82,7 @@ class VideoWriter:
         """Encode the track piece by piece. After each, yield the time in the result at which that piece ends."""
         origin, end, resampler, last_setup = start_time(source) + self._start, -np.inf, None, None
         for piece in _decode_sound(source, track):
-            begin = max(end, 0) if piece.pts is None else max(piece.time - origin, end)
+            begin = max(end, 0) if piece.time is None else max(piece.time - origin, end)
             if begin + piece.samples / piece.sample_rate <= 0:
                 continue
             end = begin + piece.samples / piece.sample_rate

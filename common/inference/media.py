@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -165,7 +165,7 @@ def write_video(source: Path, target: Path, results: Iterator[FrameResult], fram
 def _in_background() -> Iterator[Callable[..., None]]:
     """Yield a function that starts a call in a thread. It first waits for the last call, and raises its error."""
     with ThreadPoolExecutor(1) as thread:
-        last = thread.submit(lambda: None)
+        last: Future[object] = thread.submit(lambda: None)
 
         def start(function: Callable[..., object], *arguments: object) -> None:
             nonlocal last
