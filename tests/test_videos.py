@@ -146,7 +146,9 @@ def test_uneven_times_odd_sides_wide_pixels_and_colours_are_kept(tmp_path):
     assert seconds == pytest.approx(np.divide((0, 1, 5, 6), 30), abs=1e-3)
     np.testing.assert_allclose(frames[0], np.full((18, 34, 3), (200, 30, 90)), atol=3)
     with av.open(str(tmp_path / "b.mp4")) as video:
-        assert video.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+        (stream,) = video.streams.video
+        assert stream.sample_aspect_ratio == Fraction(4, 3)
+        assert float(stream.duration * stream.time_base) == pytest.approx(7 / 30, abs=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ __all__ = ["VideoWriter", "writing_video"]
 MAX_SIDE = 16_384  # x264's limit
 _TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds
 _BT709, _BT601 = 1, 6  # their numbers in ITU-T H.273, and so in FFmpeg
+# With B-frames, an MP4 track whose frames are unevenly spaced states a wrong duration.
+_X264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 _SAMPLE_RATE = 48_000
 _BIT_RATE = 96_000  # for each channel of the sound
 
@@ -42,7 +44,7 @@ def writing_video(path: Path, source: Path, first: VideoFrame, size: tuple[int, 
 class VideoWriter:
     def __init__(self, video: OutputContainer, source: InputContainer, first: VideoFrame, size: tuple[int, ...]):
         self._video, self._start, self._period, self._last_tick = video, first.seconds, float(1 / first.rate), -1
-        self._stream = video.add_stream("libx264", first.rate, options={"crf": "18", "preset": "veryfast"})
+        self._stream = video.add_stream("libx264", first.rate, _X264)
         codec = self._stream.codec_context
         codec.height, codec.width = (side + side % 2 for side in size)  # 4:2:0 colour needs even sides
         codec.pix_fmt, codec.time_base, codec.sample_aspect_ratio = "yuv420p", _TICK, first.pixel_aspect
