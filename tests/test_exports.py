@@ -79,6 +79,7 @@ def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, caps
     small = {"psenet": [128], "ctpn": [256, 256], "crowd_det": [64]}.get(model)
     options = [*share_demo_data(model)[2:], "--val_fraction", 0.02, "--json"]
     options += ["--test_size", *small] if small else []
+    options += ["--knn_k", 20] if model == "moco_resnet" else []  # only the checkpoint knows its run's
     scores = []
     for weights in exported(model):
         capsys.readouterr()
