@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import importlib
 import os
 import signal
@@ -11,9 +12,8 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 
-from helpers import ROOT, SHARED, SMALLEST, words
+from helpers import ROOT, SHARED, SMALLEST, words, write_small_data
 from mszoo.common.device import use_device
-from mszoo.common.files import cache_folder, locked
 from mszoo.common.log import log
 from mszoo.common.native import operators
 from mszoo.common.options import DeviceOptions
@@ -67,15 +67,28 @@ def isolated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_run(isolated):
-    """Give the run folder of two steps of a model's demo. Whichever worker asks first trains it."""
+def small_data(tmp_path_factory):
+    """Give a folder with a few samples of a model's demo data."""
 
+    @functools.cache
     def folder_of(model):
-        folder = cache_folder() / f"run-{model}"
-        with locked(folder.with_suffix(".lock"), patience=600):
-            if not (folder / "best.ckpt").exists():
-                options = [*SMALLEST[model], "--num_steps", 2, "--mode", "pynative", "--output", folder, "--resume"]
-                importlib.import_module(f"mszoo.{model}.train").main(words(*options))
+        folder = tmp_path_factory.mktemp(f"data-{model}")
+        write_small_data(model, folder)
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def demo_run(small_data, tmp_path_factory):
+    """Give the run folder of two steps of a model's demo preset on its small data."""
+
+    @functools.cache
+    def folder_of(model):
+        folder = tmp_path_factory.mktemp(f"run-{model}")
+        options = "--preset", "demo", "--data_dir", small_data(model), *SMALLEST[model], "--output", folder
+        short = "--num_steps", 2, "--mode", "pynative", "--num_workers", 0
+        importlib.import_module(f"mszoo.{model}.train").main(words(*options, *short))
         return folder
 
     return folder_of

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import mindspore as ms
 import numpy as np
@@ -180,6 +181,20 @@ def share_demo_data(model):
     """Return the options that give a copy the original's demo data, which saves making it again."""
     write = importlib.import_module(f"mszoo.{model}.src.demo").write_demo_data
     return ["--preset", "demo", "--data_dir", demo_folder(write)]
+
+
+def write_small_data(model, folder):
+    """Write the first few samples of each split of a model's demo data."""
+    demo = importlib.import_module(f"mszoo.{model}.src.demo")
+    if model == "wdsr":
+        fewer = {"TRAINING_PHOTOS": ("coins.png", "page.png"), "HELD_OUT_PHOTOS": ("chelsea.png",)}
+    elif model == "raft_gma":
+        fewer = {"TRAINING_PAIRS": 8, "HELD_OUT_PAIRS": 2}
+    else:
+        counts = (96, 24) if model == "moco_resnet" else (10, 4)
+        fewer = {"_SPLITS": [(*split[:-1], count) for split, count in zip(demo._SPLITS, counts, strict=True)]}
+    with mock.patch.multiple(demo, **fewer):
+        demo.write_demo_data(folder)
 
 
 def two_frames(folder):

@@ -14,13 +14,15 @@ from mszoo.common.datasets.demo import photo
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_demo_trains_evaluates_and_predicts(model, demo_run, tmp_path, capsys):
+def test_the_demo_trains_evaluates_and_predicts(model, demo_run, small_data, tmp_path, capsys):
     evaluate, predict = (importlib.import_module(f"mszoo.{model}.{script}").main for script in ("eval", "predict"))
     trained, logged = read_metrics(demo_run(model))
     assert math.isfinite(trained["loss"]) and trained["grad_norm"] > 0
 
     weights = words("--ckpt_path", demo_run(model) / "last.ckpt")
-    evaluate([*weights, "--json", *words("--knn_k", 20) * (model == "moco_resnet")])
+    as_in_the_demo = ["--knn_k", 20] if model == "moco_resnet" else []
+    capsys.readouterr()
+    evaluate(words(*weights, "--data_dir", small_data(model), "--json", *as_in_the_demo))
     assert json.loads(capsys.readouterr().out) | {"step": 2} == pytest.approx(logged)
     predict([*weights, *words(two_frames(tmp_path / "in"), "--output", tmp_path / "out")])
     assert any(path.stat().st_size for path in (tmp_path / "out").iterdir())
