@@ -18,6 +18,11 @@ def train_module(model):
     return importlib.import_module(f"mszoo.{model}.train")
 
 
+def run(model, script, line):
+    """Run `python MODEL/SCRIPT.py LINE` in this process."""
+    importlib.import_module(f"mszoo.{model}.{script}").main(shlex.split(line))
+
+
 def load(model, weights=None, **options):
     return importlib.import_module(f"mszoo.{model}").load(weights, **options)
 
