@@ -120,12 +120,17 @@ def choose_validation(
 
 
 def hold_out(
-    items: Sequence[Item], image_of: Callable[[Item], Path | str], fraction: float, version: int = 2
+    items: Sequence[Item],
+    image_of: Callable[[Item], Path | str],
+    fraction: float,
+    version: int = 2,
+    is_labelled: Callable[[Item], object] | None = None,
 ) -> tuple[list[Item], list[Item]]:
     """Divide samples into those that train and those that are held out. The samples of one image stay together.
 
     `image_of` returns a sample's file, or the name of its scene. Images are ranked by a hash of their names, so the
     choice is the same after the set has moved, and with any seed. `version` is --split_version.
+    Where some samples have nothing to learn or score, `is_labelled` tells which do. Each side then gets one of those.
     """
     check_val_fraction(fraction)
     names = _stable_names([image_of(item) for item in items], version)
@@ -134,6 +139,12 @@ def hold_out(
         raise UserError("--val_fraction needs two images or more")
     count = sum(draw < fraction for draw in draws.values()) if version == 1 else round(fraction * len(draws))
     held = set(sorted(draws, key=draws.__getitem__)[: min(max(count, 1), len(draws) - 1)])
+    if is_labelled and version > 1:
+        labelled = {name for item, name in zip(items, names, strict=True) if is_labelled(item)}
+        if len(labelled) < 2:
+            raise UserError("--val_fraction needs two images or more that have labelled objects")
+        first, *_, last = sorted(labelled, key=draws.__getitem__)
+        held = (held | {first}) - {last}
     log.info("--val_fraction %g holds out %d of %d images", fraction, len(held), len(draws))
     sides: tuple[list[Item], list[Item]] = [], []
     for item, name in zip(items, names, strict=True):

@@ -38,7 +38,7 @@ class TextTrainOptions(LabelOptions, TrainOptions):
         pages = find_pages(data_dir, "train", self.labels, self)
 
         def divide(fraction: float) -> tuple[list[Page], list[Page]]:
-            return hold_out(pages, lambda page: page.picture, fraction, self.split_version)
+            return hold_out(pages, lambda page: page.picture, fraction, self.split_version, _has_words)
 
         def find(split: Split) -> list[Page]:
             if self.eval_data_dir or self.eval_labels:
@@ -95,7 +95,9 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
             if self.split == "test" and (test := find_held_out(data_dir, self, "test")):
                 return _for_scoring(test)
             pages = find_pages(data_dir, "train", self.labels, self)
-            return _for_scoring(hold_out(pages, lambda page: page.picture, self.val_fraction, self.split_version)[1])
+            return _for_scoring(
+                hold_out(pages, lambda page: page.picture, self.val_fraction, self.split_version, _has_words)[1]
+            )
         try:
             return _for_scoring(find_pages(data_dir, self.split or "test", self.labels, self))
         except NoLabels as error:
@@ -108,6 +110,10 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
 class TextPredictOptions(MediaOptions):
     crops: bool = False
     """Also write each outline as an upright strip for an OCR engine: STEM_crops/0001.png and on, in reading order."""
+
+
+def _has_words(page: Page) -> bool:
+    return any(not word.ignored for word in page.words)
 
 
 def _for_scoring(pages: Sequence[Page]) -> list[Page]:

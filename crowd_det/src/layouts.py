@@ -43,7 +43,7 @@ def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Se
         return find_scenes(config.eval_data_dir or data_dir, split, config.eval_annotations, task, named)[0]
 
     def divide(fraction: float) -> tuple[list[Scene], list[Scene]]:
-        return hold_out(scenes, lambda scene: scene.picture, fraction, config.split_version)
+        return hold_out(scenes, lambda scene: scene.picture, fraction, config.split_version, _has_boxes)
 
     training, held_out, origin = choose_validation(config, scenes, divide, find)
     return training, readable(held_out), origin
@@ -57,7 +57,7 @@ def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list
     if data_dir and config.split == "test" and (test := find_scenes(data_dir, "test", None, task, required=False)[0]):
         return test
     scenes, _ = find_scenes(data_dir, "train", config.annotations, task)
-    return hold_out(scenes, lambda scene: scene.picture, config.val_fraction, config.split_version)[1]
+    return hold_out(scenes, lambda scene: scene.picture, config.val_fraction, config.split_version, _has_boxes)[1]
 
 
 def find_scenes(
@@ -72,6 +72,10 @@ def find_scenes(
     if required and not scenes:
         raise UserError(f"{annotations or folder} has no labelled {split} pictures")
     return keep_good(_checked, scenes) if folder else scenes, category
+
+
+def _has_boxes(scene: Scene) -> bool:
+    return len(scene.persons) > 0
 
 
 def _is_odgt(folder: Path | None, annotations: Path | None) -> bool:

@@ -94,7 +94,8 @@ def training_annotations(root: Path, given: Sequence[Path]) -> list[Annotations]
 def divide(annotations: Annotations, fraction: float, version: int = 2) -> tuple[Annotations, Annotations]:
     """Return the annotations that train, and those that --val_fraction holds out."""
     names = {key: _written_path(image) for key, image in annotations.images.items()}
-    trained, held = hold_out(list(names), names.__getitem__, fraction, version)
+    labelled = {each["image_id"] for each in annotations.records if each["num_keypoints"] and not each["iscrowd"]}
+    trained, held = hold_out(list(names), names.__getitem__, fraction, version, labelled.__contains__)
     return annotations.only(set(trained)), annotations.only(set(held))
 
 

@@ -71,6 +71,12 @@ def test_files_of_one_name_in_many_folders_are_separate_images(names):
     assert len(held("here")) == 5 * len(names) and held("here") == held("/moved/elsewhere")
 
 
+@given(st.sets(st.integers(0, 19), min_size=2, max_size=4), st.floats(0.05, 0.95))
+def test_each_side_gets_an_image_with_labels(labelled, fraction):
+    trained, held = hold_out(range(20), str, fraction, is_labelled=labelled.__contains__)
+    assert labelled & set(trained) and labelled & set(held) and sorted(trained + held) == list(range(20))
+
+
 def test_a_stored_run_keeps_its_split():
     """The expected numbers are those that the earlier release held out."""
     files = [Path(f"a/{number}.jpg") for number in range(40)]
