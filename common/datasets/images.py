@@ -175,8 +175,9 @@ def _to_8_bits(levels: np.ndarray, stored_bits: int) -> np.ndarray:
 
 def _has_16_bit_colour(file: Image.Image) -> bool:
     """Tell from the raw mode, such as RGB;16B, which a file shows only until it is loaded."""
-    is_colour_file = file.mode == "RGB" and file.format in ("PNG", "TIFF") and getattr(file, "filename", "")
-    return bool(is_colour_file) and any(";16" in str(tile.args) for tile in getattr(file, "tile", ()))
+    if file.mode != "RGB" or file.format not in ("PNG", "TIFF") or not getattr(file, "filename", None):
+        return False
+    return any(";16" in str(tile.args) for tile in getattr(file, "tile", ()))
 
 
 def _read_16_bit_colour(file: Image.Image) -> np.ndarray:
