@@ -3,8 +3,6 @@
 import signal
 import sys
 
-__all__ = ["DamagedFile", "Diverged", "Stopped", "UserError", "ZooError", "first_line", "listing", "refuse_windows"]
-
 
 class ZooError(Exception):
     """An error that is reported in one message, without a traceback."""

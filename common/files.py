@@ -14,22 +14,6 @@ from pathlib import Path
 from .errors import UserError
 from .log import log
 
-__all__ = [
-    "MAX_WEIGHT_BYTES",
-    "PARTIAL",
-    "atomic",
-    "cache_folder",
-    "check_size",
-    "export_file",
-    "is_own_result",
-    "keep_aside",
-    "locked",
-    "remove_partial_files",
-    "result_file",
-    "sha256_of",
-    "write_json",
-]
-
 PARTIAL = ".partial-"
 MAX_WEIGHT_BYTES = 8 * 2**30
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)

@@ -8,8 +8,6 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 
-__all__ = ["console_log", "describe", "log", "log_to_console", "printable", "quiet", "warn_once"]
-
 # Control characters, line separators, marks that reorder text, and the bytes of a file name that is not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTINUATION = "\n  "

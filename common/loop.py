@@ -31,8 +31,6 @@ from .training.step_runner import StepRunner
 from .training.train_state import TrainState
 from .training.train_step import TrainStep
 
-__all__ = ["fit"]
-
 
 def fit(
     run: Run,

@@ -4,19 +4,6 @@ import bisect
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-__all__ = [
-    "Curve",
-    "Schedule",
-    "cosine",
-    "in_stages",
-    "linear",
-    "multi_step",
-    "one_cycle",
-    "rise_into",
-    "step_decay",
-    "warm_up",
-]
-
 Schedule = Callable[[int], float]
 Curve = Callable[[float], float]  # a schedule that also takes fractions, such as of an epoch
 

@@ -11,28 +11,6 @@ from typing import Any, ClassVar, Literal, TypeVar
 from .errors import UserError
 from .log import log
 
-__all__ = [
-    "ALTERNATIVES",
-    "EARLIER_VALUES",
-    "PLACEMENT",
-    "REPORTING",
-    "DeviceOptions",
-    "HeldOutOptions",
-    "JpegOptions",
-    "RankOptions",
-    "ReportOptions",
-    "RunOptions",
-    "SteeringOptions",
-    "StepOptions",
-    "T",
-    "TrainOptions",
-    "TuningOptions",
-    "WarmUpOptions",
-    "check_val_fraction",
-    "given_of",
-    "part_of",
-]
-
 T = TypeVar("T")
 
 
@@ -268,12 +246,6 @@ class TrainOptions(RankOptions, ReportOptions, SteeringOptions, StepOptions, Run
             raise UserError("give --freeze or --backbone_lr, not both")
         if self.freeze and not (self.pre_trained or self.continue_from):
             raise UserError("--freeze would hold random weights; give --pre_trained")
-
-    def steering(self) -> SteeringOptions:
-        """Return the steering options, less any whose name a copy of a model has taken for an option of its own."""
-        fields = dataclasses.fields(SteeringOptions)
-        inherited = [field.name for field in fields if self.__dataclass_fields__[field.name] is field]
-        return SteeringOptions(**{name: getattr(self, name) for name in inherited})
 
     @staticmethod
     def choose_preset(given: Mapping[str, Any]) -> str | None:

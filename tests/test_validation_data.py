@@ -11,10 +11,11 @@ import pytest
 
 import regression
 from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
-from mszoo.common import TrainOptions, Validation
+from mszoo.common.callbacks.validation import Validation
 from mszoo.common.checkpoints.format import load_checkpoint
 from mszoo.common.datasets.images import write_png
 from mszoo.common.datasets.splits import Origin
+from mszoo.common.options import TrainOptions
 from mszoo.raft_gma.src.flow_files import write_flow
 
 COUNTS = {"train": 20, "val": 3, "test": 4}

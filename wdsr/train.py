@@ -8,18 +8,15 @@ if not __package__:  # started as a file
 import dataclasses
 from collections.abc import Sequence
 
-from mszoo.common import (
-    Argv,
-    Callback,
-    Validation,
-    build_optimizer,
-    demo_folder,
-    entry_point,
-    fit,
-    launch,
-    parse_training,
-    start_run,
-)
+from mszoo.common.callbacks.validation import Validation
+from mszoo.common.datasets.demo import demo_folder
+from mszoo.common.loop import fit
+from mszoo.common.scripts.entry_point import Argv, entry_point
+from mszoo.common.scripts.train_flags import parse_training
+from mszoo.common.training.events import Callback
+from mszoo.common.training.launch import launch
+from mszoo.common.training.optimizers import build_optimizer
+from mszoo.common.training.run import start_run
 
 from .src.config import PRESETS, Config
 from .src.dataset import Patches

@@ -12,8 +12,6 @@ from ..training.events import Event, Progress
 from ..training.run import Run
 from ..training.train_state import TrainState
 
-__all__ = ["Checkpoints"]
-
 
 @dataclasses.dataclass
 class Checkpoints:

@@ -7,8 +7,6 @@ from tqdm import tqdm
 from ..log import describe, log
 from ..training.events import Event
 
-__all__ = ["Console", "DataWait", "Meter"]
-
 _TIMES = ("step_time", "data_time")
 _JUDGED_STEPS, _JUDGED_SECONDS, _MUCH_WAITING = 20, 30.0, 0.2
 

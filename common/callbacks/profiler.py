@@ -10,8 +10,6 @@ from ..log import log, quiet
 from ..training.events import Event
 from ..training.run import Run
 
-__all__ = ["Profiler"]
-
 
 class Profiler:
     def __init__(self, run: Run, num_steps: int) -> None:

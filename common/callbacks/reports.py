@@ -15,8 +15,6 @@ from ..training.run import Run
 from ..training.train_state import TrainState
 from .tensorboard import TensorBoard
 
-__all__ = ["Curves", "MetricsFile", "Samples", "read_records", "reporters"]
-
 _REDRAW_SECONDS = 30
 
 

@@ -9,8 +9,6 @@ from mindspore import Parameter
 
 from ..training.events import Event
 
-__all__ = ["TensorBoard"]
-
 
 class TensorBoard:
     """A callback that writes TensorBoard events from the calling thread.

@@ -8,8 +8,6 @@ from ..log import log
 from ..training.events import Event
 from ..training.signals import StopRequest
 
-__all__ = ["TimeLimit"]
-
 _MARGIN = 3  # pauses: a validation may come first, and ranks take one more step to agree
 
 

@@ -23,8 +23,6 @@ from ..training.events import Event, Progress
 from ..training.run import Run
 from ..training.train_state import TrainState
 
-__all__ = ["Validation", "Validator"]
-
 
 @dataclass(frozen=True)
 class Validation:

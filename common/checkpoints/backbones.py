@@ -13,8 +13,6 @@ from ..networks.resnet_options import BLOCKS, ResNetOptions
 from .format import Checkpoint
 from .readers import rename_all, rename_batch_norms
 
-__all__ = ["find_backbone", "load_backbone", "regroup_statistics", "settings_of", "standard_names"]
-
 _PREFIXES = ("backbone.", "encoder_q.", "feature_extractor.", "")
 _HEADS = ("fc.", "end_point.", "mlp_layer", "net.9.")
 # The MindSpore model zoo's CIFAR ResNet, known by its head. It has the usual shapes, but computes differently.

@@ -17,8 +17,6 @@ from ..errors import DamagedFile, UserError, first_line
 from ..files import MAX_WEIGHT_BYTES, atomic, cache_folder, check_size, locked
 from ..log import log, quiet
 
-__all__ = ["discarding_damaged_download", "download", "is_address"]
-
 TIMEOUT_SECONDS = 30  # without any data from the server
 RETRIES = 2
 _TEMPORARY_REFUSALS = (http.HTTPStatus.REQUEST_TIMEOUT, http.HTTPStatus.TOO_MANY_REQUESTS)

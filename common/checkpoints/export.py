@@ -22,8 +22,6 @@ from ..networks.onnx_forms import Forms, use_forms
 from .export_options import ExportOptions
 from .header import HEADER, Header, model_folder
 
-__all__ = ["Interface", "example_pictures", "export_network"]
-
 Example = Mapping[str, np.ndarray]  # by the arguments of the network's `construct`
 Run = Callable[[Example], np.ndarray]
 TOLERANCE = 1e-4  # of the output's largest value

@@ -16,8 +16,6 @@ from ..networks.parameters import Arrays
 from .header import HEADER, read_settings
 from .rounding import Bits, restore_weights, round_weights
 
-__all__ = ["MAX_WEIGHT_BYTES", "Checkpoint", "DamagedFile", "load_checkpoint", "save_checkpoint", "save_rounded"]
-
 T = TypeVar("T")
 FORMAT = 1
 ROUNDED_FORMAT = 2  # of its own, so that an older mszoo refuses such a file and does not misread it

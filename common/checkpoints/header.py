@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 from ..errors import UserError
 
-__all__ = ["HEADER", "ZOO", "Header", "model_folder", "read_settings", "wrong_model"]
-
 T = TypeVar("T")
 Header = Mapping[str, Any]
 HEADER = "mszoo"  # the name of its entry in a file

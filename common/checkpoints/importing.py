@@ -17,17 +17,6 @@ from .format import Checkpoint
 from .header import Header, wrong_model
 from .readers import kind_of, locate, read_weights
 
-__all__ = [
-    "Weights",
-    "for_inference",
-    "own_weights",
-    "read_any",
-    "read_whole",
-    "start_from",
-    "trained_with",
-    "warn_if_trained_on",
-]
-
 Settings = TypeVar("Settings")
 Network = TypeVar("Network", bound=nn.Cell)
 

@@ -14,8 +14,6 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-__all__ = ["mend", "open_sizes", "unused_primes"]
-
 OPSET = 17  # RoiAlign has had half pixels since 16
 _IR_VERSION = 8  # of that opset
 _DOMAIN = "mszoo"

@@ -17,8 +17,6 @@ from .download import discarding_damaged_download
 from .format import Checkpoint, load_checkpoint
 from .torch_files import read_torch
 
-__all__ = ["Kind", "kind_of", "locate", "read_weights", "rename_all", "rename_batch_norms"]
-
 # What MindSpore's Model.train saves beside the network.
 _TRAINING_STATE = (
     *("moment1.", "moment2.", "moments.", "adam_m.", "adam_v.", "accum.", "stat.", "mean_square."),

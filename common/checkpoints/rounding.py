@@ -6,8 +6,6 @@ import numpy as np
 
 from ..networks.parameters import Arrays
 
-__all__ = ["Bits", "restore_weights", "round_weights"]
-
 Bits = Literal[8, 16]
 _STEP = "step/"  # before the name of an 8-bit tensor: what 1 stands for in each of its filters
 _LEVELS = 127

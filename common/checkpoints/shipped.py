@@ -7,8 +7,6 @@ from ..errors import UserError
 from ..log import log
 from .header import ZOO
 
-__all__ = ["PREFIX", "default_weights", "find_shipped", "own_shipped"]
-
 PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
 
 

@@ -9,8 +9,6 @@ from ..errors import UserError
 from ..files import MAX_WEIGHT_BYTES, check_size
 from ..networks.parameters import Arrays
 
-__all__ = ["read_torch"]
-
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
 # PyTorch lists the classes of a zip file only. These are the usual ones in files from before its release 1.6.
 _USUAL_CLASSES = (

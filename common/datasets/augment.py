@@ -9,8 +9,6 @@ import numpy as np
 
 from .images import read_reduced
 
-__all__ = ["change_saturation", "jitter_colours", "read_warped", "warp"]
-
 _MAX_WARP_SIDE = 32_766  # OpenCV addresses the source's pixels with 16 bits
 
 

@@ -9,8 +9,6 @@ import simplejpeg
 from ..errors import UserError, first_line
 from .images import read_picture
 
-__all__ = ["check_picture"]
-
 
 def check_picture(path: Path) -> str | None:
     """Raise UserError if an image cannot be read. Return a decoder's warning, which may be only a camera's quirk."""

@@ -14,8 +14,6 @@ from ..files import atomic, cache_folder, locked
 from ..log import log
 from .images import read_rgb
 
-__all__ = ["HELD_OUT_PHOTOS", "TRAINING_PHOTOS", "background", "demo_folder", "photo"]
-
 # Photographs that are inside scikit-image's wheel; its others are downloaded on first use.
 TRAINING_PHOTOS = (
     *("astronaut.png", "motorcycle_left.png", "ihc.png", "rocket.jpg", "camera.png"),

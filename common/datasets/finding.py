@@ -7,8 +7,6 @@ from pathlib import Path
 from ..errors import listing
 from ..log import warn_once
 
-__all__ = ["SUFFIXES", "find_files", "find_images", "is_hidden", "walk_files"]
-
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 _HEIF_SUFFIXES = (".heic", ".heif", ".hif", ".avif")
 SUFFIXES = frozenset(

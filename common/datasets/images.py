@@ -15,22 +15,6 @@ from ..errors import UserError, first_line
 from ..files import result_file
 from ..log import warn_once
 
-__all__ = [
-    "MAX_PIXELS",
-    "Picture",
-    "as_picture",
-    "as_rgb",
-    "image_size",
-    "image_sizes",
-    "is_turned",
-    "read_picture",
-    "read_reduced",
-    "read_rgb",
-    "resized",
-    "side_by_side",
-    "write_png",
-]
-
 Picture = np.ndarray | Image.Image | str | os.PathLike[str]
 MAX_PIXELS = 150_000_000
 # Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.

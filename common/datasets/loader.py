@@ -24,8 +24,6 @@ from ..distributed.reparenting import die_with_parent, ignore_stop_signals
 from ..errors import UserError, ZooError
 from .problems import report
 
-__all__ = ["Batches", "Dataset", "Sample", "files_of", "load"]
-
 Sample = tuple[np.ndarray, ...]
 _MOST_BAD_IN_A_ROW = 100
 _ORDER, _AUGMENTATION = 0, 1  # keep the two kinds of generator apart

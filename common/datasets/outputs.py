@@ -12,8 +12,6 @@ from ..log import log
 from .finding import SUFFIXES, find_files
 from .video import VIDEO_SUFFIXES, is_video
 
-__all__ = ["find_inputs", "finish_good_files", "name_results", "plan_outputs", "refuse_foreign_files"]
-
 Item = TypeVar("Item")
 
 

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from ..log import log
 
-__all__ = ["is_training_set", "sketch_files", "warn_of_overlap"]
-
 Sketch = list[list[int]]
 File = Path | str
 SKETCH_FILES = 512

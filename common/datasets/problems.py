@@ -7,8 +7,6 @@ from typing import TypeVar
 from ..errors import UserError
 from ..log import log
 
-__all__ = ["is_tolerant", "keep_good", "report", "reported", "tolerating"]
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _found: list[str] | None = None  # every report so far; None while the first one ends the run

@@ -15,8 +15,6 @@ from ..options import TrainOptions, check_val_fraction
 from .images import read_rgb
 from .problems import is_tolerant, keep_good
 
-__all__ = ["Origin", "Split", "choose_split", "choose_validation", "hold_out", "named_split", "readable", "splits_of"]
-
 Split = Literal["train", "val", "test"]
 Item = TypeVar("Item")
 Training = TypeVar("Training")

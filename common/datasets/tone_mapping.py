@@ -8,8 +8,6 @@ import functools
 import cv2
 import numpy as np
 
-__all__ = ["HLG", "PQ", "tone_map"]
-
 PQ, HLG = 16, 18  # the numbers of the transfer functions in ITU-T H.273, and so in FFmpeg
 _WHITE = 203  # cd/m², the reference white of BT.2408
 _KNEE = 0.5  # light below this fraction of white is left as it is

@@ -19,17 +19,6 @@ if TYPE_CHECKING:  # the functions import it, so that --help and images do not w
     import av
     from av.container import InputContainer
 
-__all__ = [
-    "VIDEO_SUFFIXES",
-    "FrameRange",
-    "VideoFrame",
-    "demux",
-    "is_hd",
-    "is_video",
-    "open_video",
-    "read_video",
-    "start_time",
-]
 
 VIDEO_SUFFIXES = frozenset(
     [".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv"]

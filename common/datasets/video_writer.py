@@ -14,8 +14,6 @@ from ..files import result_file
 from ..log import log
 from .video import VideoFrame, demux, is_hd, open_video, start_time
 
-__all__ = ["VideoWriter", "writing_video"]
-
 MAX_SIDE = 16_384  # x264's limit
 _TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds
 _BT709, _BT601 = 1, 6  # their numbers in ITU-T H.273, and so in FFmpeg

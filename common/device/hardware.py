@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-__all__ = ["explain_absence", "lacks_cann_packages", "mounted_devices", "signs_of"]
-
 DEVICE_FILES = Path("/dev")
 _FILE_NAMES = {"Ascend": r"davinci(\d+)", "GPU": r"nvidia(\d+)"}
 _CANN_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH")  # set_env.sh sets them

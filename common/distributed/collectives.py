@@ -7,8 +7,6 @@ from mindspore import Parameter, Tensor, ops
 
 from ..networks.parameters import assign, to_arrays
 
-__all__ = ["broadcast_parameters", "gather_bytes"]
-
 
 def gather_bytes(content: bytes, num_ranks: int) -> list[bytes]:
     """Return every rank's `content`, each padded with zeros to one length."""

@@ -17,8 +17,6 @@ from ..native.build import count_cores
 from . import reparenting
 from .topology import Topology
 
-__all__ = ["Job", "serve_as_scheduler"]
-
 _START_SECONDS = 60
 _SILENT_SECONDS, _A_YEAR = 300, 365 * 24 * 3600
 _TAIL_LINES = 25

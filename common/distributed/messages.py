@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["decode", "encode"]
-
 
 def encode(value: Any) -> bytes:
     """Encode a value: anything that JSON takes, and also tuples, keys of any such kind, NumPy arrays and scalars."""

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 from ..errors import UserError
 
-__all__ = ["Pod", "find_pod", "in_pod"]
-
 
 @dataclass(frozen=True)
 class Pod:

@@ -10,8 +10,6 @@ from typing import Any
 from ..errors import UserError
 from ..log import log
 
-__all__ = ["MAX_BYTES", "VERSIONS", "Server", "find_table_file", "read_rank_table"]
-
 VERSIONS = ("1.0", "1.2")
 MAX_BYTES = 16 * 2**20  # about 100,000 ranks
 _FILE_NAMES = ("hccl.json", "jobstart_hccl.json")  # as MindCluster and ModelArts write them

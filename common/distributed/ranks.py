@@ -23,7 +23,6 @@ from .reparenting import LAUNCHER_PID
 if TYPE_CHECKING:
     from mindspore import Parameter
 
-__all__ = ["Item", "Ranks", "Result", "in_job", "join_job", "started_by_launcher"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

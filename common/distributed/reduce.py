@@ -8,8 +8,6 @@ from mindspore import nn, ops
 
 from ..networks.tensors import Tensors, each
 
-__all__ = ["BUFFER_VALUES", "FusedSum"]
-
 BUFFER_VALUES = 8 * 2**20  # 32 MB: a few buffers for a ResNet-50, one for a small network
 
 

@@ -12,8 +12,6 @@ import sys
 import time
 from pathlib import Path
 
-__all__ = ["LAUNCHER_PID", "SCHEDULER", "adopt_orphans", "die_with_parent", "ignore_stop_signals"]
-
 LAUNCHER_PID = "MSZOO_LAUNCHER_PID"
 SCHEDULER = "scheduler"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36

@@ -15,8 +15,6 @@ from ..options import TrainOptions
 from .mindcluster import Pod, find_pod
 from .rank_table import Server, find_table_file, read_rank_table
 
-__all__ = ["DEFAULT_CPU_RANKS", "DEFAULT_PORT", "LOOPBACK", "Topology", "plan_topology"]
-
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 18118  # for several nodes, which cannot agree on a free one
 DEFAULT_CPU_RANKS = 2

@@ -7,8 +7,6 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, nn
 
-__all__ = ["call_at_any_size"]
-
 
 class _DynamicShapes(nn.Cell):
     """While a cell with dynamic inputs runs, MindSpore caches each operator once, and not once for each input shape.

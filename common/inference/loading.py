@@ -13,8 +13,6 @@ from ..options import DeviceOptions
 from ..scripts.values import typed_keywords
 from .lock import mindspore_lock
 
-__all__ = ["WeightsPath", "building_on", "is_exported", "load_keywords", "read_load_options"]
-
 T = TypeVar("T", bound=DeviceOptions)
 WeightsPath = str | os.PathLike[str] | None
 

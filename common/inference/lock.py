@@ -7,8 +7,6 @@ from collections.abc import Iterator
 
 from ..errors import UserError
 
-__all__ = ["mindspore_lock"]
-
 _lock = threading.RLock()
 _owner_pid: int | None = None
 

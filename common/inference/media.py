@@ -21,8 +21,6 @@ from ..errors import UserError
 from ..files import keep_aside, result_file, write_json
 from ..log import log
 
-__all__ = ["Annotated", "FrameOptions", "FrameResult", "MediaOptions", "annotate", "process_files", "write_video"]
-
 Records = Sequence[Mapping[str, object]]
 Annotated = tuple[np.ndarray, Records]  # an image with what was found drawn on it, and the same for JSON
 

@@ -15,8 +15,6 @@ from ..native.build import count_cores
 from ..options import DeviceOptions
 from .lock import mindspore_lock
 
-__all__ = ["Exported", "fixed_size", "infer", "infer_all"]
-
 Settings = TypeVar("Settings")
 
 

@@ -12,8 +12,6 @@ from pathlib import Path
 
 from ..files import atomic, cache_folder, locked
 
-__all__ = ["count_cores", "count_host_cores", "load_library", "processor_features"]
-
 _SOURCE = Path(__file__).with_name("operators.cc")
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread", "-shared")
 _CPUINFO = Path("/proc/cpuinfo")

@@ -15,21 +15,6 @@ from mindspore import Tensor, ops
 from ..errors import first_line
 from .build import count_cores, load_library, processor_features
 
-__all__ = [
-    "Shape",
-    "T",
-    "choice_restored",
-    "choose",
-    "convolution_settings",
-    "find",
-    "find_for_all",
-    "find_for_prediction",
-    "is_chosen",
-    "norm_settings",
-    "only_predict",
-    "uses_bfloat16",
-]
-
 Shape = Sequence[int]
 T: TypeAlias = Tensor
 Tensors = tuple[Tensor, ...]

@@ -16,8 +16,6 @@ from .norms import BatchNorm
 from .prepared import Prepared
 from .size_limits import reserve
 
-__all__ = ["Conv2d", "Deconv2d", "MaxPool", "Pair", "Product", "Resize", "chain", "conv_norm", "use_stock_kernels"]
-
 Pair = int | tuple[int, int]
 
 

@@ -9,8 +9,6 @@ from typing_extensions import Self
 
 from ..native import operators as native
 
-__all__ = ["BatchNorm", "InstanceNorm"]
-
 MOMENTUM = 0.1  # the share of the running statistics that is new
 
 

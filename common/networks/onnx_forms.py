@@ -12,8 +12,6 @@ from mindspore import Tensor, nn, ops
 
 from .layers import MaxPool, Resize
 
-__all__ = ["Forms", "form", "use_forms"]
-
 Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its stand-in from it
 
 _POOL = """

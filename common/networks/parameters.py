@@ -7,8 +7,6 @@ from mindspore import Parameter, Tensor, nn, ops
 
 from ..errors import UserError, listing
 
-__all__ = ["Arrays", "assign", "count_parameters", "load_into", "named_parameters", "to_arrays"]
-
 Arrays = dict[str, np.ndarray]
 
 

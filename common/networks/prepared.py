@@ -5,8 +5,6 @@ from mindspore import Tensor, ops
 
 from .norms import BatchNorm
 
-__all__ = ["Prepared"]
-
 _WINOGRAD_PLACES = {(3, 3): 36, (1, 5): 8, (5, 1): 8}
 _SPARE_FILTERS = 64  # the kernels round the filters up to whole panels, and read one ahead
 

@@ -12,8 +12,6 @@ from .norms import BatchNorm
 from .resnet_options import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
 from .tensors import Tensors
 
-__all__ = ["MakeNorm", "Normalise", "ResNet", "he_conv", "stage"]
-
 MakeNorm = Callable[[int, float], BatchNorm]  # from channels and epsilon
 
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-__all__ = ["BLOCKS", "IMAGENET_MEAN", "IMAGENET_STD", "Name", "ResNetOptions", "Stem"]
-
 Name = Literal["resnet16", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
 

@@ -8,8 +8,6 @@ from contextvars import ContextVar
 from ..errors import UserError
 from .parameters import Arrays
 
-__all__ = ["limited_to_file", "reserve"]
-
 MAX_LAYER_WEIGHTS = 2**28
 _SLACK = 2**24  # so that a file that lacks a few tensors gets an error that names them
 _room: ContextVar[tuple[float, object]] = ContextVar("room", default=(math.inf, None))

@@ -5,8 +5,6 @@ Mapping a primitive compiles ten times faster than a Python loop over the same t
 
 from mindspore import Tensor, ops
 
-__all__ = ["Tensors", "add", "each", "global_norm", "scale", "store"]
-
 Tensors = tuple[Tensor, ...]
 each = ops.Map()
 _add, _assign, _multiply, _square, _sum = ops.Add(), ops.Assign(), ops.Mul(), ops.Square(), ops.ReduceSum()

@@ -14,8 +14,6 @@ from ..log import printable
 from .early import answer_early
 from .new_model import copy_model, installed_models
 
-__all__ = ["main"]
-
 SCRIPTS = ("train", "eval", "predict", "export")
 
 

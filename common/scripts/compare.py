@@ -21,8 +21,6 @@ from ..training.run_folder import RunFolder
 from .entry_point import Argv, entry_point
 from .flags import parse, to_words
 
-__all__ = ["main"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions:

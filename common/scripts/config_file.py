@@ -11,8 +11,6 @@ from ..log import log
 from .flags import Flags, Translate
 from .values import check_names
 
-__all__ = ["read_config_file"]
-
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_BRACKETS = 200  # the parser's time grows with the square of their depth
 

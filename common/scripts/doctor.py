@@ -26,8 +26,6 @@ from .flags import parse
 from .new_model import installed_models
 from .trial_steps import compare_steps
 
-__all__ = ["main"]
-
 Finding = tuple[str, bool, str]  # the topic, whether all is well, and what was found
 _PACKAGES = ("mszoo", "mindspore", "numpy", "pillow", "opencv-python-headless", "onnxruntime", "torch")
 _VARIABLES = ("ASCEND_", "HCCL_", "RANK_", "MS_", "MSZOO_", "CUDA_VISIBLE", "OMP_", "GLOG_")

@@ -12,8 +12,6 @@ from .flags import Flags, Translate, read_flags
 from .launcher_arguments import USAGE, name_launcher_arguments
 from .values import check_names
 
-__all__ = ["answer_early", "read_training_flags"]
-
 OPTIONS = {"train": "Config", "eval": "EvalConfig", "predict": "PredictConfig", "export": "ExportConfig"}
 
 

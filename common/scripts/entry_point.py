@@ -12,8 +12,6 @@ from ..distributed.ranks import in_job
 from ..errors import Stopped, UserError, ZooError, refuse_windows
 from ..log import console_log, describe, log
 
-__all__ = ["Argv", "entry_point", "print_scores"]
-
 Argv = Sequence[str] | None
 _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 

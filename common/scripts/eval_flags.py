@@ -15,8 +15,6 @@ from ..log import log
 from ..options import HeldOutOptions
 from .flags import Translate, build, read_flags, read_values, to_words
 
-__all__ = ["parse_evaluation"]
-
 T = TypeVar("T", bound=HeldOutOptions)
 Values = Mapping[str, Any]
 

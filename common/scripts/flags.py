@@ -19,8 +19,6 @@ from ..errors import UserError
 from .help import print_help
 from .values import check_names, field_types, local_path, without_none
 
-__all__ = ["Flags", "Translate", "numbers", "parse", "read_flags", "read_values", "switch", "to_words"]
-
 T = TypeVar("T")
 Flags = dict[str, list[str]]  # an option's name, and the words that follow it
 Translate = Callable[[Flags], None]  # rewrites an old script's flags in place; its docstring joins the help

@@ -9,8 +9,6 @@ import tyro
 
 from ..options import DeviceOptions, RankOptions, ReportOptions, RunOptions, SteeringOptions, StepOptions
 
-__all__ = ["print_help"]
-
 _OWN = "model"
 _SHARED = {
     "run": RunOptions,

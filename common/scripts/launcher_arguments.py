@@ -10,8 +10,6 @@ from ..distributed.rank_table import find_table_file
 from ..errors import UserError
 from .values import field_types, without_none
 
-__all__ = ["USAGE", "name_launcher_arguments"]
-
 USAGE = (
     "scripts/run_distribute_train.sh takes these before any option, without flags: the number of ranks, a rank table, "
     "weights, a data folder and a .yaml config file."

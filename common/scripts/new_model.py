@@ -8,8 +8,6 @@ from pathlib import Path
 from ..checkpoints.header import ZOO
 from ..files import atomic
 
-__all__ = ["copy_model", "installed_models"]
-
 # Shipped weights were trained by the original's code, so a copy starts without them.
 _LEFT_OUT = shutil.ignore_patterns("__pycache__", "runs", "rank_[0-9]*", "weights")
 _README = """\

@@ -11,21 +11,6 @@ from ..errors import UserError
 from ..log import log
 from .flags import Flags, numbers, switch
 
-__all__ = [
-    "allow_fraction",
-    "drop",
-    "drop_empty",
-    "drop_if",
-    "drop_placeholder",
-    "drop_with_warning",
-    "empty_means_none",
-    "pop_switch",
-    "refuse_modelarts",
-    "refuse_resuming_a_file",
-    "rename",
-    "rename_switch",
-]
-
 
 def rename(flags: Flags, **new_names: str) -> None:
     """Let each old name stand for a new one."""

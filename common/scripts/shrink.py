@@ -11,8 +11,6 @@ from ..log import log
 from .entry_point import Argv, entry_point
 from .flags import parse
 
-__all__ = ["main"]
-
 _KEPT = ("model", "network", "trained_on")
 
 

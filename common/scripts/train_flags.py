@@ -14,8 +14,6 @@ from .early import read_training_flags
 from .flags import Translate, read_values, to_words
 from .values import as_type, check_names, field_types, typed_keywords
 
-__all__ = ["parse_training"]
-
 T = TypeVar("T", bound=TrainOptions)
 Values = dict[str, Any]  # options by name, each of its declared type
 

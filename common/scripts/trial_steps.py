@@ -19,8 +19,6 @@ from ..native.operators import uses_bfloat16
 from ..options import DeviceOptions, part_of
 from ..training.events import Event
 
-__all__ = ["compare_steps"]
-
 STEPS = 2
 # Relative, for the loss and for the gradient's norm. They follow the bits that a product's factors keep.
 TOLERANCES = {"float32": (1e-3, 1e-2), "HF32 or TF32": (1e-2, 1e-1), "float16": (1e-2, 1e-1), "bfloat16": (3e-2, 2e-1)}

@@ -17,8 +17,6 @@ from ..checkpoints.download import download, is_address
 from ..checkpoints.shipped import PREFIX, find_shipped
 from ..errors import UserError
 
-__all__ = ["as_type", "check_names", "field_types", "local_path", "typed_keywords", "without_none"]
-
 _NUMBERS: dict[type, Any] = {int: numbers.Integral, float: numbers.Real}
 
 

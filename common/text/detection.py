@@ -19,8 +19,6 @@ from .results import write_results
 from .scoring import Protocol, score
 from .strips import crop_folder, write_crops
 
-__all__ = ["MAX_INPUT_SIDE", "Detect", "Detection", "draw", "evaluate", "sample_pictures", "write_predictions"]
-
 MAX_INPUT_SIDE = 4096  # a long strip is scaled to this, whatever its short side
 _GREEN, _GREY = (0, 220, 0), (160, 160, 160)
 

@@ -8,8 +8,6 @@ import shapely
 
 from .labels import Word
 
-__all__ = ["MIN_PRECISION", "MIN_RECALL", "SPLIT_CREDIT", "Credits", "count_credits"]
-
 MIN_RECALL, MIN_PRECISION = 0.8, 0.4  # of areas
 SPLIT_CREDIT = 0.8  # for a word that was found in pieces, and for each piece
 

@@ -8,8 +8,6 @@ import numpy as np
 from ..datasets.images import Picture, as_rgb
 from .detection import Detect, Detection
 
-__all__ = ["TextFinder"]
-
 
 @dataclass(frozen=True)
 class TextFinder:

@@ -32,20 +32,6 @@ from .labels import (
 )
 from .tidying import tidy, untwist
 
-__all__ = [
-    "File",
-    "LabelOptions",
-    "NoLabels",
-    "Page",
-    "Split",
-    "by_key",
-    "find_held_out",
-    "find_pages",
-    "find_truth",
-    "key_of",
-    "list_files",
-]
-
 File = TypeVar("File", bound=LabelFile)
 _KNOWN_FORMATS = ", ".join(["ICDAR", "SROIE", "CTW1500", "Total-Text", "PaddleOCR", *FORMATS])
 

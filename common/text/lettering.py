@@ -9,8 +9,6 @@ from PIL import ImageFont
 
 from ..datasets.demo import photo
 
-__all__ = ["paint", "photos_without_text", "random_font", "random_word"]
-
 _FONTS = ("DejaVuSans-Bold.ttf", "DejaVuSerif-Bold.ttf", "DejaVuSans.ttf", "DejaVuSansMono-Bold.ttf")
 
 

@@ -14,8 +14,6 @@ from .layouts import LabelOptions, NoLabels, Page, find_held_out, find_pages, fi
 from .scoring import Protocol
 from .tidying import tidy
 
-__all__ = ["TextEvalOptions", "TextPredictOptions", "TextTrainOptions"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class TextTrainOptions(LabelOptions, TrainOptions):
@@ -75,10 +73,10 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
         labels = run.get("labels" if run.get("val_fraction") else "eval_labels")
         return {"labels": labels, "label_format": run.get("label_format"), "labels_upright": run.get("labels_upright")}
 
-    def check(self, needs_weights: list[str], ships_weights: bool = False) -> None:
+    def check(self, needs_weights: list[str]) -> None:
         """Refuse options that do not go together. `needs_weights` are those given that only a network could obey."""
         check_val_fraction(self.val_fraction)
-        if (self.ckpt_path and self.predictions) or not (self.ckpt_path or self.predictions or ships_weights):
+        if self.ckpt_path and self.predictions:
             raise UserError("give either --ckpt_path or --predictions")
         if not self.predictions and self.labels and not self.data_dir:
             raise UserError("--labels needs its pictures; give --data_dir")

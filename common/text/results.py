@@ -14,8 +14,6 @@ from .labels import Word, read_outlines
 from .layouts import by_key, list_files
 from .scoring import Protocol, score
 
-__all__ = ["score_results", "write_results"]
-
 
 def write_results(
     path: Path, images: Sequence[Path], polygons: Sequence[Sequence[np.ndarray]], protocol: Protocol = "iou"

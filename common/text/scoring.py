@@ -9,8 +9,6 @@ import shapely
 from .deteval import count_credits
 from .labels import Word
 
-__all__ = ["Counts", "Protocol", "Tally", "count_matches", "score", "score_tallies", "summarise", "tally"]
-
 Protocol = Literal["iou", "deteval"]
 Tally = tuple[Any, ...]  # what one picture adds to the sums of its protocol
 

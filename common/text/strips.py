@@ -10,8 +10,6 @@ from ..datasets.augment import warp
 from ..datasets.images import write_png
 from ..files import is_own_result
 
-__all__ = ["crop_folder", "cut_crop", "write_crops"]
-
 _MARGIN = 0.15  # of the text's height
 _STEEP_ASPECT = 3  # a polygon this much taller than wide is a steep word, and not a narrow letter
 

@@ -8,8 +8,6 @@ import shapely
 
 from .labels import Word
 
-__all__ = ["tidy", "untwist"]
-
 
 def tidy(words: Iterable[Word]) -> list[Word]:
     """Make words fit for scoring, where a repeated one could never be found twice."""

@@ -14,8 +14,6 @@ from .detection import Detection, evaluate, sample_pictures
 from .layouts import Page
 from .scoring import Protocol, Tally, score_tallies, tally
 
-__all__ = ["TextValidation", "Thresholds", "Tunable", "choose_thresholds", "threshold_grid"]
-
 Thresholds = dict[str, Any]  # by their names in a detector's decoding
 
 

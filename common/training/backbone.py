@@ -7,8 +7,6 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from ..networks.norms import BatchNorm
 from ..networks.tensors import Tensors, add, scale, store
 
-__all__ = ["Slowing", "freeze"]
-
 
 def freeze(parts: Sequence[nn.Cell]) -> None:
     """Keep the weights of these parts as they are, and their batch statistics too."""

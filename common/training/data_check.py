@@ -20,8 +20,6 @@ from ..log import log, printable
 from ..options import TrainOptions
 from .run import Run
 
-__all__ = ["check_data"]
-
 SHEET = "check_data.png"
 _ROWS, _COLUMNS, _ROW_HEIGHT = 4, 3, 256
 

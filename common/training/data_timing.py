@@ -6,8 +6,6 @@ import time
 from ..datasets.loader import Batches, load
 from .run import Run
 
-__all__ = ["time_data"]
-
 SECONDS = 10.0
 
 

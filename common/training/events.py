@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["Callback", "Event", "Progress", "Record"]
-
 Record = dict[str, Any]  # one line of metrics.jsonl
 
 

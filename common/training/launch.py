@@ -26,8 +26,6 @@ from .run import batch_per_pass
 from .run_folder import RunFolder
 from .signals import STOP_SIGNALS, StopRequest
 
-__all__ = ["launch"]
-
 T = TypeVar("T", bound=TrainOptions)
 _LAUNCHER_OPTIONS = ("rank_table", "num_nodes", "node_rank", "master_addr", "master_port", "max_restarts")
 _STOPPED = tuple(128 + signum for signum in STOP_SIGNALS)
@@ -51,7 +49,7 @@ def launch(train: Callable[[T], object], options: T) -> None:
         log.info("this pod has no devices, so it runs only the scheduler, at %s:%d", pod.master_addr, pod.master_port)
         serve_as_scheduler()
         return
-    deadline = time.monotonic() + options.steering().seconds_allowed()
+    deadline = time.monotonic() + options.seconds_allowed()
     script = Path(inspect.getfile(train)).absolute()
     device = resolve_target(options.device_target, training=True)
     topology = plan_topology(options, device, count_devices(device))
@@ -71,7 +69,7 @@ def launch(train: Callable[[T], object], options: T) -> None:
     claim = folder.claim(options.resume) if topology.node_rank == 0 else contextlib.nullcontext()
     with claim, StopRequest() as stop:
         for restarts_left in range(options.max_restarts, -1, -1):
-            if options.steering().max_time:  # a restart must not wind the clock back
+            if options.max_time:  # a restart must not wind the clock back
                 options = dataclasses.replace(options, max_time=f"{max(deadline - time.monotonic(), 0):.0f}s")
             try:
                 return _attempt(script, options, topology, folder, stop)

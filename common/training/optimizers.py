@@ -21,8 +21,6 @@ from ..networks.tensors import Tensors, add, each, scale, store
 from ..options import TrainOptions
 from .backbone import freeze
 
-__all__ = ["Active", "Optimizer", "build_optimizer"]
-
 Active: TypeAlias = Tensor | float  # 1 or 0
 
 

@@ -18,8 +18,6 @@ from .events import Progress
 from .run import Run
 from .train_state import TrainState
 
-__all__ = ["check_ranks_agree", "describe_run", "restore"]
-
 _FOLDERS = {"data_dir", "eval_data_dir"}
 # Not compared as options, but by their effect: the global batch, and the rates already used.
 _JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}

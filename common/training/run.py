@@ -21,8 +21,6 @@ from ..native.build import count_host_cores
 from ..options import TrainOptions
 from .run_folder import RunFolder, read_continued
 
-__all__ = ["Run", "batch_per_pass", "start_run"]
-
 _MOST_WORKERS = 16  # by default: each holds a batch, and some memory of its own
 
 

@@ -17,8 +17,6 @@ from ..files import atomic, keep_aside, locked, remove_partial_files
 from ..log import log
 from ..options import TrainOptions
 
-__all__ = ["RunFolder", "read_continued"]
-
 _MAX_CONFIG_BYTES = 64 * 1024
 _LOCK_PATIENCE = 2.0  # seconds for the workers of a process that was just killed to follow it
 

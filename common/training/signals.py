@@ -6,8 +6,6 @@ import time
 from types import FrameType
 from typing import Any
 
-__all__ = ["STOP_SIGNALS", "StopRequest"]
-
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _ECHO_SECONDS = 1.0  # `timeout` and some shells deliver one signal twice
 

@@ -17,8 +17,6 @@ from ..options import TrainOptions
 from .signals import StopRequest
 from .train_step import TrainStep
 
-__all__ = ["StepRunner"]
-
 Figures = dict[str, float]
 CARD_SYNC_FREQ = 4
 _STILL_BUSY_SECONDS = 0.002  # a longer wait for the results shows that the device had work while the host loaded

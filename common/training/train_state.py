@@ -8,8 +8,6 @@ from mindspore import Parameter, nn
 from ..networks.parameters import Arrays, assign, named_parameters, to_arrays
 from .train_step import TrainStep
 
-__all__ = ["TrainState"]
-
 
 class TrainState:
     def __init__(self, network: nn.Cell, step: TrainStep) -> None:

@@ -14,8 +14,6 @@ from ..options import TrainOptions
 from .backbone import Slowing
 from .optimizers import Active, Optimizer
 
-__all__ = ["TrainStep"]
-
 DEFAULT_LOSS_SCALE = 2.0**16
 LOSS_SCALE_WINDOW = 1000  # steps without an overflow before the scale doubles
 _fill_where = ops.MaskedFill()

@@ -159,7 +159,7 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check(list(self.changes()), ships_weights=True)
+        self.check(list(self.changes()))
 
 
 @dataclass(frozen=True, kw_only=True)

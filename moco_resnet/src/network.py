@@ -13,7 +13,6 @@ from mszoo.common.networks.resnet_options import IMAGENET_MEAN, IMAGENET_STD
 from mszoo.common.networks.size_limits import reserve
 
 from .architecture import Architecture
-from .architecture import Layer as Layer  # released programs take it from here
 
 _CIFAR_STATISTICS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
 

@@ -188,7 +188,7 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(0, "tune_on")
-        self.check([*self.changes(), *["tune_on"] * bool(self.tune_on)], ships_weights=True)
+        self.check([*self.changes(), *["tune_on"] * bool(self.tune_on)])
         if self.tune_on and (fixed := sorted(self.changes().keys() & {"threshold", "min_area", "min_score"})):
             raise UserError(f"--tune_on chooses --{fixed[0]}; give one of them")
 

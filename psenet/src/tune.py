@@ -9,9 +9,6 @@ from mszoo.common.text.scoring import Protocol
 from mszoo.common.text.tuning import choose_thresholds
 
 from .decode import Decoding
-from .detect import MIN_AREAS as MIN_AREAS  # released programs take these three from here
-from .detect import MIN_SCORES as MIN_SCORES
-from .detect import THRESHOLDS as THRESHOLDS
 from .detect import Detector
 
 

@@ -5,7 +5,6 @@ from mindspore import Tensor, nn, ops
 
 from mszoo.common.networks.layers import Conv2d, chain
 
-from .architecture import MIN_SIDE as MIN_SIDE  # released programs take it from here
 from .architecture import STRIDE, Architecture
 from .attention import Attention
 from .encoder import Encoder

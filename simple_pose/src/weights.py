@@ -19,7 +19,6 @@ from mszoo.common.log import log
 from mszoo.common.networks.parameters import named_parameters, to_arrays
 
 from .architecture import Architecture, settings_in_header
-from .architecture import settings_for_checkpoint as settings_for_checkpoint  # released programs take it from here
 from .network import SimpleBaseline, build_network
 from .skeleton import Skeleton
 

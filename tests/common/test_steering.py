@@ -9,8 +9,10 @@ import pytest
 
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
-from mszoo.common import TrainOptions, UserError, Validation
+from mszoo.common.callbacks.validation import Validation
 from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
+from mszoo.common.errors import UserError
+from mszoo.common.options import TrainOptions
 from mszoo.common.scripts import compare, shrink
 
 # A rate that is far too high from the start, so that the error soon stops falling.

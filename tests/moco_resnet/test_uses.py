@@ -10,9 +10,11 @@ import pytest
 
 from helpers import nchw, words
 from mszoo import moco_resnet
-from mszoo.common import Event, Progress, TrainOptions, UserError
 from mszoo.common.datasets.demo import photo
 from mszoo.common.datasets.images import write_png
+from mszoo.common.errors import UserError
+from mszoo.common.options import TrainOptions
+from mszoo.common.training.events import Event, Progress
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict
 from mszoo.moco_resnet.src.architecture import Architecture
