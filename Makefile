@@ -51,9 +51,9 @@ sanitize: install
 
 # Ubuntu 22.04 has GCC 11, and most Ascend hosts are aarch64. Every template is instantiated, but no code is generated.
 check-compilers:
-	g++-11 -std=c++17 -fsyntax-only -march=sapphirerapids common/native/operators.cc
-	g++-11 -std=c++17 -fsyntax-only -march=haswell common/native/operators.cc
-	aarch64-linux-gnu-g++ -std=c++17 -fsyntax-only common/native/operators.cc
+	g++-11 -std=c++17 -fsyntax-only -march=sapphirerapids toolkit/kernels/operators.cc
+	g++-11 -std=c++17 -fsyntax-only -march=haswell toolkit/kernels/operators.cc
+	aarch64-linux-gnu-g++ -std=c++17 -fsyntax-only toolkit/kernels/operators.cc
 
 lint: install
 	$(BIN)/ruff check .

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import tyro
 
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import resized
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import resized
 
 from .sides import Report, Side
 
@@ -43,8 +43,8 @@ _SETTLING_SECONDS = 0.1  # a side's threads spin for a while after its turn
 
 def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
     """Leave the model's weights in `folder`, as a checkpoint, as an ONNX file and as arrays for the twin."""
-    from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
-    from mszoo.common.networks.parameters import named_parameters, to_arrays
+    from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+    from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
     def module(name: str) -> Any:
         return importlib.import_module(f"mszoo.{model}.{name}")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import tyro
 
-from mszoo.common.checkpoints.format import load_checkpoint
 from mszoo.common.files import PARTIAL
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TRAIN = Path(__file__).parents[1] / "wdsr" / "train.py"
 RECIPE = "--n_resblocks 1 --n_feats 8 --patch_size 12 --ema 0.9 --save_freq 2 --print_freq 5 --val_freq 100 --resume"

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.datasets.demo import photo
 from mszoo.raft_gma.src.flow_files import write_flow
+from mszoo.toolkit.demo.photos import photo
 
 _MOST_LINKS = 30_000  # to one file
 

@@ -10,11 +10,11 @@ from unittest import mock
 import numpy as np
 from mindspore import nn
 
-from mszoo.common.datasets.loader import Batches, Dataset
-from mszoo.common.loop import fit
-from mszoo.common.networks.parameters import named_parameters
-from mszoo.common.training.events import Event
-from mszoo.common.training.run import Run
+from mszoo.common.events import Event
+from mszoo.toolkit.data.loader import Batches, Dataset
+from mszoo.toolkit.nn.parameters import named_parameters
+from mszoo.toolkit.training.loop import fit
+from mszoo.toolkit.training.run import Run
 
 
 def train(report: Callable[[dict], None], model: str, flags: list[str], folder: Path) -> None:

@@ -11,8 +11,8 @@ from unittest import mock
 import psutil
 import tyro
 
-from mszoo.common.datasets.loader import Batches, Dataset, load
-from mszoo.common.training.run import Run
+from mszoo.toolkit.data.loader import Batches, Dataset, load
+from mszoo.toolkit.training.run import Run
 
 from . import large_data
 

@@ -7,12 +7,12 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.importing import warn_if_trained_on
-from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.options import given_of, part_of
-from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.eval_flags import parse_evaluation
+from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
+from mszoo.toolkit.options.shared import given_of, part_of
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.training.eval_options import parse_evaluation
+from mszoo.toolkit.weights.importing import warn_if_trained_on
 
 from .src import metrics
 from .src.architecture import Task

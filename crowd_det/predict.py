@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.outputs import refuse_foreign_files
-from mszoo.common.datasets.video import is_video
 from mszoo.common.files import write_json
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.inference.media import Annotated, Records, annotate
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.images.video import is_video
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.predict.media import Annotated, Records, annotate
+from mszoo.toolkit.predict.outputs import refuse_foreign_files
 
 from .src.config import LoadOptions, PredictConfig
 from .src.drawing import draw_boxes

@@ -14,7 +14,7 @@ def find_common() -> None:
         raise ImportError(f"mszoo needs Python 3.10 or later, and {sys.executable} is {sys.version.split()[0]}")
     if "mszoo" in sys.modules:
         return
-    if (_HERE.parent / "common" / "loop.py").is_file():
+    if (_HERE.parent / "common" / "events.py").is_file():
         _register("mszoo", _HERE.parent)
     elif importlib.util.find_spec("mszoo") is None:
         raise ImportError(f"{_HERE} needs the zoo's common/ beside it, or mszoo installed with pip")
@@ -27,7 +27,7 @@ def find_package() -> str:
     except ImportError as error:
         sys.exit(f"error: {error}")
     _register("_model", _HERE)
-    from mszoo.common.scripts.early import answer_early  # --help need not wait for MindSpore
+    from mszoo.toolkit.options.early import answer_early  # --help need not wait for MindSpore
 
     answer_early("_model", Path(sys.argv[0]).stem, sys.argv[1:])
     return "_model"

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.images import read_reduced, write_png
-from mszoo.common.datasets.outputs import find_inputs, finish_good_files, refuse_foreign_files
-from mszoo.common.datasets.video import is_video
 from mszoo.common.errors import UserError, listing
 from mszoo.common.files import result_file, write_json
-from mszoo.common.inference.loading import is_exported, load_keywords
 from mszoo.common.log import log
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.images.files import read_reduced, write_png
+from mszoo.toolkit.images.video import is_video
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.predict.loading import is_exported, load_keywords
+from mszoo.toolkit.predict.outputs import find_inputs, finish_good_files, refuse_foreign_files
 
 from .src.config import KnnOptions, LoadOptions, PredictConfig
 from .src.gallery import gallery_rows, list_neighbours

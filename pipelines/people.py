@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mszoo import crowd_det, simple_pose
-from mszoo.common.inference.media import Annotated, MediaOptions, annotate
-from mszoo.common.options import DeviceOptions, part_of
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.options.shared import DeviceOptions, part_of
+from mszoo.toolkit.predict.media import Annotated, MediaOptions, annotate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,14 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.importing import warn_if_trained_on
-from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.eval_flags import parse_evaluation
-from mszoo.common.text.detection import evaluate
-from mszoo.common.text.layouts import find_pages
-from mszoo.common.text.results import score_results
+from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
+from mszoo.toolkit.text.detection import evaluate
+from mszoo.toolkit.text.layouts import find_pages
+from mszoo.toolkit.text.results import score_results
+from mszoo.toolkit.training.eval_options import parse_evaluation
+from mszoo.toolkit.weights.importing import warn_if_trained_on
 
 from .src.config import EvalConfig
 from .src.demo import write_demo_data

@@ -7,10 +7,10 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
-from mszoo.common.device import use_device
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.device import use_device
+from mszoo.toolkit.export.network import Interface, example_pictures, export_network
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
 
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags

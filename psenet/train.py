@@ -9,15 +9,15 @@ import dataclasses
 from collections.abc import Sequence
 
 from mszoo.common.callbacks.validation import Validation
-from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.loop import fit
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.train_flags import parse_training
-from mszoo.common.text.tuning import TextValidation
-from mszoo.common.training.events import Callback
-from mszoo.common.training.launch import launch
-from mszoo.common.training.optimizers import build_optimizer
-from mszoo.common.training.run import start_run
+from mszoo.common.events import Callback
+from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.launch.launcher import launch
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.text.tuning import TextValidation
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.training.loop import fit
+from mszoo.toolkit.training.optimizers import build_optimizer
+from mszoo.toolkit.training.run import start_run
 
 from .src.config import PRESETS, Config
 from .src.dataset import Crops

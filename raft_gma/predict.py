@@ -9,15 +9,15 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.outputs import finish_good_files
-from mszoo.common.datasets.video import read_video
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.inference.media import FrameResult, write_video
 from mszoo.common.log import log
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.images.video import read_video
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.predict.media import FrameResult, write_video
+from mszoo.toolkit.predict.outputs import finish_good_files
 
 from .src.colours import flow_picture, largest_motion
 from .src.config import LoadOptions, PredictConfig

@@ -7,13 +7,13 @@ if not __package__:  # started as a file
 
 from pathlib import Path
 
-from mszoo.common.datasets.demo import demo_folder
-from mszoo.common.datasets.overlap import warn_of_overlap
-from mszoo.common.device import use_device
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import is_exported, load_keywords
-from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.eval_flags import parse_evaluation
+from mszoo.toolkit.data.overlap import warn_of_overlap
+from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.device import use_device
+from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
+from mszoo.toolkit.predict.loading import is_exported, load_keywords
+from mszoo.toolkit.training.eval_options import parse_evaluation
 
 from .src.coco import read_results
 from .src.config import EvalConfig, LoadOptions

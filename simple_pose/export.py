@@ -5,10 +5,10 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
-from mszoo.common.device import use_device
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.device import use_device
+from mszoo.toolkit.export.network import Interface, example_pictures, export_network
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
 
 from .src.architecture import settings_for_checkpoint
 from .src.config import ExportConfig

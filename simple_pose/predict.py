@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.video import is_video
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.inference.media import Annotated, annotate
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.images.video import is_video
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.predict.media import Annotated, annotate
 
 from .src.boxes import persons_in
 from .src.config import LoadOptions, PredictConfig

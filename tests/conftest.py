@@ -13,10 +13,10 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 
 from helpers import ROOT, SHARED, SMALLEST, words, write_small_data
-from mszoo.common.device import use_device
 from mszoo.common.log import log
-from mszoo.common.native import operators
-from mszoo.common.options import DeviceOptions
+from mszoo.toolkit.device import use_device
+from mszoo.toolkit.kernels import operators
+from mszoo.toolkit.options.shared import DeviceOptions
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts would compile the zoo again
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ

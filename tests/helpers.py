@@ -18,9 +18,9 @@ import numpy as np
 import onnxruntime
 import psutil
 
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.demo import demo_folder, photo
-from mszoo.common.datasets.images import write_png
+from mszoo.toolkit.demo.photos import demo_folder, photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.weights.format import load_checkpoint
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("MSZOO_SHARED", ROOT.parent / "shared")).resolve()

@@ -14,7 +14,6 @@ import numpy as np
 
 from helpers import differentiate
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.networks.parameters import load_into, named_parameters
 from mszoo.crowd_det.src import loss as crowd_loss
 from mszoo.crowd_det.src import network as crowd
 from mszoo.ctpn.src import loss as ctpn_loss
@@ -27,6 +26,7 @@ from mszoo.raft_gma.src import loss as raft_loss
 from mszoo.raft_gma.src import network as raft
 from mszoo.simple_pose.src import loss as pose_loss
 from mszoo.simple_pose.src import network as pose
+from mszoo.toolkit.nn.parameters import load_into, named_parameters
 from mszoo.wdsr.src import loss as wdsr_loss
 from mszoo.wdsr.src import network as wdsr
 

@@ -10,14 +10,14 @@ from mindspore import nn, ops
 
 from mszoo.common.callbacks.validation import Validation
 from mszoo.common.errors import UserError
-from mszoo.common.loop import fit
 from mszoo.common.lr import cosine, step_decay
-from mszoo.common.options import TrainOptions
-from mszoo.common.scripts.entry_point import entry_point
-from mszoo.common.scripts.train_flags import parse_training
-from mszoo.common.training.launch import launch
-from mszoo.common.training.optimizers import build_optimizer
-from mszoo.common.training.run import start_run
+from mszoo.toolkit.launch.launcher import launch
+from mszoo.toolkit.options.entry_point import entry_point
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.training.loop import fit
+from mszoo.toolkit.training.optimizers import build_optimizer
+from mszoo.toolkit.training.run import start_run
 
 SLOPES, INTERCEPT = np.float32([2, -3, 0.5]), 1.5
 SAMPLES, HELD_OUT = 50, 7  # neither divides by the batch or the ranks

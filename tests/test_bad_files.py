@@ -18,25 +18,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from mszoo.common.checkpoints.format import save_checkpoint
-from mszoo.common.checkpoints.readers import read_weights
-from mszoo.common.datasets.damage import check_picture
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb
-from mszoo.common.datasets.labels.coco import read_coco
-from mszoo.common.datasets.labels.cvat import read_cvat
-from mszoo.common.datasets.labels.labelme import read_labelme
-from mszoo.common.datasets.labels.voc import read_voc
-from mszoo.common.datasets.packed import Packed
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.train_flags import parse_training
-from mszoo.common.text.labels import read_label_files, read_outlines, read_paddle_list
-from mszoo.common.text.layouts import list_files
 from mszoo.moco_resnet.src.layouts import training_pictures
 from mszoo.raft_gma.src.flow_files import read_flow
 from mszoo.simple_pose.src.coco import read_annotations, read_boxes
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_network as load_pose_network
+from mszoo.toolkit.data.packed import Packed
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.damage import check_picture
+from mszoo.toolkit.images.files import read_rgb
+from mszoo.toolkit.labels.coco import read_coco
+from mszoo.toolkit.labels.cvat import read_cvat
+from mszoo.toolkit.labels.labelme import read_labelme
+from mszoo.toolkit.labels.voc import read_voc
+from mszoo.toolkit.text.labels import read_label_files, read_outlines, read_paddle_list
+from mszoo.toolkit.text.layouts import list_files
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.weights.format import save_checkpoint
+from mszoo.toolkit.weights.readers import read_weights
 from mszoo.wdsr.src.config import PRESETS, Config
 from mszoo.wdsr.src.weights import load_network
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from helpers import MODELS, ROOT, SMALLEST, read_metrics, run_script, share_demo_data, two_frames, words
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.images import read_rgb
+from mszoo.toolkit.images.files import read_rgb
+from mszoo.toolkit.weights.format import load_checkpoint
 
 MSZOO = Path(sys.executable).with_name("mszoo")
 
@@ -58,7 +58,7 @@ def test_a_copy_trains_and_exports_its_own_source(model, tmp_path):
 def test_the_guides_denoiser_learns_on_the_common_beside_it(tmp_path):
     guide = (ROOT / "docs/new_model.md").read_text()
     run_script(MSZOO, "new", "wdsr", "my_model", "--standalone", cwd=tmp_path)
-    edit(tmp_path / "common/loop.py", '"finished at', '"my loop finished at')
+    edit(tmp_path / "toolkit/training/loop.py", '"finished at', '"my loop finished at')
     hunks = re.findall(r"^--- (\S+)\n-(.*\n)((?:\+.*\n)+)", guide, re.M)
     assert len(hunks) == 3
     for name, old, new in hunks:

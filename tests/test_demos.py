@@ -10,7 +10,7 @@ import pytest
 import skimage
 
 from helpers import MODELS, ROOT, read_metrics, run_script, two_frames, words
-from mszoo.common.datasets.demo import photo
+from mszoo.toolkit.demo.photos import photo
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -42,7 +42,7 @@ def test_the_help_and_a_mistyped_flag_need_no_mindspore(model, tmp_path):
     lacking = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}}
     script = ("train", "eval", "export")[MODELS.index(model) % 3]
     assert "--device_target" in run_script(ROOT / model / f"{script}.py", "--help", **lacking).stdout
-    command = "-c", "from mszoo.common.scripts.cli import main; main()", model, "train", "--ouput", "runs"
+    command = "-c", "from mszoo.toolkit.cli.main import main; main()", model, "train", "--ouput", "runs"
     assert run_script(*command, status=2, **lacking).stderr == "error: unknown option --ouput; did you mean --output?\n"
 
 

@@ -16,11 +16,11 @@ import pytest
 from mindspore import nn
 
 from helpers import ROOT, share_demo_data, two_frames, words
-from mszoo.common.checkpoints.export import Interface, example_pictures, export_network
-from mszoo.common.checkpoints.export_options import ExportOptions
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.common.errors import UserError, ZooError
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.export.network import Interface, example_pictures, export_network
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.options.export import ExportOptions
 
 pytestmark = pytest.mark.slow
 CASES = {  # a picture of a size that no export is checked at, the options of `load`, and its results as numbers

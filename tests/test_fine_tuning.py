@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, read_metrics, saved_step, share_demo_data, words
-from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
-from mszoo.common.checkpoints.shipped import find_shipped
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
-from mszoo.common.networks.parameters import named_parameters, to_arrays
 from mszoo.simple_pose.src.network import build_network
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_pre_trained
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.sources.shipped import find_shipped
+from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
 SHIPPED = {
     "crowd_det": "people",

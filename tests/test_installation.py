@@ -19,7 +19,7 @@ def test_every_demo_runs_after_installing_the_last_commit(tmp_path):
     oldest = [*Path.home().glob(".pyenv/versions/3.10.*/bin/python"), shutil.which("python3.10"), sys.executable]
     subprocess.run([next(filter(None, oldest)), "-m", "venv", tmp_path / "env"], check=True)
     run("pip", "install", "--quiet", f"mszoo[ascend] @ git+file://localhost{ROOT}")
-    run("python", "-c", "from mszoo.common.device.hardware import lacks_cann_packages as lacks; assert not lacks()")
+    run("python", "-c", "from mszoo.toolkit.device.hardware import lacks_cann_packages as lacks; assert not lacks()")
     two_frames(tmp_path / "in")
     for model in MODELS:
         run("mszoo", model, "train", *SMALLEST[model], "--num_steps", 2, "--mode", "pynative", "--output", model)

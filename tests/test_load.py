@@ -12,11 +12,11 @@ from PIL import Image
 from helpers import MODELS, ROOT, run_script, two_frames
 from mszoo import moco_resnet, raft_gma, simple_pose, wdsr
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
-from mszoo.common.native import operators
-from mszoo.common.text.detection import Detection
-from mszoo.common.text.finder import in_reading_order
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.kernels import operators
+from mszoo.toolkit.text.detection import Detection
+from mszoo.toolkit.text.finder import in_reading_order
 
 PICTURE = photo("astronaut.png")[:70, 150:250]
 
@@ -66,7 +66,7 @@ def test_it_takes_the_fast_kernels_and_leaves_other_networks_theirs():
 
 
 def test_it_works_after_the_callers_own_computing_and_in_a_copy(demo_run, tmp_path):
-    run_script("-c", "from mszoo.common.scripts.cli import main; main()", "new", "moco_resnet", tmp_path / "mine")
+    run_script("-c", "from mszoo.toolkit.cli.main import main; main()", "new", "moco_resnet", tmp_path / "mine")
     program = (
         "import sys, mindspore, numpy; mindspore.ops.ones(3).sum().asnumpy(); import mine;"
         "embed = mine.load(sys.argv[1]); print(embed.__module__, embed(numpy.ones((9, 9, 3), 'u1')).shape)"

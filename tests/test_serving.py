@@ -10,7 +10,7 @@ import pytest
 from helpers import run_script
 from mszoo import crowd_det, ctpn, psenet, raft_gma, simple_pose, wdsr
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import photo
+from mszoo.toolkit.demo.photos import photo
 
 ASTRONAUT, PAGE = photo("astronaut.png")[::4, ::4], photo("page.png")
 CASES = [  # how to load a model, and how to get numbers from its call number n

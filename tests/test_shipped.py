@@ -13,17 +13,17 @@ from PIL import Image, ImageDraw, ImageFont
 
 from helpers import ROOT, words
 from mszoo import crowd_det, ctpn, psenet, raft_gma
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
-from mszoo.common.text.detection import evaluate
-from mszoo.common.text.labels import Word
-from mszoo.common.text.scoring import score
 from mszoo.crowd_det.src import config as crowd_config
 from mszoo.crowd_det.src.architecture import Task
 from mszoo.crowd_det.src.evaluate import evaluate as evaluate_boxes
 from mszoo.crowd_det.src.layouts import scored_scenes
 from mszoo.pipelines import people
 from mszoo.psenet.src import config as psenet_config
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text.detection import evaluate
+from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text.scoring import score
 
 FILES = sorted(ROOT.glob("*/weights/*.ckpt"))
 

@@ -19,10 +19,10 @@ from helpers import (
     two_frames,
     words,
 )
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.common.files import write_json
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY_WDSR = words("--preset", "demo", *SMALLEST["wdsr"], "--patch_size", 8, "--mode", "pynative")
 

@@ -12,11 +12,11 @@ import pytest
 import regression
 from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
 from mszoo.common.callbacks.validation import Validation
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.splits import Origin
-from mszoo.common.options import TrainOptions
 from mszoo.raft_gma.src.flow_files import write_flow
+from mszoo.toolkit.data.splits import Origin
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.weights.format import load_checkpoint
 
 COUNTS = {"train": 20, "val": 3, "test": 4}
 WITH_SPLITS = [model for model in MODELS if model != "raft_gma"]  # flow sets have fixed layouts

@@ -13,11 +13,11 @@ import pytest
 from helpers import run_script, words
 from mszoo import crowd_det, simple_pose, wdsr
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.video import read_video
-from mszoo.common.inference.media import FrameResult, MediaOptions, annotate, write_video
 from mszoo.pipelines import people
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.images.video import read_video
+from mszoo.toolkit.predict.media import FrameResult, MediaOptions, annotate, write_video
 
 
 def film(path, count, size=(96, 64), name="coffee"):
@@ -119,7 +119,7 @@ def test_people_gives_what_the_two_models_do(demo_run, tmp_path):
     assert first["file"] == str(image) and first["box"] == pytest.approx(boxes[0], abs=0.051)
     assert first["joints"]["left_eye"] == pytest.approx(simple_pose.load(pose)(image, boxes)[0].joints[1], abs=1e-3)
     assert len(play(tmp_path / "o/b.mp4")[0]) == 2
-    command = ["-c", "from mszoo.common.scripts.cli import main; main()", "people", "--help"]
+    command = ["-c", "from mszoo.toolkit.cli.main import main; main()", "people", "--help"]
     assert "--pose_ckpt_path" in run_script(*command).stdout
 
 

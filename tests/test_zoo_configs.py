@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.values import typed_keywords
 from mszoo.simple_pose.src.config import LoadOptions
+from mszoo.toolkit.options.values import typed_keywords
 
 POSE = """end_epoch: 0
 dataset_path: ''

@@ -7,12 +7,12 @@ if not __package__:  # started as a file
 
 import functools
 
-from mszoo.common.checkpoints.importing import warn_if_trained_on
-from mszoo.common.datasets.demo import demo_folder
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.scripts.entry_point import Argv, entry_point, print_scores
-from mszoo.common.scripts.eval_flags import parse_evaluation
+from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.training.eval_options import parse_evaluation
+from mszoo.toolkit.weights.importing import warn_if_trained_on
 
 from .src.bicubic import enlarge
 from .src.config import EvalConfig, LoadOptions

@@ -9,10 +9,10 @@ import dataclasses
 
 import numpy as np
 
-from mszoo.common.checkpoints.export import Interface, export_network
-from mszoo.common.device import use_device
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.device import use_device
+from mszoo.toolkit.export.network import Interface, export_network
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
 
 from .src.config import ExportConfig
 from .src.legacy import translate_export_flags

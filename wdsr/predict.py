@@ -10,13 +10,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.video import read_video
-from mszoo.common.inference.loading import load_keywords
-from mszoo.common.inference.media import FrameResult, process_files, write_video
 from mszoo.common.log import log
-from mszoo.common.scripts.entry_point import Argv, entry_point
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.images.video import read_video
+from mszoo.toolkit.options.entry_point import Argv, entry_point
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.predict.loading import load_keywords
+from mszoo.toolkit.predict.media import FrameResult, process_files, write_video
 
 from .src.config import LoadOptions, PredictConfig
 from .src.predictor import load

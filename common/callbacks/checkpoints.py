@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.format import save_checkpoint
+from mszoo.toolkit.training.run import Run
+from mszoo.toolkit.training.train_state import TrainState
+from mszoo.toolkit.weights.format import save_checkpoint
+
 from ..errors import Diverged
-from ..training.events import Event, Progress
-from ..training.run import Run
-from ..training.train_state import TrainState
+from ..events import Event, Progress
 
 
 @dataclasses.dataclass

@@ -4,8 +4,8 @@ import sys
 
 from tqdm import tqdm
 
+from ..events import Event
 from ..log import describe, log
-from ..training.events import Event
 
 _TIMES = ("step_time", "data_time")
 _JUDGED_STEPS, _JUDGED_SECONDS, _MUCH_WAITING = 20, 30.0, 0.2

@@ -5,10 +5,11 @@ import io
 
 from mindspore import profiler
 
+from mszoo.toolkit.training.run import Run
+
 from ..errors import UserError
+from ..events import Event
 from ..log import log, quiet
-from ..training.events import Event
-from ..training.run import Run
 
 
 class Profiler:

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..datasets.images import write_png
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.training.run import Run
+from mszoo.toolkit.training.train_state import TrainState
+
+from ..events import Callback, Event, Progress, Record
 from ..files import atomic
-from ..training.events import Callback, Event, Progress, Record
-from ..training.run import Run
-from ..training.train_state import TrainState
 from .tensorboard import TensorBoard
 
 _REDRAW_SECONDS = 30

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mindspore import Parameter
 
-from ..training.events import Event
+from ..events import Event
 
 
 class TensorBoard:

@@ -4,9 +4,9 @@ import signal
 import time
 from dataclasses import dataclass, field
 
+from ..events import Event
 from ..log import log
-from ..training.events import Event
-from ..training.signals import StopRequest
+from ..signals import StopRequest
 
 _MARGIN = 3  # pauses: a validation may come first, and ranks take one more step to agree
 

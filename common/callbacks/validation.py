@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 from mindspore import nn
 
-from ..checkpoints.format import DamagedFile, load_checkpoint
-from ..datasets.splits import Origin
+from mszoo.toolkit.data.splits import Origin
+from mszoo.toolkit.nn.parameters import assign
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.run import Run
+from mszoo.toolkit.training.train_state import TrainState
+from mszoo.toolkit.weights.format import DamagedFile, load_checkpoint
+
 from ..errors import Diverged
+from ..events import Event, Progress
 from ..log import log
-from ..networks.parameters import assign
-from ..options import TrainOptions
-from ..training.events import Event, Progress
-from ..training.run import Run
-from ..training.train_state import TrainState
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-from ..networks.parameters import assign, to_arrays
+from mszoo.toolkit.nn.parameters import assign, to_arrays
 
 
 def gather_bytes(content: bytes, num_ranks: int) -> list[bytes]:

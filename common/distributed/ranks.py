@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from mszoo.toolkit.launch.mindcluster import in_pod
+from mszoo.toolkit.options.shared import TrainOptions
+
 from ..errors import UserError, ZooError
 from ..log import log
-from ..options import TrainOptions
 from . import messages
-from .mindcluster import in_pod
 from .reparenting import LAUNCHER_PID
 
 if TYPE_CHECKING:

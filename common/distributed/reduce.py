@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mindspore import nn, ops
 
-from ..networks.tensors import Tensors, each
+from mszoo.toolkit.nn.tensors import Tensors, each
 
 BUFFER_VALUES = 8 * 2**20  # 32 MB: a few buffers for a ResNet-50, one for a small network
 

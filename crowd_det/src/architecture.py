@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mszoo.common.networks.resnet_options import ResNetOptions
+from mszoo.toolkit.options.resnet import ResNetOptions
 
 Head = Literal["baseline", "emd", "refine"]
 BoxKind = Literal["full", "visible", "head"]

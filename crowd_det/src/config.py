@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import (
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.shared import (
     DeviceOptions,
     HeldOutOptions,
     TrainOptions,
@@ -17,6 +16,7 @@ from mszoo.common.options import (
     check_val_fraction,
     part_of,
 )
+from mszoo.toolkit.predict.media import MediaOptions
 
 from .anchors import STRIDES
 from .architecture import BoxKind, Settings

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.augment import jitter_colours, read_warped
-from mszoo.common.datasets.images import image_size
-from mszoo.common.datasets.loader import Sample
+from mszoo.toolkit.data.loader import Sample
+from mszoo.toolkit.images.augment import jitter_colours, read_warped
+from mszoo.toolkit.images.files import image_size
 
 from .anchors import anchor_levels, sample_anchors
 from .boxes import area

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.common.datasets.images import resized
 from mszoo.common.errors import UserError
-from mszoo.common.inference.networks import Exported, fixed_size, infer
+from mszoo.toolkit.images.files import resized
+from mszoo.toolkit.predict.networks import Exported, fixed_size, infer
 
 from .boxes import set_nms
 from .scenes import BLANK, scale_for

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mszoo.common.datasets.labels import ANY_CLASS, Labelled
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import warn_once
+from mszoo.toolkit.labels import ANY_CLASS, Labelled
 
 from .boxes import from_xywh
 from .scenes import Scene

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.finding import find_files, find_images
-from mszoo.common.datasets.labels import UnknownFormat, read_labelled, read_without_pictures
-from mszoo.common.datasets.labels.fit import fits_upright
-from mszoo.common.datasets.problems import keep_good
-from mszoo.common.datasets.splits import (
+from mszoo.common.errors import UserError, listing
+from mszoo.toolkit.data.problems import keep_good
+from mszoo.toolkit.data.splits import (
     Origin,
     Split,
     choose_split,
@@ -21,7 +19,9 @@ from mszoo.common.datasets.splits import (
     readable,
     splits_of,
 )
-from mszoo.common.errors import UserError, listing
+from mszoo.toolkit.images.finding import find_files, find_images
+from mszoo.toolkit.labels import UnknownFormat, read_labelled, read_without_pictures
+from mszoo.toolkit.labels.fit import fits_upright
 
 from .architecture import Task
 from .config import Config, EvalConfig

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.common.scripts.flags import Flags
-from mszoo.common.scripts.old_flags import rename
+from mszoo.toolkit.options.flags import Flags
+from mszoo.toolkit.options.old_flags import rename
 
 _SHORT_FLAGS = {"-md": "--model_dir", "-r": "--resume_weights", "-d": "--devices"}
 

@@ -5,10 +5,10 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Resize
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import Normalise, ResNet, he_conv
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.nn.layers import Conv2d, Resize
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.resnet import Normalise, ResNet, he_conv
+from mszoo.toolkit.nn.tensors import Tensors
 
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .architecture import Architecture

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mszoo.common.datasets.problems import keep_good
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.files import check_size
 from mszoo.common.log import warn_once
+from mszoo.toolkit.data.problems import keep_good
 
 from .architecture import BoxKind
 from .boxes import from_xywh

@@ -3,7 +3,7 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.native import operators as native
+from mszoo.toolkit.kernels import operators as native
 
 from .coding import counting, decode, flag, intersection, sides_of, take
 

@@ -8,8 +8,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.native import operators as native
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.kernels import operators as native
+from mszoo.toolkit.nn.tensors import Tensors
 
 from .coding import counting, flag, sides_of
 

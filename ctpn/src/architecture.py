@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mszoo.common.networks.resnet_options import Name, ResNetOptions
+from mszoo.toolkit.options.resnet import Name, ResNetOptions
 
 from .anchors import Anchors
 from .decode import Decoding

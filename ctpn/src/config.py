@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.options import DeviceOptions, JpegOptions, TuningOptions, WarmUpOptions, given_of, part_of
-from mszoo.common.text.detection import MAX_INPUT_SIDE
-from mszoo.common.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
-from mszoo.common.text.scoring import Protocol
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.shared import DeviceOptions, JpegOptions, TuningOptions, WarmUpOptions, given_of, part_of
+from mszoo.toolkit.text.detection import MAX_INPUT_SIDE
+from mszoo.toolkit.text.options import TextEvalOptions, TextPredictOptions, TextTrainOptions
+from mszoo.toolkit.text.scoring import Protocol
 
 from .anchors import STRIDE
 from .architecture import Architecture

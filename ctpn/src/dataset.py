@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.datasets.augment import jitter_colours, read_warped
-from mszoo.common.datasets.images import image_size
-from mszoo.common.datasets.loader import Sample
-from mszoo.common.networks.resnet_options import IMAGENET_MEAN
-from mszoo.common.text.layouts import Page
+from mszoo.toolkit.data.loader import Sample
+from mszoo.toolkit.images.augment import jitter_colours, read_warped
+from mszoo.toolkit.images.files import image_size
+from mszoo.toolkit.options.resnet import IMAGENET_MEAN
+from mszoo.toolkit.text.layouts import Page
 
 from .anchors import STRIDE, column_anchors, decode
 from .config import Config

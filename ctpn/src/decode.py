@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
-from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
+from mszoo.toolkit.text.detection import MAX_INPUT_SIDE, Detection
 
 from .anchors import STRIDE, Anchors, column_anchors, decode, heights, ious, overlaps
 

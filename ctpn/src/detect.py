@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from mszoo.common.datasets.images import resized
-from mszoo.common.inference.networks import Exported, infer
-from mszoo.common.text.detection import Detection
-from mszoo.common.text.tuning import Thresholds, threshold_grid
+from mszoo.toolkit.images.files import resized
+from mszoo.toolkit.predict.networks import Exported, infer
+from mszoo.toolkit.text.detection import Detection
+from mszoo.toolkit.text.tuning import Thresholds, threshold_grid
 
 from .anchors import STRIDE
 from .architecture import Architecture

@@ -3,8 +3,8 @@
 import re
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import Flags, Translate
-from mszoo.common.scripts.old_flags import (
+from mszoo.toolkit.options.flags import Flags, Translate
+from mszoo.toolkit.options.old_flags import (
     allow_fraction,
     drop_empty,
     drop_if,

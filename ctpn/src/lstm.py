@@ -6,9 +6,9 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Uniform, initializer
 
-from mszoo.common.native import operators as native
-from mszoo.common.networks.size_limits import reserve
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.kernels import operators as native
+from mszoo.toolkit.nn.size_limits import reserve
+from mszoo.toolkit.nn.tensors import Tensors
 
 
 class BidirectionalLSTM(nn.Cell):

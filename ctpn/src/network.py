@@ -4,10 +4,10 @@ from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal, Zero
 
 from mszoo.common.errors import UserError
-from mszoo.common.networks.layers import Conv2d, chain
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import MakeNorm, Normalise, ResNet, he_conv
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.nn.layers import Conv2d, chain
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.resnet import MakeNorm, Normalise, ResNet, he_conv
+from mszoo.toolkit.nn.tensors import Tensors
 
 from .anchors import HEIGHTS
 from .architecture import Architecture

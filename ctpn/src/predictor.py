@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from mszoo.common.checkpoints.header import read_settings
-from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.common.inference.networks import Exported
-from mszoo.common.options import part_of
-from mszoo.common.text.finder import TextFinder
+from mszoo.toolkit.options.shared import part_of
+from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.predict.networks import Exported
+from mszoo.toolkit.sources.header import read_settings
+from mszoo.toolkit.text.finder import TextFinder
 
 from .architecture import Settings
 from .config import EvalConfig, LoadOptions

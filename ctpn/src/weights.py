@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.checkpoints.backbones import find_backbone, load_backbone
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import (
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.toolkit.nn.parameters import Arrays, load_into
+from mszoo.toolkit.options.shared import part_of
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.sources.shipped import default_weights
+from mszoo.toolkit.weights.backbones import find_backbone, load_backbone
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import (
     Weights,
     for_inference,
     own_weights,
@@ -20,12 +25,7 @@ from mszoo.common.checkpoints.importing import (
     start_from,
     trained_with,
 )
-from mszoo.common.checkpoints.readers import rename_all, rename_batch_norms
-from mszoo.common.checkpoints.shipped import default_weights
-from mszoo.common.errors import UserError
-from mszoo.common.log import log
-from mszoo.common.networks.parameters import Arrays, load_into
-from mszoo.common.options import part_of
+from mszoo.toolkit.weights.readers import rename_all, rename_batch_norms
 
 from .architecture import Architecture, Settings
 from .decode import Decoding

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
-from mszoo.common.checkpoints.readers import kind_of
 from mszoo.common.files import result_file
 from mszoo.common.log import log
-from mszoo.common.networks.parameters import named_parameters, to_arrays
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
+from mszoo.toolkit.weights.readers import kind_of
 
 from .network import Encoder
 from .probe import Linear

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal
 
 import tyro
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import is_exported
-from mszoo.common.networks.resnet_options import Name
-from mszoo.common.options import DeviceOptions, HeldOutOptions, JpegOptions, TrainOptions, part_of
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.resnet import Name
+from mszoo.toolkit.options.shared import DeviceOptions, HeldOutOptions, JpegOptions, TrainOptions, part_of
+from mszoo.toolkit.predict.loading import is_exported
 
 from .architecture import Architecture, Layer
 from .augment import Recipe

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.inference.networks import Exported, infer
+from mszoo.toolkit.predict.networks import Exported, infer
 
 from .architecture import Layer
 from .augment import plain_view

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.finding import SUFFIXES, find_files, walk_files
-from mszoo.common.datasets.images import image_size, read_reduced, read_rgb
-from mszoo.common.datasets.packed import Packed
-from mszoo.common.datasets.splits import Split, hold_out, readable, splits_of
 from mszoo.common.errors import UserError, listing
 from mszoo.common.files import check_size
 from mszoo.common.log import log
+from mszoo.toolkit.data.packed import Packed
+from mszoo.toolkit.data.splits import Split, hold_out, readable, splits_of
+from mszoo.toolkit.images.files import image_size, read_reduced, read_rgb
+from mszoo.toolkit.images.finding import SUFFIXES, find_files, walk_files
 
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import Flags
-from mszoo.common.scripts.old_flags import drop_if, refuse_resuming_a_file, rename, rename_switch
+from mszoo.toolkit.options.flags import Flags
+from mszoo.toolkit.options.old_flags import drop_if, refuse_resuming_a_file, rename, rename_switch
 
 
 def translate_train_flags(flags: Flags) -> None:

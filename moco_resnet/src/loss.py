@@ -5,9 +5,9 @@ import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.native.operators import find_for_all
-from mszoo.common.networks.parameters import named_parameters
-from mszoo.common.networks.tensors import Tensors, each
+from mszoo.toolkit.kernels.operators import find_for_all
+from mszoo.toolkit.nn.parameters import named_parameters
+from mszoo.toolkit.nn.tensors import Tensors, each
 
 from .network import Encoder, MoCo
 from .shuffle import key_order

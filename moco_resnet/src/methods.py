@@ -6,9 +6,9 @@ import numpy as np
 from mindspore import nn
 
 from mszoo.common.errors import UserError
+from mszoo.common.events import Callback, Event
 from mszoo.common.log import log
-from mszoo.common.training.events import Callback, Event
-from mszoo.common.training.run import Run
+from mszoo.toolkit.training.run import Run
 
 from .config import BN_GROUPS, Config
 from .embed import embed

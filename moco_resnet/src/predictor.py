@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.common.checkpoints.header import read_settings
-from mszoo.common.datasets.images import Picture, as_rgb
-from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.common.inference.networks import Exported
+from mszoo.toolkit.images.files import Picture, as_rgb
+from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.predict.networks import Exported
+from mszoo.toolkit.sources.header import read_settings
 
 from .architecture import Architecture, Layer
 from .augment import plain_view

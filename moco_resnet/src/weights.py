@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.checkpoints.backbones import (
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.toolkit.nn.parameters import Arrays, named_parameters, to_arrays
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.weights.backbones import (
     find_backbone,
     load_backbone,
     regroup_statistics,
     settings_of,
     standard_names,
 )
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import (
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import (
     Weights,
     for_inference,
     own_weights,
@@ -25,10 +28,7 @@ from mszoo.common.checkpoints.importing import (
     start_from,
     trained_with,
 )
-from mszoo.common.checkpoints.readers import rename_all
-from mszoo.common.errors import UserError
-from mszoo.common.log import log
-from mszoo.common.networks.parameters import Arrays, named_parameters, to_arrays
+from mszoo.toolkit.weights.readers import rename_all
 
 from .network import Architecture, Encoder, MoCo
 

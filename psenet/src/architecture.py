@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mszoo.common.networks.resnet_options import ResNetOptions
+from mszoo.toolkit.options.resnet import ResNetOptions
 
 from .decode import Decoding
 

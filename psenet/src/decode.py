@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
-from mszoo.common.datasets.images import resized
-from mszoo.common.text.detection import MAX_INPUT_SIDE, Detection
+from mszoo.toolkit.images.files import resized
+from mszoo.toolkit.text.detection import MAX_INPUT_SIDE, Detection
 
 from .expand import expand
 

@@ -1,9 +1,8 @@
 """The flags of the MindSpore model zoo's PSENet, which this directory replaces."""
 
 from mszoo.common.errors import UserError
-from mszoo.common.networks.resnet_options import BLOCKS
-from mszoo.common.scripts.flags import Flags, numbers
-from mszoo.common.scripts.old_flags import (
+from mszoo.toolkit.options.flags import Flags, numbers
+from mszoo.toolkit.options.old_flags import (
     allow_fraction,
     drop_empty,
     drop_if,
@@ -13,6 +12,7 @@ from mszoo.common.scripts.old_flags import (
     refuse_modelarts,
     rename,
 )
+from mszoo.toolkit.options.resnet import BLOCKS
 
 _PATHS = ("TRAIN_ROOT_DIR", "TEST_ROOT_DIR", "TRAINDATA_IMG", "TRAINDAT_GT", "EVALDATA_IMG", "EVALDATA_GT", "ckpt")
 # What follows from the data or the backbone, and what served ModelArts or the Ascend 310 tools.

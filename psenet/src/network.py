@@ -3,9 +3,9 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Resize, conv_norm
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import Normalise, ResNet, he_conv
+from mszoo.toolkit.nn.layers import Conv2d, Resize, conv_norm
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.resnet import Normalise, ResNet, he_conv
 
 from .architecture import Architecture
 

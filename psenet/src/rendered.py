@@ -9,9 +9,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mszoo.common.datasets.demo import TRAINING_PHOTOS, background
-from mszoo.common.text.labels import Word
-from mszoo.common.text.lettering import photos_without_text
+from mszoo.toolkit.demo.lettering import photos_without_text
+from mszoo.toolkit.demo.photos import TRAINING_PHOTOS, background
+from mszoo.toolkit.text.labels import Word
 
 _FONTS = (
     *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif", "DejaVuSerif-Bold"),

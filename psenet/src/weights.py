@@ -4,10 +4,13 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from mszoo.common.checkpoints.backbones import find_backbone, load_backbone, settings_of, standard_names
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import (
+from mszoo.common.errors import UserError
+from mszoo.toolkit.options.shared import part_of
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.sources.shipped import default_weights
+from mszoo.toolkit.weights.backbones import find_backbone, load_backbone, settings_of, standard_names
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import (
     Weights,
     for_inference,
     own_weights,
@@ -16,10 +19,7 @@ from mszoo.common.checkpoints.importing import (
     start_from,
     trained_with,
 )
-from mszoo.common.checkpoints.readers import rename_all
-from mszoo.common.checkpoints.shipped import default_weights
-from mszoo.common.errors import UserError
-from mszoo.common.options import part_of
+from mszoo.toolkit.weights.readers import rename_all
 
 from .architecture import Architecture, Settings
 from .config import PAPER_DECODING, ZOO_DECODING

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import tyro
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.inference.media import FrameOptions
-from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.shared import DeviceOptions, HeldOutOptions, TrainOptions
+from mszoo.toolkit.predict.media import FrameOptions
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.datasets.images import side_by_side
-from mszoo.common.datasets.loader import Sample
-from mszoo.common.datasets.packed import Packed
-from mszoo.common.datasets.problems import keep_good
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
+from mszoo.toolkit.data.loader import Sample
+from mszoo.toolkit.data.packed import Packed
+from mszoo.toolkit.data.problems import keep_good
+from mszoo.toolkit.images.files import side_by_side
 
 from .augment import Augmentation, Triple
 from .colours import flow_picture

@@ -3,8 +3,8 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal, initializer
 
-from mszoo.common.networks.layers import Conv2d
-from mszoo.common.networks.norms import BatchNorm, InstanceNorm
+from mszoo.toolkit.nn.layers import Conv2d
+from mszoo.toolkit.nn.norms import BatchNorm, InstanceNorm
 
 
 def _norm(kind: str, channels: int, relu: bool = True) -> nn.Cell:

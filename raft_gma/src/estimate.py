@@ -13,7 +13,7 @@ import psutil
 from scipy.spatial import KDTree
 
 from mszoo.common.errors import Diverged, UserError
-from mszoo.common.inference.networks import Exported, fixed_size, infer_all
+from mszoo.toolkit.predict.networks import Exported, fixed_size, infer_all
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.datasets.images import MAX_PIXELS, image_size
 from mszoo.common.errors import UserError
 from mszoo.common.files import result_file
+from mszoo.toolkit.images.files import MAX_PIXELS, image_size
 
 _FLO_HEADER, _FLO_MAGIC = struct.Struct("<4sii"), b"PIEH"
 _FLO_UNKNOWN = 1e9  # values beyond it stand for unknown flow

@@ -11,11 +11,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.datasets.augment import jitter_colours
-from mszoo.common.datasets.finding import find_images
-from mszoo.common.datasets.images import image_size, read_reduced, resized
-from mszoo.common.datasets.loader import Sample
 from mszoo.common.errors import UserError
+from mszoo.toolkit.data.loader import Sample
+from mszoo.toolkit.images.augment import jitter_colours
+from mszoo.toolkit.images.files import image_size, read_reduced, resized
+from mszoo.toolkit.images.finding import find_images
 
 from .augment import Triple
 from .config import Config

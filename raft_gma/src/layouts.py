@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from mszoo.common.datasets.finding import SUFFIXES, is_hidden
-from mszoo.common.datasets.problems import report
 from mszoo.common.errors import UserError
 from mszoo.common.files import check_size
+from mszoo.toolkit.data.problems import report
+from mszoo.toolkit.images.finding import SUFFIXES, is_hidden
 
 from .pairs import Pair
 

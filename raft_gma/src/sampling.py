@@ -9,8 +9,8 @@ import math
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.common.native import operators as native
-from mszoo.common.networks.layers import Product
+from mszoo.toolkit.kernels import operators as native
+from mszoo.toolkit.nn.layers import Product
 
 from .architecture import LEVELS
 

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import Weights, for_inference, own_weights, read_whole, start_from, trained_with
-from mszoo.common.checkpoints.readers import rename_batch_norms
-from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.common.networks.parameters import Arrays
+from mszoo.toolkit.nn.parameters import Arrays
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.sources.shipped import default_weights
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import Weights, for_inference, own_weights, read_whole, start_from, trained_with
+from mszoo.toolkit.weights.readers import rename_batch_norms
 
 from .attention import CHANNELS
 from .config import AttentionOptions

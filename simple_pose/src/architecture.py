@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from mszoo.common.checkpoints.header import Header, read_settings, wrong_model
-from mszoo.common.networks.resnet_options import IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
+from mszoo.toolkit.options.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
+from mszoo.toolkit.sources.header import Header, read_settings, wrong_model
 
 from .conventions import ConventionName
 from .skeleton import Skeleton
 
 if TYPE_CHECKING:
-    from mszoo.common.networks.resnet import Normalise
+    from mszoo.toolkit.nn.resnet import Normalise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class Architecture(ResNetOptions):
 
     def normaliser(self) -> "Normalise":
         """Build the network's first layer, which always takes RGB."""
-        from mszoo.common.networks.resnet import Normalise  # the options alone need no MindSpore
+        from mszoo.toolkit.nn.resnet import Normalise  # the options alone need no MindSpore
 
         order = -1 if self.colours == "bgr" else 1
         return Normalise(IMAGENET_MEAN[::order], IMAGENET_STD[::order], to_bgr=self.colours != "rgb")

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mszoo.common.datasets.images import image_size
-from mszoo.common.datasets.video import is_video, read_video
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
+from mszoo.toolkit.images.files import image_size
+from mszoo.toolkit.images.video import is_video, read_video
 
 from .coco import read_boxes
 from .layouts import Person

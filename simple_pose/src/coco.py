@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.datasets.labels.fit import check_inside
-from mszoo.common.datasets.labels.records import as_size
-from mszoo.common.datasets.problems import keep_good
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.log import log
+from mszoo.toolkit.data.problems import keep_good
+from mszoo.toolkit.labels.fit import check_inside
+from mszoo.toolkit.labels.records import as_size
 
 from .skeleton import Skeleton
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.inference.media import MediaOptions
-from mszoo.common.networks.resnet_options import ResNetOptions
-from mszoo.common.options import (
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.options.shared import (
     DeviceOptions,
     HeldOutOptions,
     JpegOptions,
@@ -18,6 +17,7 @@ from mszoo.common.options import (
     check_val_fraction,
     part_of,
 )
+from mszoo.toolkit.predict.media import MediaOptions
 
 from .architecture import Architecture
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mszoo.common.datasets.augment import warp
-from mszoo.common.datasets.images import resized
+from mszoo.toolkit.images.augment import warp
+from mszoo.toolkit.images.files import resized
 
 Size = tuple[int, int]  # height, width
 _MOST_FINER = 6  # samples along each side of a crop's pixel

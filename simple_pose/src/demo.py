@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mszoo.common.datasets.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
 from mszoo.common.files import write_json
+from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
 
 from .skeleton import COCO_NAMES, Skeleton
 

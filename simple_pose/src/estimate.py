@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.inference.networks import infer
+from mszoo.toolkit.predict.networks import infer
 
 from .architecture import Architecture
 from .conventions import CONVENTIONS, Convention

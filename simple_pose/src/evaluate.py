@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.images import side_by_side
-from mszoo.common.datasets.splits import Origin, Split, choose_validation, readable
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
 from mszoo.common.log import log
+from mszoo.toolkit.data.splits import Origin, Split, choose_validation, readable
+from mszoo.toolkit.images.files import side_by_side
 
 from .coco import Annotations
 from .config import Config, EvalConfig

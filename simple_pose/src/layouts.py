@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.datasets.finding import is_hidden
-from mszoo.common.datasets.images import image_size, read_rgb
-from mszoo.common.datasets.labels.records import as_size
-from mszoo.common.datasets.labels.sets import format_of
-from mszoo.common.datasets.labels.yolo import find_settings, read_yaml
-from mszoo.common.datasets.packed import Packed
-from mszoo.common.datasets.problems import keep_good
-from mszoo.common.datasets.splits import Split, choose_split, hold_out, named_split, splits_of
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log, warn_once
+from mszoo.toolkit.data.packed import Packed
+from mszoo.toolkit.data.problems import keep_good
+from mszoo.toolkit.data.splits import Split, choose_split, hold_out, named_split, splits_of
+from mszoo.toolkit.images.files import image_size, read_rgb
+from mszoo.toolkit.images.finding import is_hidden
+from mszoo.toolkit.labels.records import as_size
+from mszoo.toolkit.labels.sets import format_of
+from mszoo.toolkit.labels.yolo import find_settings, read_yaml
 
 from .coco import Annotations, Record, read_annotations, read_boxes
 from .skeleton import Skeleton

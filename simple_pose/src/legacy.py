@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import Flags
-from mszoo.common.scripts.old_flags import drop_empty, refuse_modelarts, refuse_resuming_a_file, rename
+from mszoo.toolkit.options.flags import Flags
+from mszoo.toolkit.options.old_flags import drop_empty, refuse_modelarts, refuse_resuming_a_file, rename
 
 from .zoo_config import translate_config_keys
 

@@ -3,11 +3,11 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Deconv2d, Resize, chain
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import he_conv, stage
-from mszoo.common.networks.resnet_options import ResNetOptions
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, Resize, chain
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.resnet import he_conv, stage
+from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.options.resnet import ResNetOptions
 
 from .architecture import Architecture
 

@@ -6,10 +6,10 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.common.networks.layers import Conv2d, Deconv2d, chain, conv_norm
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.resnet import ResNet, he_conv
-from mszoo.common.networks.tensors import Tensors
+from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, chain, conv_norm
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.resnet import ResNet, he_conv
+from mszoo.toolkit.nn.tensors import Tensors
 
 from .architecture import Architecture
 from .conventions import CONVENTIONS

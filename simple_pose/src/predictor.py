@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mszoo.common.datasets.images import Picture, as_rgb
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.common.inference.networks import Exported
+from mszoo.toolkit.images.files import Picture, as_rgb
+from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.predict.networks import Exported
 
 from .architecture import settings_in_header
 from .config import LoadOptions

@@ -7,16 +7,16 @@ from typing import Any
 
 from mindspore import nn
 
-from mszoo.common.checkpoints import importing
-from mszoo.common.checkpoints.backbones import find_backbone, load_backbone, settings_of, standard_names
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import for_inference, read_any, read_whole, start_from, trained_with
-from mszoo.common.checkpoints.readers import rename_all
-from mszoo.common.checkpoints.shipped import default_weights
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.common.networks.parameters import named_parameters, to_arrays
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.sources.shipped import default_weights
+from mszoo.toolkit.weights import importing
+from mszoo.toolkit.weights.backbones import find_backbone, load_backbone, settings_of, standard_names
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import for_inference, read_any, read_whole, start_from, trained_with
+from mszoo.toolkit.weights.readers import rename_all
 
 from .architecture import Architecture, settings_in_header
 from .network import SimpleBaseline, build_network

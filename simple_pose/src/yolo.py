@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mszoo.common.datasets.labels import read_labelled
-from mszoo.common.datasets.labels.data_yaml import read_data_yaml
-from mszoo.common.datasets.splits import Split
 from mszoo.common.errors import UserError
+from mszoo.toolkit.data.splits import Split
+from mszoo.toolkit.labels import read_labelled
+from mszoo.toolkit.labels.data_yaml import read_data_yaml
 
 from .coco import Annotations, Record, as_annotations
 from .skeleton import Skeleton

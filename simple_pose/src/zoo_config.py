@@ -3,8 +3,8 @@
 import re
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import Flags, numbers, switch
-from mszoo.common.scripts.old_flags import drop_empty, drop_if, drop_with_warning, rename
+from mszoo.toolkit.options.flags import Flags, numbers, switch
+from mszoo.toolkit.options.old_flags import drop_empty, drop_if, drop_with_warning, rename
 
 _OPTIONS = {
     **{"POSE_RESNET.FINAL_CONV_KERNEL": "final_kernel", "POSE_RESNET.SIGMA": "sigma", "TEST.FLIP_TEST": "flip_test"},

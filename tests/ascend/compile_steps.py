@@ -21,10 +21,10 @@ os.environ.update(MS_SIMULATION_LEVEL="2", RANK_SIZE=str(SIZE), RANK_ID="0", MS_
 
 from mindspore import communication  # noqa: E402
 
-from mszoo.common.device import chip_name  # noqa: E402
 from mszoo.common.distributed.ranks import Ranks  # noqa: E402
 from mszoo.common.errors import Diverged  # noqa: E402
-from mszoo.common.training.step_runner import StepRunner  # noqa: E402
+from mszoo.toolkit.device import chip_name  # noqa: E402
+from mszoo.toolkit.training.step_runner import StepRunner  # noqa: E402
 
 
 class Compiled(BaseException):
@@ -59,7 +59,7 @@ def compile_step(model, *options):
     script = importlib.import_module(f"mszoo.{model}.train")
     with (
         tempfile.TemporaryDirectory() as output,
-        patch("mszoo.common.training.run.join_job", join_job),
+        patch("mszoo.toolkit.training.run.join_job", join_job),
         patch.object(StepRunner, "take_round", take_one),
     ):
         script.main([*options, "--num_workers", "0", "--output", output])

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 
-from mszoo.common.networks.layers import Conv2d
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.parameters import named_parameters, to_arrays
-from mszoo.common.options import TrainOptions
-from mszoo.common.training.optimizers import build_optimizer
-from mszoo.common.training.train_step import TrainStep
+from mszoo.toolkit.nn.layers import Conv2d
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.optimizers import build_optimizer
+from mszoo.toolkit.training.train_step import TrainStep
 
 BATCHES = np.random.default_rng(0).normal(1, 2, (3, 4, 3, 6, 6)).astype(np.float32)
 

@@ -5,8 +5,8 @@ import os
 
 import regression
 from helpers import words
-from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
-from mszoo.common.scripts import compare, shrink
+from mszoo.toolkit.cli import compare, shrink
+from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
 
 def test_compare_reports_the_step_that_best_ckpt_holds_and_escapes_names(tmp_path, capsys):

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mszoo.common.datasets.loader import Batches, load
+from mszoo.toolkit.data.loader import Batches, load
 
 
 class Numbers:

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mszoo.common.datasets.class_folders import read_class_folders
-from mszoo.common.datasets.labels import read_labelled
-from mszoo.common.datasets.labels.matching import ImageIndex
-from mszoo.common.datasets.problems import tolerating
 from mszoo.common.errors import UserError
+from mszoo.toolkit.data.problems import tolerating
+from mszoo.toolkit.labels import read_labelled
+from mszoo.toolkit.labels.class_folders import read_class_folders
+from mszoo.toolkit.labels.matching import ImageIndex
 
 YOLO = "0 0.5 0.5 0.2 0.4"
 SIDES = "<xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"

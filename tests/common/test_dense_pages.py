@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import shapely
 
-from mszoo.common.text.labels import Word
-from mszoo.common.text.scoring import count_matches, score
+from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text.scoring import count_matches, score
 
 BOX = np.array([[0, 0], [30, 0], [30, 10], [0, 10]])
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mszoo.common.errors import UserError
-from mszoo.common.text.deteval import count_credits
-from mszoo.common.text.labels import Word, read_label_files
-from mszoo.common.text.layouts import LabelOptions, find_truth
-from mszoo.common.text.scoring import score
+from mszoo.toolkit.text.deteval import count_credits
+from mszoo.toolkit.text.labels import Word, read_label_files
+from mszoo.toolkit.text.layouts import LabelOptions, find_truth
+from mszoo.toolkit.text.scoring import score
 
 
 def box(left, right, top=0, bottom=9):

@@ -32,9 +32,9 @@ from helpers import (
     wait_until,
     words,
 )
-from mszoo.common.checkpoints.format import load_checkpoint
 from mszoo.common.distributed import messages
 from mszoo.common.distributed.reduce import FusedSum
+from mszoo.toolkit.weights.format import load_checkpoint
 
 RECIPE = words("--num_steps", 100, "--global_batch_size", 16, "--ema", 0.9, "--clip", 2)
 

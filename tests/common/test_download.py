@@ -15,9 +15,9 @@ import pytest
 
 from mszoo import wdsr
 from mszoo.common import UserError
-from mszoo.common.checkpoints import download as downloads
-from mszoo.common.checkpoints.download import download
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.sources import download as downloads
+from mszoo.toolkit.sources.download import download
 from mszoo.wdsr.src.config import EvalConfig
 from mszoo.wdsr.src.weights import shipped_weights
 from mszoo.wdsr.train import configure

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
 from mszoo.common.files import export_file
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.flags import parse
 
 
 def options_of(flags):

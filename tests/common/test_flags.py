@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from helpers import words
 from mszoo.common.errors import UserError
-from mszoo.common.options import TrainOptions
-from mszoo.common.scripts.flags import parse
-from mszoo.common.scripts.train_flags import parse_training
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.configure import parse_training
 
 PRESETS = {"demo": {"lr": 0.5, "num_steps": 3}, "long": {"lr": 0.25, "seed": 5, "clip": 2.0, "num_steps": 1000}}
 

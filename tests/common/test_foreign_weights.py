@@ -8,12 +8,12 @@ import pytest
 import safetensors.numpy
 from mindspore import nn
 
-from mszoo.common.checkpoints.export import export_network
-from mszoo.common.checkpoints.export_options import ExportOptions
-from mszoo.common.checkpoints.format import save_checkpoint
-from mszoo.common.checkpoints.readers import read_weights
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import parse
+from mszoo.toolkit.export.network import export_network
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.weights.format import save_checkpoint
+from mszoo.toolkit.weights.readers import read_weights
 
 ARRAYS = {"weight": np.float32([[1, 2]])}
 ODD = "my runs/lr=1 模型"

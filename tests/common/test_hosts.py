@@ -15,16 +15,16 @@ import pytest
 
 import regression
 from helpers import ROOT, rank_table, run_script, words
-from mszoo.common import device
-from mszoo.common.checkpoints.format import save_checkpoint
-from mszoo.common.device import hardware
 from mszoo.common.distributed.ranks import Ranks
-from mszoo.common.distributed.topology import plan_topology
 from mszoo.common.errors import UserError
-from mszoo.common.options import TrainOptions
-from mszoo.common.scripts import doctor
-from mszoo.common.scripts.trial_steps import judge
-from mszoo.common.training import run as run_module
+from mszoo.toolkit import device
+from mszoo.toolkit.cli import doctor
+from mszoo.toolkit.cli.trial_steps import judge
+from mszoo.toolkit.device import hardware
+from mszoo.toolkit.launch.topology import plan_topology
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training import run as run_module
+from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.wdsr import export
 
 MSZOO = Path(sys.executable).with_name("mszoo")

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
-from mszoo.common.datasets.augment import read_warped
-from mszoo.common.datasets.finding import find_images
-from mszoo.common.datasets.images import as_rgb, image_size, read_picture, read_rgb, resized
 from mszoo.common.errors import UserError
+from mszoo.toolkit.images.augment import read_warped
+from mszoo.toolkit.images.files import as_rgb, image_size, read_picture, read_rgb, resized
+from mszoo.toolkit.images.finding import find_images
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
 GREY = np.repeat(RGB[..., :1], 3, axis=2)

@@ -9,14 +9,14 @@ import pytest
 from PIL import Image
 
 from helpers import ROOT
-from mszoo.common.datasets.labels import read_labelled
-from mszoo.common.datasets.problems import reported, tolerating
 from mszoo.common.errors import UserError
-from mszoo.common.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
 from mszoo.crowd_det.src.odgt import read_odgt
 from mszoo.simple_pose.src.evaluate import as_held_out
 from mszoo.simple_pose.src.layouts import divide, find_annotations, training_annotations, training_persons
 from mszoo.simple_pose.src.metrics import coco_scores
+from mszoo.toolkit.data.problems import reported, tolerating
+from mszoo.toolkit.labels import read_labelled
+from mszoo.toolkit.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
 
 BOX = [[10, 10], [50, 10], [50, 30], [10, 30]]
 QUAD = "10,10,50,10,50,30,10,30"

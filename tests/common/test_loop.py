@@ -10,15 +10,16 @@ from tensorboardX.proto.event_pb2 import Event
 
 import regression
 from helpers import assert_close_runs, assert_same_run, read_metrics, saved_step, words
+from mszoo.common import events
 from mszoo.common.callbacks.console import DataWait
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.checkpoints.readers import read_weights
-from mszoo.common.datasets.loader import Batches
 from mszoo.common.errors import Diverged, UserError, ZooError
-from mszoo.common.training import data_timing, events
-from mszoo.common.training.optimizers import SGD
-from mszoo.common.training.step_runner import StepRunner
-from mszoo.common.training.train_step import TrainStep
+from mszoo.toolkit.data.loader import Batches
+from mszoo.toolkit.training import data_timing
+from mszoo.toolkit.training.optimizers import SGD
+from mszoo.toolkit.training.step_runner import StepRunner
+from mszoo.toolkit.training.train_step import TrainStep
+from mszoo.toolkit.weights.format import load_checkpoint
+from mszoo.toolkit.weights.readers import read_weights
 from regression import INTERCEPT, SLOPES, Config, Points
 
 

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from mindspore.common.initializer import Normal
 
 from helpers import run_script
-from mszoo.common.device import casts_to_float16, use_device
-from mszoo.common.native import build, operators
-from mszoo.common.networks.layers import Conv2d, Deconv2d, MaxPool, Product, use_stock_kernels
-from mszoo.common.networks.norms import BatchNorm, InstanceNorm
-from mszoo.common.networks.resnet import ResNet
-from mszoo.common.networks.resnet_options import ResNetOptions
-from mszoo.common.options import TrainOptions
+from mszoo.toolkit.device import casts_to_float16, use_device
+from mszoo.toolkit.kernels import build, operators
+from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, MaxPool, Product, use_stock_kernels
+from mszoo.toolkit.nn.norms import BatchNorm, InstanceNorm
+from mszoo.toolkit.nn.resnet import ResNet
+from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.options.shared import TrainOptions
 
 sides, channels, wide = st.integers(1, 40), st.integers(1, 20), st.integers(16, 80)
 odd = st.sampled_from([1, 3, 5, 7])

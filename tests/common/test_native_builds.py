@@ -14,7 +14,7 @@ import sys
 import pytest
 
 from helpers import Background, wait_until
-from mszoo.common.native import build, operators
+from mszoo.toolkit.kernels import build, operators
 
 WRAPPER = """#!/bin/sh
 echo >> "$SITE/builds"
@@ -24,7 +24,7 @@ exec c++ "$@"
 LOADER = """
 import ctypes, os
 from pathlib import Path
-from mszoo.common.native import build
+from mszoo.toolkit.kernels import build
 build._SOURCE, build._CPUINFO = Path(os.environ["SITE"], "operators.cc"), Path(os.environ["SITE"], "cpuinfo")
 print("loading", flush=True)
 assert ctypes.CDLL(str(build.load_library())).Answer() == 42

@@ -12,7 +12,7 @@ import pytest
 from scipy.ndimage import map_coordinates, zoom
 from scipy.special import expit
 
-from mszoo.common.native import build
+from mszoo.toolkit.kernels import build
 
 WIDTHS = {16: ("__AVX512F__", ""), 8: ("__AVX__", "-mno-avx512f"), 4: ("", "-mno-avx")}  # what each needs, and gives up
 MARGIN = 64  # floats on either side of a result, which must stay as they are

@@ -8,11 +8,11 @@ import pytest
 
 from helpers import assert_within
 from mszoo.common import lr
-from mszoo.common.native import operators
-from mszoo.common.networks.tensors import scale, store
-from mszoo.common.options import TrainOptions
-from mszoo.common.training.optimizers import SGD, Adam, build_optimizer
-from mszoo.common.training.train_step import TrainStep
+from mszoo.toolkit.kernels import operators
+from mszoo.toolkit.nn.tensors import scale, store
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.optimizers import SGD, Adam, build_optimizer
+from mszoo.toolkit.training.train_step import TrainStep
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mszoo.common.datasets.augment import warp
-from mszoo.common.datasets.finding import find_images
-from mszoo.common.datasets.outputs import finish_good_files, plan_outputs
 from mszoo.common.errors import UserError
-from mszoo.common.inference import media
-from mszoo.common.text.labels import Word
-from mszoo.common.text.results import score_results, write_results
+from mszoo.toolkit.images.augment import warp
+from mszoo.toolkit.images.finding import find_images
+from mszoo.toolkit.predict import media
+from mszoo.toolkit.predict.outputs import finish_good_files, plan_outputs
+from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text.results import score_results, write_results
 
 
 def touch(root, files):

@@ -6,15 +6,15 @@ import pytest
 import safetensors.numpy
 
 from helpers import nchw, save_npz
-from mszoo.common.checkpoints.backbones import find_backbone, load_backbone
-from mszoo.common.checkpoints.readers import locate, read_weights
-from mszoo.common.datasets.demo import photo
 from mszoo.common.errors import UserError
-from mszoo.common.networks.layers import Resize
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.parameters import count_parameters
-from mszoo.common.networks.resnet import Normalise, ResNet
-from mszoo.common.networks.resnet_options import ResNetOptions
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.nn.layers import Resize
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.parameters import count_parameters
+from mszoo.toolkit.nn.resnet import Normalise, ResNet
+from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.weights.backbones import find_backbone, load_backbone
+from mszoo.toolkit.weights.readers import locate, read_weights
 
 
 @pytest.fixture(scope="module", params=["resnet18", "resnet50"])

@@ -11,8 +11,8 @@ import pytest
 
 import regression
 from helpers import REGRESSION, ROOT, Background, alive, assert_same_run, read_metrics, saved_step, wait_until, words
-from mszoo.common.checkpoints.format import DamagedFile, load_checkpoint, save_checkpoint
 from mszoo.common.errors import UserError, ZooError
+from mszoo.toolkit.weights.format import DamagedFile, load_checkpoint, save_checkpoint
 
 RECIPE = words("--num_steps", 120, "--ema", 0.9, "--accumulate", 2, "--batch_norm", "--init_loss_scale", 4)
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from helpers import save_npz, words
 from mszoo import wdsr
 from mszoo.common import UserError
-from mszoo.common.checkpoints import shipped
-from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
-from mszoo.common.checkpoints.rounding import restore_weights, round_weights
-from mszoo.common.datasets.demo import photo
-from mszoo.common.scripts import shrink
+from mszoo.toolkit.cli import shrink
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.sources import shipped
+from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
+from mszoo.toolkit.weights.quantization import restore_weights, round_weights
 from mszoo.wdsr import train
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mszoo.common.datasets import overlap
-from mszoo.common.datasets.splits import choose_split, hold_out, splits_of
+from mszoo.toolkit.data import overlap
+from mszoo.toolkit.data.splits import choose_split, hold_out, splits_of
 
 
 @pytest.mark.parametrize(

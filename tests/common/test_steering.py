@@ -10,10 +10,10 @@ import pytest
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
 from mszoo.common.callbacks.validation import Validation
-from mszoo.common.checkpoints.format import load_checkpoint, save_checkpoint
 from mszoo.common.errors import UserError
-from mszoo.common.options import TrainOptions
-from mszoo.common.scripts import compare, shrink
+from mszoo.toolkit.cli import compare, shrink
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
 # A rate that is far too high from the start, so that the error soon stops falling.
 RESTLESS = ("--constant_lr", "--lr", 0.5, "--num_steps", 400, "--val_freq", 10, "--keep_checkpoint_max", 50)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mszoo.common import UserError
-from mszoo.common.datasets.images import read_rgb, write_png
-from mszoo.common.text.detection import Detection, write_predictions
-from mszoo.common.text.strips import cut_crop
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.text.detection import Detection, write_predictions
+from mszoo.toolkit.text.strips import cut_crop
 
 CORNERS = np.array([[50, 90], [150, 90], [150, 110], [50, 110]])
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mszoo.common.datasets.images import write_png
 from mszoo.common.errors import UserError
-from mszoo.common.text.labels import Word, read_label_files
-from mszoo.common.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
-from mszoo.common.text.results import score_results, write_results
-from mszoo.common.text.scoring import count_matches
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text.labels import Word, read_label_files
+from mszoo.toolkit.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
+from mszoo.toolkit.text.results import score_results, write_results
+from mszoo.toolkit.text.scoring import count_matches
 
 QUAD = "1,2,30,2,30,12,1,12"
 CURVE = np.array([(x, 10) for x in range(10, 80, 10)] + [(x, 30) for x in range(70, 0, -10)])

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mszoo.common.datasets.labels import ANY_CLASS, read_labelled
-from mszoo.common.datasets.labels.data_yaml import DataYaml
-from mszoo.common.datasets.labels.formats import KEYPOINT_FORMATS
-from mszoo.common.datasets.labels.parsing import read_xml
-from mszoo.common.datasets.labels.yolo import read_yolo
-from mszoo.common.datasets.problems import tolerating
 from mszoo.common.errors import UserError
-from mszoo.common.text.labels import read_label_files
+from mszoo.toolkit.data.problems import tolerating
+from mszoo.toolkit.labels import ANY_CLASS, read_labelled
+from mszoo.toolkit.labels.data_yaml import DataYaml
+from mszoo.toolkit.labels.formats import KEYPOINT_FORMATS
+from mszoo.toolkit.labels.parsing import read_xml
+from mszoo.toolkit.labels.yolo import read_yolo
+from mszoo.toolkit.text.labels import read_label_files
 
 SIDES = "<xmin>10</xmin><ymin>10</ymin><xmax>50</xmax><ymax>30</ymax>"
 VOC = f"<annotation><object><name>人</name><bndbox>{SIDES}</bndbox></object></annotation>"

@@ -11,10 +11,10 @@ import regression
 from helpers import rank_table, run_script
 from mszoo.common.distributed.rank_table import Server, read_rank_table
 from mszoo.common.distributed.ranks import in_job
-from mszoo.common.distributed.topology import plan_topology
 from mszoo.common.errors import UserError
-from mszoo.common.options import TrainOptions
-from mszoo.common.scripts.launcher_arguments import name_launcher_arguments
+from mszoo.toolkit.launch.topology import plan_topology
+from mszoo.toolkit.options.launcher_arguments import name_launcher_arguments
+from mszoo.toolkit.options.shared import TrainOptions
 
 
 def write(folder, table):
@@ -231,9 +231,9 @@ def test_the_environment_of_each_ascend_rank(tmp_path):
 PRINT_ENVIRONMENTS = """
 import os, sys
 from pathlib import Path
-from mszoo.common.distributed.job import Job
-from mszoo.common.distributed.topology import plan_topology
-from mszoo.common.options import TrainOptions
+from mszoo.toolkit.launch.job import Job
+from mszoo.toolkit.launch.topology import plan_topology
+from mszoo.toolkit.options.shared import TrainOptions
 
 table, folder = map(Path, sys.argv[1:])
 job = Job(plan_topology(TrainOptions(rank_table=table, node_rank=1), "Ascend", 8), folder, folder)

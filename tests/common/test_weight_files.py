@@ -6,11 +6,11 @@ import pytest
 import safetensors.numpy
 from mindspore import nn
 
-from mszoo.common.checkpoints.export import export_network
-from mszoo.common.checkpoints.export_options import ExportOptions
-from mszoo.common.checkpoints.readers import read_weights
 from mszoo.common.errors import UserError, ZooError
-from mszoo.common.networks.parameters import load_into
+from mszoo.toolkit.export.network import export_network
+from mszoo.toolkit.nn.parameters import load_into
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.weights.readers import read_weights
 
 ARRAYS = {"weight": np.float32([[1, 2]]), "bias": np.float32([3])}
 

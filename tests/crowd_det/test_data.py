@@ -9,8 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mszoo.common import UserError
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.problems import reported, tolerating
 from mszoo.crowd_det.eval import score
 from mszoo.crowd_det.src.anchors import SAMPLES, anchor_levels
 from mszoo.crowd_det.src.architecture import Task
@@ -22,6 +20,8 @@ from mszoo.crowd_det.src.layouts import find_scenes, training_scenes
 from mszoo.crowd_det.src.odgt import read_odgt
 from mszoo.crowd_det.src.scenes import Scene, scale_for
 from mszoo.crowd_det.train import configure
+from mszoo.toolkit.data.problems import reported, tolerating
+from mszoo.toolkit.images.files import write_png
 
 PERSON = {"tag": "person", "fbox": [-2, 4, 20, 40], "vbox": [0, 4, 10, 20], "hbox": [4, 4, 6, 6]}
 NONE = np.zeros((0, 4))

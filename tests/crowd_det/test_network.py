@@ -10,13 +10,13 @@ from scipy.spatial.distance import cdist
 
 from helpers import assert_within, differentiate, nchw, reference_case, save_npz
 from mszoo.common import UserError
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.parameters import load_into, named_parameters
 from mszoo.crowd_det.src.boxes import to_xywh
 from mszoo.crowd_det.src.detect import SCORE_FLOOR, choose
 from mszoo.crowd_det.src.loss import DetectionLoss, rpn_losses
 from mszoo.crowd_det.src.weights import import_weights, load_network
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.parameters import load_into, named_parameters
+from mszoo.toolkit.weights.format import Checkpoint
 
 
 @pytest.fixture(scope="module")

@@ -17,10 +17,6 @@ from helpers import (
     words,
 )
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import demo_folder, photo
-from mszoo.common.datasets.images import read_rgb, write_png
-from mszoo.common.networks.parameters import named_parameters, to_arrays
-from mszoo.common.scripts.flags import parse
 from mszoo.crowd_det import eval as eval_script
 from mszoo.crowd_det import export, load, predict, train
 from mszoo.crowd_det.src.boxes import iou
@@ -30,6 +26,10 @@ from mszoo.crowd_det.src.legacy import spell_out_short_flags, translate_eval_fla
 from mszoo.crowd_det.src.lr import build_schedule
 from mszoo.crowd_det.src.weights import load_network
 from mszoo.simple_pose.src.boxes import persons_in
+from mszoo.toolkit.demo.photos import demo_folder, photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.options.flags import parse
 
 TINY = words(*SMALLEST["crowd_det"], "--preset", "demo")
 PICTURE = photo("astronaut.png")[:70, 150:250]

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from mindspore import Tensor
 
 from helpers import assert_within, reference_case
-from mszoo.common.networks.layers import use_stock_kernels
 from mszoo.crowd_det.src import anchors, coding, loss, targets
 from mszoo.crowd_det.src.boxes import from_xywh, iou, set_nms
 from mszoo.crowd_det.src.detect import SCORE_FLOOR, choose
 from mszoo.crowd_det.src.proposals import Proposer
 from mszoo.crowd_det.src.roi_align import RoIAlign, levels_of
+from mszoo.toolkit.nn.layers import use_stock_kernels
 
 SEEDS = st.integers(0, 2**32)
 

@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mindspore import Tensor
 
-from mszoo.common.datasets.images import write_png
-from mszoo.common.text.labels import Word
-from mszoo.common.text.layouts import Page
 from mszoo.ctpn.src.anchors import HEIGHTS, column_anchors, decode, encode
 from mszoo.ctpn.src.config import Config
 from mszoo.ctpn.src.dataset import Crops
 from mszoo.ctpn.src.decode import Decoding, Strips, connect, find_lines, find_strips, scaled_size
 from mszoo.ctpn.src.detect import Detector
 from mszoo.ctpn.src.targets import assign, cut_strips, draw_samples
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text.layouts import Page
 
 seeds = st.integers(0, 10**6)
 

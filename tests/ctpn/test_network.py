@@ -6,16 +6,16 @@ import pytest
 from scipy.special import expit, log_softmax
 
 from helpers import nchw, save_as_model_zoo, save_npz
-from mszoo.common.datasets.demo import photo
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import count_parameters, named_parameters, to_arrays
-from mszoo.common.text.labels import Word
 from mszoo.ctpn.src.anchors import column_anchors
 from mszoo.ctpn.src.decode import find_strips
 from mszoo.ctpn.src.loss import AnchorLoss
 from mszoo.ctpn.src.network import CTPN, Architecture
 from mszoo.ctpn.src.targets import assign
 from mszoo.ctpn.src.weights import load_network, load_pre_trained, options_of_weights
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
+from mszoo.toolkit.text.labels import Word
 
 SMALL = Architecture(width=2, neck_width=6, hidden_size=5)
 IMAGE = nchw(photo("coffee.png")[None, :48, :80])

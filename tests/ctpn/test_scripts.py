@@ -7,11 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.train_flags import parse_training
 from mszoo.ctpn import eval as eval_script
 from mszoo.ctpn import export, train
 from mszoo.ctpn.src.config import PRESETS, Config
@@ -19,6 +15,10 @@ from mszoo.ctpn.src.demo import draw_page
 from mszoo.ctpn.src.legacy import train_flag_translator
 from mszoo.ctpn.src.lr import build_schedule
 from mszoo.ctpn.src.weights import load_network
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--backbone", "vgg16", "--width", 4, "--neck_width", 16, "--hidden_size", 8, "--crop_size", 64, 64)
 TINY += words("--preset", "demo", "--test_size", 192, 320, "--global_batch_size", 4, "--lr", 0.01, "--warmup_steps", 5)

@@ -9,8 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.common.errors import UserError
 from mszoo.moco_resnet.src import probe
 from mszoo.moco_resnet.src.augment import random_box
@@ -21,6 +19,8 @@ from mszoo.moco_resnet.src.layouts import Pictures, held_out_pictures, training_
 from mszoo.moco_resnet.src.lr import build_schedule
 from mszoo.moco_resnet.src.neighbours import knn_votes
 from mszoo.moco_resnet.src.rand_augment import OPERATIONS
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
 
 
 def lay_out(root, *names):

@@ -10,18 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import assert_within, nchw, reference_case, save_as_model_zoo, save_npz
-from mszoo.common.checkpoints.readers import read_weights
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
-from mszoo.common.networks.norms import BatchNorm
-from mszoo.common.networks.parameters import count_parameters, named_parameters, to_arrays
-from mszoo.common.options import TrainOptions
-from mszoo.common.training.optimizers import SGD
-from mszoo.common.training.train_step import TrainStep
 from mszoo.moco_resnet.src.loss import MoCoLoss, ThreeViewContrast
 from mszoo.moco_resnet.src.network import Architecture, Encoder, MoCo
 from mszoo.moco_resnet.src.shuffle import key_order
 from mszoo.moco_resnet.src.weights import import_weights, load_network, load_pre_trained
+from mszoo.toolkit.nn.norms import BatchNorm
+from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
+from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.optimizers import SGD
+from mszoo.toolkit.training.train_step import TrainStep
+from mszoo.toolkit.weights.readers import read_weights
 
 SMALL = Architecture(width=2, low_dims=4)
 

@@ -8,12 +8,7 @@ import numpy as np
 import pytest
 
 from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import named_parameters, to_arrays
-from mszoo.common.scripts.train_flags import parse_training
 from mszoo.crowd_det import train as crowd_train
 from mszoo.crowd_det.src import weights as crowd_weights
 from mszoo.crowd_det.src.network import CrowdDet
@@ -29,6 +24,11 @@ from mszoo.simple_pose.src import config as pose_config
 from mszoo.simple_pose.src import weights as pose_weights
 from mszoo.simple_pose.src.network import SimpleBaseline
 from mszoo.simple_pose.src.skeleton import Skeleton
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--width", 4, "--low_dims", 16, "--global_batch_size", 16, "--knn_k", 5, "--print_freq", 1)
 MOCO = words(*TINY, "--queue_length", 100, "--num_steps", 30, "--save_freq", 13)

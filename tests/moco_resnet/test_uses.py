@@ -10,11 +10,8 @@ import pytest
 
 from helpers import nchw, words
 from mszoo import moco_resnet
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.common.errors import UserError
-from mszoo.common.options import TrainOptions
-from mszoo.common.training.events import Event, Progress
+from mszoo.common.events import Event, Progress
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict
 from mszoo.moco_resnet.src.architecture import Architecture
@@ -22,6 +19,9 @@ from mszoo.moco_resnet.src.layouts import held_out_pictures, training_pictures
 from mszoo.moco_resnet.src.methods import collapse_check
 from mszoo.moco_resnet.src.network import Encoder
 from mszoo.moco_resnet.src.torchvision_file import write_backbone
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.options.shared import TrainOptions
 
 
 @pytest.fixture

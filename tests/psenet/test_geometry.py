@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from helpers import reference_case
-from mszoo.common.datasets.images import write_png
-from mszoo.common.text.labels import Word
-from mszoo.common.text.layouts import Page
 from mszoo.psenet.src.config import Config
 from mszoo.psenet.src.dataset import Crops
 from mszoo.psenet.src.decode import Decoding, decode, prepare
 from mszoo.psenet.src.expand import expand
 from mszoo.psenet.src.targets import draw_targets, shrink
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text.layouts import Page
 
 
 def rectangle(left, top, width, height):

@@ -8,10 +8,10 @@ import pytest
 
 from helpers import assert_within, differentiate, nchw, reference_case, save_as_model_zoo, save_npz
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import count_parameters, load_into, named_parameters, to_arrays
 from mszoo.psenet.src.loss import DiceLoss, mine_hard_examples
 from mszoo.psenet.src.network import Architecture, PSENet
 from mszoo.psenet.src.weights import load_network, load_pre_trained
+from mszoo.toolkit.nn.parameters import count_parameters, load_into, named_parameters, to_arrays
 
 CASES = ["psenet_r50", "psenet_r50_deepstem"]
 SMALL = Architecture(backbone="resnet18", width=4, neck_width=8, kernel_num=3)

@@ -8,9 +8,6 @@ import numpy as np
 import pytest
 
 from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
-from mszoo.common.scripts.train_flags import parse_training
 from mszoo.psenet import eval as eval_script
 from mszoo.psenet import export, load, predict, train
 from mszoo.psenet.src.config import PRESETS, Config
@@ -18,6 +15,9 @@ from mszoo.psenet.src.demo import draw_page
 from mszoo.psenet.src.legacy import translate_train_flags
 from mszoo.psenet.src.lr import build_schedule
 from mszoo.psenet.src.weights import load_network, options_of_weights
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.training.configure import parse_training
 
 TINY = words("--preset", "demo", "--width", 8, "--neck_width", 8, "--crop_size", 64, "--global_batch_size", 4)
 TINY += words("--lr", 0.02, "--min_score", 0.5, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)

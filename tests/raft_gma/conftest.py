@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.raft_gma.src.demo import draw_pair
 from mszoo.raft_gma.src.flow_files import write_flow
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from helpers import words
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.video import read_video
 from mszoo.common.errors import UserError
 from mszoo.raft_gma import predict
 from mszoo.raft_gma.src.flow_files import read_flow
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.images.video import read_video
 
 
 @pytest.mark.parametrize(

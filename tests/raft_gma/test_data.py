@@ -11,9 +11,6 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
 from mszoo.common import augment
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
-from mszoo.common.datasets.loader import Batches
 from mszoo.common.errors import UserError
 from mszoo.raft_gma.src.augment import Augmentation, resize
 from mszoo.raft_gma.src.colours import flow_picture
@@ -23,6 +20,9 @@ from mszoo.raft_gma.src.demo import draw_pair
 from mszoo.raft_gma.src.flow_files import read_flow, write_flow
 from mszoo.raft_gma.src.layouts import find_sets, list_pairs
 from mszoo.raft_gma.src.metrics import summarise, tally
+from mszoo.toolkit.data.loader import Batches
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
 
 FORMATS = [".flo", ".pfm", ".png"]
 FLOW = np.float32([[[1, -2], [3.5, 4], [0, 0.25]], [[-5, 6], [7, -8], [9, 10]]])

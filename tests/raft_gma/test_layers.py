@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from helpers import two_frames, words
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import photo
 from mszoo.raft_gma import train
 from mszoo.raft_gma.src.layers import Layers, compose
+from mszoo.toolkit.demo.photos import photo
 
 BACK, FRONT = (cv2.GaussianBlur(photo(name), (0, 0), 2) for name in ("coffee.png", "astronaut.png"))
 SIZE = (64, 96)

@@ -10,15 +10,15 @@ from scipy.ndimage import map_coordinates
 
 from helpers import assert_within, differentiate, nchw, reference_case
 from mszoo import raft_gma
-from mszoo.common.datasets.demo import photo
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import count_parameters, named_parameters, to_arrays
 from mszoo.raft_gma import eval as eval_script
 from mszoo.raft_gma.src.config import AttentionOptions, EvalConfig
 from mszoo.raft_gma.src.loss import SequenceLoss
 from mszoo.raft_gma.src.network import RAFT, Architecture
 from mszoo.raft_gma.src.sampling import LookUp
 from mszoo.raft_gma.src.weights import load_network, our_name
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 2, 64, 64, 3), np.uint8)
 KEEP_ALL = np.ones((2, 3, 256), np.float32)

@@ -7,12 +7,12 @@ from mindspore import Tensor
 
 from helpers import words
 from mszoo import raft_gma
-from mszoo.common.checkpoints.export import export_network
-from mszoo.common.datasets.demo import photo
 from mszoo.raft_gma import export
 from mszoo.raft_gma.src.architecture import Architecture
 from mszoo.raft_gma.src.config import ExportConfig
 from mszoo.raft_gma.src.network import RAFT, FinalFlow
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.export.network import export_network
 
 
 def test_the_default_export_gives_the_checkpoints_flow_at_any_size(tmp_path):

@@ -16,11 +16,7 @@ from helpers import (
     train_on_two_ranks,
     words,
 )
-from mszoo.common.checkpoints.format import load_checkpoint
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.train_flags import parse_training
 from mszoo.raft_gma import eval as eval_script
 from mszoo.raft_gma import export, predict, train
 from mszoo.raft_gma.src import frames
@@ -30,6 +26,10 @@ from mszoo.raft_gma.src.flow_files import read_flow
 from mszoo.raft_gma.src.legacy import translate_train_flags
 from mszoo.raft_gma.src.lr import build_schedule
 from mszoo.raft_gma.src.network import RAFT, Architecture
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--model_name", "raft_small", "--iters", 1, "--image_size", 64, 64, "--dropout", 0.1, "--lr", 1e-3)
 TINY += words("--global_batch_size", 2, "--num_steps", 40, "--print_freq", 1, "--save_freq", 5, "--val_freq", 20)

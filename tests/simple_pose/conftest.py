@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mszoo.common.datasets.images import write_png
 from mszoo.common.files import write_json
 from mszoo.simple_pose.src.demo import draw_figure
 from mszoo.simple_pose.src.skeleton import COCO_NAMES
+from mszoo.toolkit.images.files import write_png
 
 
 @pytest.fixture(scope="session")

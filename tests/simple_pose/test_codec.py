@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import assert_within, reference_case
-from mszoo.common.datasets.images import write_png
 from mszoo.simple_pose.src.config import PRESETS, Config
 from mszoo.simple_pose.src.conventions import CONVENTIONS
 from mszoo.simple_pose.src.crops import Window, clip_box, mirror
@@ -17,6 +16,7 @@ from mszoo.simple_pose.src.estimate import Pose, rescore, suppress
 from mszoo.simple_pose.src.heatmaps import decode, encode, unmirror
 from mszoo.simple_pose.src.layouts import Person
 from mszoo.simple_pose.src.skeleton import Skeleton
+from mszoo.toolkit.images.files import write_png
 
 SIZE, COCO, MICROSOFT = (256, 192), Skeleton.guess(17), CONVENTIONS["microsoft"]
 

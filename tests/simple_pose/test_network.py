@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from helpers import assert_within, differentiate, nchw, reference_case, save_as_model_zoo, save_npz
-from mszoo.common.checkpoints.backbones import standard_names
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import count_parameters, named_parameters, to_arrays
 from mszoo.simple_pose.src.architecture import Architecture
 from mszoo.simple_pose.src.loss import build_loss
 from mszoo.simple_pose.src.network import build_network
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_network, load_pre_trained
+from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
+from mszoo.toolkit.weights.backbones import standard_names
 
 SMALL = Architecture(backbone="resnet18", width=4, head_width=8)
 

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb
 from mszoo.common.files import write_json
-from mszoo.common.scripts.train_flags import parse_training
 from mszoo.simple_pose import eval as eval_script
 from mszoo.simple_pose import export, predict, train
 from mszoo.simple_pose.src.config import PRESETS, Config
 from mszoo.simple_pose.src.legacy import translate_train_flags
 from mszoo.simple_pose.src.lr import build_schedule
 from mszoo.simple_pose.src.weights import load_network
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb
+from mszoo.toolkit.training.configure import parse_training
 
 TINY = words("--preset", "demo", "--width", 8, "--head_width", 16, "--image_size", 64, 64, "--global_batch_size", 8)
 TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 200, "--print_freq", 10, "--save_freq", 95)

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from scipy import special
 
 from helpers import nchw
-from mszoo.common.datasets.demo import photo
 from mszoo.simple_pose.src.architecture import Architecture
 from mszoo.simple_pose.src.conventions import CONVENTIONS
 from mszoo.simple_pose.src.crops import Window
 from mszoo.simple_pose.src.heatmaps import decode, encode
 from mszoo.simple_pose.src.loss import build_loss
 from mszoo.simple_pose.src.network import build_network
+from mszoo.toolkit.demo.photos import photo
 
 SIZE, SOFTMAX = (128, 96), CONVENTIONS["softmax"]
 

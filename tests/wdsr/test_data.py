@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from helpers import assert_within
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr.src.bicubic import enlarge, shrink
 from mszoo.wdsr.src.config import Config, EvalConfig

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from mszoo.common import UserError
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import write_png
 from mszoo.common.distributed.ranks import Ranks
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr.src.bicubic import shrink
 from mszoo.wdsr.src.config import Config, EvalConfig

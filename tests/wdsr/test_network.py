@@ -11,7 +11,7 @@ from scipy.signal import correlate
 
 from helpers import assert_within, differentiate, nchw, reference_case, words
 from mszoo.common.errors import UserError
-from mszoo.common.networks.parameters import count_parameters, load_into, named_parameters
+from mszoo.toolkit.nn.parameters import count_parameters, load_into, named_parameters
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr import train
 from mszoo.wdsr.src.config import PRESETS, Config, EvalConfig, WeightsOptions

@@ -26,9 +26,9 @@ from helpers import (
     train_on_two_ranks,
     words,
 )
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
-from mszoo.common.scripts.train_flags import parse_training
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.training.configure import parse_training
 from mszoo.wdsr import export, load, predict, train
 from mszoo.wdsr.src.config import PRESETS, Config
 from mszoo.wdsr.src.legacy import translate_train_flags
@@ -185,7 +185,7 @@ def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
 
 def test_convolutions_never_run_on_the_reference_kernel():
     program = (
-        "import mindspore as ms; from mszoo.common.networks.layers import Conv2d;"
+        "import mindspore as ms; from mszoo.toolkit.nn.layers import Conv2d;"
         "Conv2d(16, 16, 3)(ms.ops.ones((1, 16, 8, 8))).asnumpy()"
     )
     environ = {k: v for k, v in os.environ.items() if k != "ONEDNN_MAX_CPU_ISA"} | {"DNNL_VERBOSE": "1"}

@@ -10,8 +10,8 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from helpers import ROOT, nchw, words
 from mszoo import wdsr
-from mszoo.common.datasets.demo import photo
-from mszoo.common.datasets.images import read_rgb, write_png
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr import predict
 from mszoo.wdsr.src.bicubic import enlarge, shrink

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from mszoo.common.checkpoints.export_options import ExportOptions
 from mszoo.common.errors import UserError
-from mszoo.common.inference.media import MediaOptions
-from mszoo.common.options import DeviceOptions, HeldOutOptions, TrainOptions, WarmUpOptions
+from mszoo.toolkit.options.export import ExportOptions
+from mszoo.toolkit.options.shared import DeviceOptions, HeldOutOptions, TrainOptions, WarmUpOptions
+from mszoo.toolkit.predict.media import MediaOptions
 
 from .architecture import Architecture
 from .degradation import Degradation

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mszoo.common.datasets.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
-from mszoo.common.datasets.images import write_png
+from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
+from mszoo.toolkit.images.files import write_png
 
 from .bicubic import shrink
 

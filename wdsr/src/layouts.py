@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mszoo.common.datasets.finding import find_images, is_hidden
-from mszoo.common.datasets.problems import keep_good, report
-from mszoo.common.datasets.splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.common.options import part_of
+from mszoo.toolkit.data.problems import keep_good, report
+from mszoo.toolkit.data.splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
+from mszoo.toolkit.images.finding import find_images, is_hidden
+from mszoo.toolkit.options.shared import part_of
 
 from .config import Config, DataOptions, EvalConfig
 from .metrics import SSIM_WINDOW, Protocol

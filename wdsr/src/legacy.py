@@ -3,8 +3,8 @@
 import os
 
 from mszoo.common.errors import UserError
-from mszoo.common.scripts.flags import Flags
-from mszoo.common.scripts.old_flags import drop_empty, drop_if, pop_switch, rename
+from mszoo.toolkit.options.flags import Flags
+from mszoo.toolkit.options.old_flags import drop_empty, drop_if, pop_switch, rename
 
 from .config import PRESETS, Config
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from mszoo.common.networks.layers import Conv2d, chain
-from mszoo.common.networks.parameters import load_into
+from mszoo.toolkit.nn.layers import Conv2d, chain
+from mszoo.toolkit.nn.parameters import load_into
 
 from .architecture import Architecture
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.datasets.images import image_size, read_rgb
 from mszoo.common.errors import UserError
+from mszoo.toolkit.images.files import image_size, read_rgb
 
 from .bicubic import shrink
 

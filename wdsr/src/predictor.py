@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mszoo.common.checkpoints.header import read_settings
 from mszoo.common.errors import UserError
-from mszoo.common.inference.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.common.inference.networks import Exported
+from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.predict.networks import Exported
+from mszoo.toolkit.sources.header import read_settings
 
 from .architecture import Architecture
 from .config import LoadOptions

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
-from mszoo.common.datasets.images import Picture, as_picture
 from mszoo.common.errors import Diverged
-from mszoo.common.inference.networks import Exported, fixed_size, infer
+from mszoo.toolkit.images.files import Picture, as_picture
+from mszoo.toolkit.predict.networks import Exported, fixed_size, infer
 
 from .architecture import Architecture
 from .bicubic import to_uint8

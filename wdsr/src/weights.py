@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.checkpoints import importing
-from mszoo.common.checkpoints.download import discarding_damaged_download
-from mszoo.common.checkpoints.format import Checkpoint
-from mszoo.common.checkpoints.header import model_folder
-from mszoo.common.checkpoints.importing import for_inference, read_whole, start_from, trained_with
-from mszoo.common.checkpoints.readers import kind_of
-from mszoo.common.checkpoints.shipped import default_weights, own_shipped
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.common.networks.parameters import Arrays
+from mszoo.toolkit.nn.parameters import Arrays
+from mszoo.toolkit.sources.download import discarding_damaged_download
+from mszoo.toolkit.sources.header import model_folder
+from mszoo.toolkit.sources.shipped import default_weights, own_shipped
+from mszoo.toolkit.weights import importing
+from mszoo.toolkit.weights.format import Checkpoint
+from mszoo.toolkit.weights.importing import for_inference, read_whole, start_from, trained_with
+from mszoo.toolkit.weights.readers import kind_of
 
 from .config import WeightsOptions
 from .keras_weights import read_keras_weights

@@ -1,0 +1,1 @@
+"""The `mszoo` command and its subcommands."""

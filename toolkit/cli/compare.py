@@ -1,0 +1,145 @@
+"""`mszoo compare`: a row and a curve for each of several runs."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tyro
+from tqdm import tqdm
+
+from mszoo.common.callbacks.reports import read_records
+from mszoo.common.errors import DamagedFile, UserError
+from mszoo.common.events import Record
+from mszoo.common.files import result_file
+from mszoo.common.log import log, printable
+
+from ..options.entry_point import Argv, entry_point
+from ..options.flags import parse, to_words
+from ..options.shared import PLACEMENT, REPORTING
+from ..training.run_folder import RunFolder
+from ..weights.format import load_checkpoint
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions:
+    """Print each run's scores, steps and time, with the options in which the runs differ, and draw their curves."""
+
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    """Run folders, finished or not."""
+    output: Path = Path("compare.png")
+    """The image of the curves."""
+    json: bool = False
+    """Print the rows as one JSON list."""
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    path: Path
+    header: dict[str, Any]
+    records: list[Record]
+
+    @property
+    def key(self) -> str | None:
+        """The score that chose best.ckpt. An older checkpoint has only its best value, which gives the name away."""
+        best = self.header["progress"]["best_score"]
+        scores = (pair for record in self.records if "lr" not in record for pair in record.items())
+        return self.header.get("score") or next((n for n, v in scores if v == best and isinstance(v, float)), None)
+
+    def curve(self, name: str | None) -> dict[int, float]:
+        return {record["step"]: record[name] for record in self.records if name in record}
+
+    def best(self) -> tuple[float | None, int | None]:
+        """Return the score and the step of best.ckpt. The curve does not tell them, as several steps may tie."""
+        try:
+            progress = load_checkpoint(RunFolder(self.path).best).header["progress"]
+        except (FileNotFoundError, DamagedFile, KeyError):  # KeyError: `mszoo shrink` has dropped the progress
+            return self.header["progress"]["best_score"], None
+        return progress.get("last_score", progress["best_score"]), progress["step"]
+
+    def summary(self) -> dict[str, Any]:
+        progress, scores = self.header["progress"], self.curve(self.key)
+        lines = [record for record in self.records if "lr" in record]
+        steps = [progress.get("start_step", 0), *(line["step"] for line in lines)]
+        lengths = [end - start for start, end in itertools.pairwise(steps)]
+        seconds = sum(n * (line["step_time"] + line["data_time"]) for n, line in zip(lengths, lines, strict=True))
+        best, best_step = self.best()
+        return {
+            "run": str(self.path),
+            "score": self.key,
+            "best": best,
+            "best_step": best_step,
+            "last": next(reversed(scores.values()), None),
+            "steps": progress["step"],
+            "seconds": round(seconds, 1),
+        }
+
+
+def read_runs(paths: Sequence[Path]) -> list[StoredRun]:
+    runs = []
+    for folder in map(RunFolder, paths):
+        if header := folder.stored_header():
+            runs.append(StoredRun(folder.path, header, read_records(folder.metrics, header["progress"])))
+        else:
+            log.warning("%s holds no checkpoint of a run, and is left out", folder.path)
+    if not runs:
+        raise UserError("there is no run to compare; name the folders that train.py wrote, such as runs/*")
+    if len({run.header["validation"] for run in runs if "validation" in run.header}) > 1:
+        log.warning("these runs were not all validated on the same files, so their scores may not be comparable")
+    return runs
+
+
+def differing_options(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
+    """Return each run's values of those options that change what is computed, and that two runs set differently."""
+    options = [run.header["options"] for run in runs]
+    names = [name for name in dict.fromkeys(itertools.chain(*options)) if name not in PLACEMENT | REPORTING]
+    names = [name for name in names if len({repr(each[name]) for each in options if name in each}) > 1]
+    return [{name: each[name] for name in names if name in each} for each in options]
+
+
+def print_table(rows: Sequence[dict[str, Any]]) -> None:
+    lines = [["run", "score", "best", "at step", "last", "steps", "time", "options"]]
+    for row in rows:
+        best, last = ("-" if row[name] is None else f"{row[name]:.4f}" for name in ("best", "last"))
+        options = " ".join(" ".join([f"--{name}", *to_words(value)]) for name, value in row["options"].items())
+        cells = row["run"], row["score"], best, row["best_step"], last, row["steps"]
+        time = tqdm.format_interval(row["seconds"])
+        lines.append(["-" if cell is None else printable(cell) for cell in (*cells, time, options)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def draw_curves(runs: Sequence[StoredRun], path: Path) -> None:
+    from matplotlib.figure import Figure  # slow to import
+
+    names = ["loss", *dict.fromkeys(run.key for run in runs if run.key)]
+    figure = Figure(figsize=(5 * len(names), 3.6 + 0.25 * len(runs)), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for curve in (run.curve(name) for run in runs):
+            axes.plot(list(curve), list(curve.values()), marker="." if len(curve) < 50 else None)
+        axes.set_title(printable(name), parse_math=False)
+        axes.set_xlabel("step")
+        axes.grid(alpha=0.3)
+    legend = figure.legend(axes.lines, ["run"] * len(runs), loc="outside lower left", frameon=False)
+    for label, run in zip(legend.get_texts(), runs, strict=True):
+        label.set(text=printable(run.path), parse_math=False)  # a folder's name is no formula
+    with result_file(path) as draft:
+        figure.savefig(draft, format="png")
+
+
+@entry_point
+def main(argv: Argv) -> None:
+    options = parse(CompareOptions, argv)
+    if options.output.suffix.lower() != ".png":
+        raise UserError(f"--output is {options.output}; name a .png file")
+    runs = read_runs(options.inputs)
+    rows = [run.summary() | {"options": own} for run, own in zip(runs, differing_options(runs), strict=True)]
+    if options.json:
+        print(json.dumps(rows))
+    else:
+        print_table(rows)
+    draw_curves(runs, options.output)
+    log.info("the curves are in %s", options.output)

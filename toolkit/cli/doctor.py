@@ -1,0 +1,129 @@
+"""`mszoo doctor`: what this node can run, and why it cannot run the rest."""
+
+import importlib.metadata
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from mszoo.common.errors import UserError, ZooError
+from mszoo.common.files import cache_folder
+from mszoo.common.log import printable
+
+from .. import device
+from ..device.hardware import explain_absence, lacks_cann_packages, mounted_devices, signs_of
+from ..kernels import operators
+from ..kernels.build import count_host_cores
+from ..launch.topology import plan_topology
+from ..options.entry_point import Argv, entry_point
+from ..options.flags import parse
+from ..options.shared import DeviceOptions, TrainOptions
+from .new_model import installed_models
+from .trial_steps import compare_steps
+
+Finding = tuple[str, bool, str]  # the topic, whether all is well, and what was found
+_PACKAGES = ("mszoo", "mindspore", "numpy", "pillow", "opencv-python-headless", "onnxruntime", "torch")
+_VARIABLES = ("ASCEND_", "HCCL_", "RANK_", "MS_", "MSZOO_", "CUDA_VISIBLE", "OMP_", "GLOG_")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorOptions(DeviceOptions):
+    """Check this node before a long job, or describe it for a bug report. The status is 1 if anything is wrong."""
+
+    rank_table: Path | None = None
+    """Also check this rank table against the node. Default: $RANK_TABLE_FILE."""
+    node_rank: int | None = None
+    """Which of the table's servers this is, where its address does not tell."""
+    train: bool = False
+    """Also take two compiled steps of each model on the device, and compare them with the CPU's."""
+    models: tuple[str, ...] = ()
+    """The models that --train tries. Default: all."""
+    amp_level: Literal["O0", "O1", "O2", "auto"] = "O0"
+    """The precision of those steps on the device."""
+
+    def __post_init__(self) -> None:
+        if not self.train and (self.models or self.amp_level != "O0"):
+            raise UserError("--models and --amp_level need --train")
+        if unknown := sorted(set(self.models) - set(installed_models())):
+            raise UserError(f"there is no model {unknown[0]}; choose from {', '.join(installed_models())}")
+
+
+def _software(options: DoctorOptions) -> Iterator[Finding]:
+    memory = psutil.virtual_memory().total / 2**30
+    yield "node", True, f"{platform.platform()}, {count_host_cores()} cores, {memory:.0f} GB"
+    yield "Python", True, f"{platform.python_version()} at {sys.executable}"
+    installed = {each.name.lower().replace("_", "-"): each.version for each in importlib.metadata.distributions()}
+    versions = ", ".join(f"{name} {installed.get(name, 'absent')}" for name in _PACKAGES)
+    fits = installed["numpy"].startswith("1.")
+    yield "packages", fits, versions if fits else f"{versions}; MindSpore needs NumPy 1, so run: pip install 'numpy<2'"
+    variables = sorted(f"{name}={value}" for name, value in os.environ.items() if name.startswith(_VARIABLES))
+    yield "environment", True, " ".join(variables) or "nothing is set"
+    nearest = next(folder for folder in (cache_folder(), *cache_folder().absolute().parents) if folder.exists())
+    writable = os.access(nearest, os.W_OK)
+    state = f"{shutil.disk_usage(nearest).free / 2**30:.0f} GB free" if writable else "read-only; set MSZOO_CACHE"
+    yield "cache", writable, f"{cache_folder()}, {state}"
+
+
+def _devices(options: DoctorOptions) -> Iterator[Finding]:
+    present = device.available_accelerators()
+    for target in ("Ascend", "GPU"):
+        if target in present:
+            files = f", with device files for {ids}" if (ids := mounted_devices(target)) else ""
+            yield target, True, f"{device.count_devices(target)} x {device.chip_name(target)}{files}"
+        elif sign := signs_of(target) or (options.device_target == target and "it was asked for"):
+            yield target, options.device_target == "CPU", f"{sign}, but {explain_absence(target)}"
+        else:
+            yield target, True, "this node shows no such device"
+    if "Ascend" in present and (fault := lacks_cann_packages()):
+        yield "CANN", False, fault
+    with operators.choice_restored():
+        kernels = operators.choose(native=options.kernels == "native")
+    yield "CPU", True, f"{kernels}; the compiler is {os.environ.get('CXX') or shutil.which('c++') or 'absent'}"
+
+
+def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
+    if not (options.rank_table or os.environ.get("RANK_TABLE_FILE")):
+        return
+    target = device.resolve_target(options.device_target, training=True)
+    job = TrainOptions(rank_table=options.rank_table, node_rank=options.node_rank, device_target="CPU")
+    topology = plan_topology(job, target, device.count_devices(target))
+    topology.environment()
+    topology.check_master()
+    ranks = f"this node runs ranks {topology.local_ranks[0]} to {topology.local_ranks[-1]} of {topology.size}"
+    if target == "CPU":
+        yield "rank table", options.device_target == "CPU", f"{ranks} on the CPU, and not on NPUs"
+    else:
+        yield "rank table", True, f"{ranks} on devices {','.join(map(str, topology.device_ids))}"
+
+
+def _steps(options: DoctorOptions) -> Iterator[Finding]:
+    if options.train:
+        yield from compare_steps(options.models or installed_models(), options, options.amp_level)
+
+
+def _report(topic: str, is_well: bool, found: str) -> None:
+    text = "\n  ".join(map(printable, found.split("\n")))
+    print(f"{'ok' if is_well else 'FAULT':5} {topic:12} {text}", flush=True)
+
+
+@entry_point
+def main(argv: Argv) -> None:
+    options, faults = parse(DoctorOptions, argv), 0
+    checks: dict[str, Callable[[DoctorOptions], Iterator[Finding]]]
+    checks = {"software": _software, "devices": _devices, "rank table": _rank_table, "steps": _steps}
+    for name, check in checks.items():
+        try:
+            for topic, is_well, found in check(options):
+                faults += not is_well
+                _report(topic, is_well, found)
+        except ZooError as error:
+            faults += 1
+            _report(name, False, str(error))
+    if faults:
+        raise ZooError(f"{faults} of these checks found a fault")

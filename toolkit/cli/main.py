@@ -1,0 +1,63 @@
+"""The `mszoo` command: `mszoo MODEL train ...` is `python MODEL/train.py ...`, and `mszoo new` copies a model."""
+
+import argparse
+import ast
+import importlib
+import importlib.machinery
+import importlib.util
+import shlex
+import sys
+from pathlib import Path
+
+from mszoo.common.log import printable
+
+from ..options.early import answer_early
+from ..sources.header import ZOO
+from .new_model import copy_model, installed_models
+
+SCRIPTS = ("train", "eval", "predict", "export")
+
+
+def main() -> None:
+    models = installed_models()
+    parser = argparse.ArgumentParser(prog="mszoo", description="Run a script of one of the zoo's models, or copy one.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for model in models:
+        script = commands.add_parser(model, help=", ".join(SCRIPTS))
+        script.add_argument("script", choices=SCRIPTS, help="add --help to see its options")
+    new = commands.add_parser("new", help="copy a model's directory, to start a model of your own")
+    new.add_argument("model", choices=models)
+    new.add_argument("folder", type=Path)
+    new.add_argument("--standalone", action="store_true", help="also put common/ beside it, to be edited or shipped")
+    commands.add_parser("doctor", help="check this host: versions, devices, a rank table; --train tries every model")
+    commands.add_parser("compare", help="set runs side by side: their scores, their curves, the options that differ")
+    commands.add_parser("shrink", help="write a checkpoint's weights in 8 or 16 bits, to hand them out")
+
+    programs = {name: f"{__package__}.{name}" for name in ("doctor", "compare", "shrink")}
+    for path in sorted(ZOO.glob("pipelines/[a-z]*.py")):
+        commands.add_parser(path.stem, help=ast.get_docstring(ast.parse(path.read_bytes())))  # importing takes seconds
+        programs[path.stem] = f"mszoo.pipelines.{path.stem}"
+
+    if module := programs.get("".join(sys.argv[1:2])):
+        sys.argv[:2] = [f"mszoo {sys.argv[1]}"]
+        importlib.import_module(module).main()
+        return
+    chosen = parser.parse_args(sys.argv[1:3] if sys.argv[1:2] and sys.argv[1] in models else sys.argv[1:])
+    if chosen.command == "new":
+        try:
+            copy_model(chosen.model, chosen.folder, chosen.standalone)
+        except OSError as error:
+            new.exit(2, f"error: {printable(error)}\n")
+        print(f"try it: python {printable(shlex.quote(str(chosen.folder / 'train.py')))}", file=sys.stderr)
+    else:
+        sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
+        answer_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])
+        importlib.import_module(f"mszoo.{chosen.command}.{chosen.script}").main()
+
+
+def _bare_package(model: Path) -> str:
+    """Make a model's directory importable without its __init__.py, which imports all that `load` needs."""
+    spec = importlib.machinery.ModuleSpec("_options", None, is_package=True)
+    spec.submodule_search_locations = [str(model)]
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    return spec.name

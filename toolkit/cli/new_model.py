@@ -1,0 +1,56 @@
+"""`mszoo new`: a copy of a model's directory, under a name of its own."""
+
+import importlib.util
+import shlex
+import shutil
+from pathlib import Path
+
+from mszoo.common.files import atomic
+
+from ..sources.header import ZOO
+
+# Shipped weights were trained by the original's code, so a copy starts without them.
+_LEFT_OUT = shutil.ignore_patterns("__pycache__", "runs", "rank_[0-9]*", "weights")
+_README = """\
+# {name}
+
+This model began as a copy of mszoo's `{model}`. Say here what it does, what data it takes and what it scores.
+
+```bash
+python {folder}/train.py --output runs/{folder}    # on demo data; --help lists the options
+python {folder}/eval.py --ckpt_path runs/{folder}/last.ckpt
+python {folder}/predict.py --ckpt_path runs/{folder}/last.ckpt photos
+python {folder}/export.py --ckpt_path runs/{folder}/last.ckpt --file_format ONNX
+bash {folder}/scripts/run_distribute_train.sh 8 rank_table.json
+```
+
+The zoo's `docs/new_model.md` says which file to change for what.
+"""
+
+
+def installed_models() -> list[str]:
+    """List the zoo's models. A copy that lies among them in a clone is not one."""
+    names = sorted(script.parent.name for script in ZOO.glob("*/train.py"))
+    return [name for name in names if name.isidentifier() and importlib.util.find_spec(f"mszoo.{name}")]
+
+
+def copy_model(model: str, folder: Path, standalone: bool) -> None:
+    """Copy `model` to `folder`, and overwrite nothing.
+
+    A common/ of the zoo's that is there already may hold edits, and serves the new copy too.
+    """
+    copies, common = {folder: ZOO / model}, folder.parent / "common"
+    if folder.name == "common":
+        raise FileExistsError("common is the name of the shared code; choose another")
+    if standalone and not (common / "events.py").is_file():
+        copies[common] = ZOO / "common"
+    for target in copies:
+        if target.exists():
+            raise FileExistsError(f"{target} exists already; choose another place")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    for target, source in copies.items():
+        with atomic(target) as draft:
+            shutil.copytree(source, draft, ignore=_LEFT_OUT)
+            if target == folder:
+                readme = _README.format(name=folder.name, model=model, folder=shlex.quote(folder.name))
+                (draft / "README.md").write_text(readme, encoding="utf-8")

@@ -1,0 +1,95 @@
+"""`mszoo doctor --train`: the first steps of each model's demo on a device, against the CPU's.
+
+A process can use only one device, so each side runs this module in a process of its own.
+"""
+
+import contextlib
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mszoo.common.errors import ZooError
+from mszoo.common.events import Event
+
+from ..device import casts_to_float16, multiplies_in_float16, use_device
+from ..kernels.operators import uses_bfloat16
+from ..options.shared import DeviceOptions, part_of
+
+STEPS = 2
+# Relative, for the loss and for the gradient's norm. They follow the bits that a product's factors keep.
+TOLERANCES = {"float32": (1e-3, 1e-2), "HF32 or TF32": (1e-2, 1e-1), "float16": (1e-2, 1e-1), "bfloat16": (3e-2, 2e-1)}
+_LOSS_SCALE = 128.0  # low enough that neither step is skipped
+_REFERENCE = {"device_target": "CPU", "kernels": "stock", "mode": "pynative"}
+
+
+class _Enough(Exception):
+    """Ends a run after its first steps."""
+
+
+def compare_steps(models: Sequence[str], options: DeviceOptions, amp_level: str) -> Iterator[tuple[str, bool, str]]:
+    """Yield for each model its name, whether the device agrees with the CPU, and by how much."""
+    tried = vars(part_of(options, DeviceOptions)) | {"amp_level": amp_level}
+    with tempfile.TemporaryDirectory(prefix="mszoo-") as scratch:
+        for model in models:
+            folders = [Path(scratch, model, side) for side in ("device", "reference")]
+            sides = [_start(model, each, folder) for each, folder in zip((tried, _REFERENCE), folders, strict=True)]
+            if any([side.wait() for side in sides]):  # noqa: C419, both must end
+                failed = next(folder for side, folder in zip(sides, folders, strict=True) if side.returncode)
+                yield model, False, "failed:\n" + "\n".join((failed / "log").read_text().splitlines()[-15:])
+            else:
+                yield model, *judge(*(json.loads((folder / "steps.json").read_text()) for folder in folders))
+
+
+def judge(tried: dict[str, Any], reference: dict[str, Any]) -> tuple[bool, str]:
+    """Tell whether two sides' steps agree as well as the device's number format allows, and say by how much."""
+    agrees, words = True, []
+    for name, tolerance in zip(("loss", "grad_norm"), TOLERANCES[tried["numbers"]], strict=True):
+        pairs = zip(tried["steps"], reference["steps"], strict=True)
+        error = max(abs(ours.get(name, float("inf")) / theirs[name] - 1) for ours, theirs in pairs)
+        agrees &= error <= tolerance
+        words.append(f"{name} by {error:.1e} (limit {tolerance:g})")
+    return (
+        agrees,
+        f"{tried['device']} in {tried['numbers']} differs from the CPU's built-in kernels: {', '.join(words)}",
+    )
+
+
+def _start(model: str, options: dict[str, Any], folder: Path) -> "subprocess.Popen[bytes]":
+    folder.mkdir(parents=True)
+    with (folder / "log").open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", __name__, model, json.dumps(options)], cwd=folder, stdout=log, stderr=log
+        )
+
+
+def _take_steps(model: str, options: dict[str, Any]) -> dict[str, Any]:
+    script, steps = importlib.import_module(f"mszoo.{model}.train"), []
+    config = script.configure(output="run", num_workers=0, sync_freq=1, init_loss_scale=_LOSS_SCALE, **options)
+
+    def note(event: Event) -> None:
+        steps.extend([event.values] if event.values else [])
+        if len(steps) == STEPS:
+            raise _Enough
+
+    with contextlib.suppress(_Enough):
+        script.train(config, [note])
+    device = use_device(config)
+    if uses_bfloat16():
+        numbers = "bfloat16"
+    elif casts_to_float16(config) or multiplies_in_float16():
+        numbers = "float16"
+    else:
+        numbers = "float32" if device == "CPU" else "HF32 or TF32"
+    return {"device": device, "numbers": numbers, "steps": steps}
+
+
+if __name__ == "__main__":
+    try:
+        Path("steps.json").write_text(json.dumps(_take_steps(sys.argv[1], json.loads(sys.argv[2]))))
+    except ZooError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,65 @@
+"""Noticing that scored images have trained, even after the set has been moved or copied.
+
+A checkpoint keeps a sketch of its training files: the few whose names have the lowest checksums, each with a checksum
+of a part of its content. Among any other files, those with such low names are a fair sample to look up in it.
+"""
+
+import contextlib
+import heapq
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mszoo.common.log import log
+
+Sketch = list[list[int]]
+File = Path | str
+SKETCH_FILES = 512
+_SAMPLED_BYTES = 4096
+
+
+def sketch_files(files: Iterable[File]) -> Sketch:
+    lowest = heapq.nsmallest(SKETCH_FILES, set(map(str, files)), key=lambda file: (_name_sum(file), file))
+    return [[_name_sum(file), _content_sum(file)] for file in lowest]
+
+
+def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> None:
+    """Warn if any of the `scored` files are among those that trained the checkpoint with this `header`."""
+    known = _sketch_in(header)
+    limit = max(known)[0] if len(known) >= SKETCH_FILES else 2**32
+    sample = [file for file in dict.fromkeys(map(str, scored)) if _name_sum(file) <= limit]
+    if trained := _known_among(sample, known):
+        log.warning(
+            "about %.0f%% of the scored images are also training images, such as %s, so the scores are too good; "
+            "hold some out with train.py's --val_fraction",
+            *(100 * len(trained) / len(sample), trained[0]),
+        )
+
+
+def is_training_set(header: Mapping[str, object], files: Iterable[File]) -> bool:
+    """Tell whether `files` include most of those that trained the checkpoint with this `header`."""
+    known = _sketch_in(header)
+    return 2 * len(_known_among(map(str, files), known)) > len(known)
+
+
+def _sketch_in(header: Mapping[str, object]) -> set[tuple[int, ...]]:
+    sketch = header.get("trained_on")
+    return set(map(tuple, sketch)) if isinstance(sketch, list) else set()
+
+
+def _known_among(files: Iterable[str], known: set[tuple[int, ...]]) -> list[str]:
+    names = {name for name, _ in known}
+    return [file for file in files if _name_sum(file) in names and (_name_sum(file), _content_sum(file)) in known]
+
+
+def _name_sum(file: str) -> int:
+    return zlib.crc32(os.fsencode(file.rpartition(os.sep)[2]))
+
+
+def _content_sum(file: str) -> int:
+    with contextlib.suppress(OSError), Path(file).open("rb") as stream:  # a missing file is named where it is read
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(size - _SAMPLED_BYTES, 0) // 2)
+        return zlib.crc32(stream.read(_SAMPLED_BYTES), size % 2**32)
+    return 0

@@ -1,0 +1,62 @@
+"""What a bad file or line does: it ends the run, or under --check_data and --skip_bad it is named and left out."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_found: list[str] | None = None  # every report so far; None while the first one ends the run
+_named: set[str] = set()
+
+
+@contextlib.contextmanager
+def tolerating(enabled: bool = True) -> Iterator[None]:
+    """Within this block, name problems and carry on. Loader processes that start here inherit that."""
+    global _found, _named
+    before = _found, _named
+    _found, _named = [] if enabled else None, set()
+    try:
+        yield
+    finally:
+        _found, _named = before
+
+
+def is_tolerant() -> bool:
+    return _found is not None
+
+
+def report(problem: UserError | str) -> None:
+    """Raise a problem, or name it once if problems are tolerated. The message must name the file, and the line."""
+    if _found is None:
+        raise problem if isinstance(problem, UserError) else UserError(problem)
+    if str(problem) not in _named:
+        log.warning("%s", problem)
+        _named.add(str(problem))
+    _found.append(str(problem))
+
+
+def reported() -> list[str]:
+    return list(dict.fromkeys(_found or []))
+
+
+def keep_good(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `read` of each item, less those for which it raised or reported a problem.
+
+    Calls nest. So every bad line of a file is named, and its picture is then left out whole, as half its labels would
+    teach the other half as background.
+    """
+    results = []
+    for item in items:
+        before = len(_found or ())
+        try:
+            result = read(item)
+        except UserError as error:
+            report(error)
+        else:
+            if len(_found or ()) == before:
+                results.append(result)
+    return results

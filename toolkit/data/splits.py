@@ -1,0 +1,184 @@
+"""The one rule for what trains and what is held out. docs/data.md states it for users."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from mszoo.common.errors import UserError, listing
+from mszoo.common.log import log, warn_once
+
+from ..images.files import read_rgb
+from ..options.shared import TrainOptions, check_val_fraction
+from .problems import is_tolerant, keep_good
+
+Split = Literal["train", "val", "test"]
+Item = TypeVar("Item")
+Training = TypeVar("Training")
+Scored = TypeVar("Scored")
+DEFAULT_VAL_FRACTION = 0.1
+_SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "eval", "minival"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Words that say what a folder holds, and not what its pictures show.
+_PLAIN_WORDS = re.compile(
+    r"(image|img|picture|pic|photo|frame|label|annotation|ann|gt|groundtruth|data|dataset|set|split|list|file|txt|json"
+    r"|xml|box|poly|polygon|word|line|text|det|ch|challenge|task|icdar|ic|mlt|coco|localization|transcription|obj"
+    r"|part|batch|hr|lr|hq|lq|v|x)s?"
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's validation data comes from. That decides what its scores may choose."""
+
+    val_fraction: float | None = None  # set if the data is held out of the training set; it may then choose thresholds
+    is_test: bool = False  # a test split is only logged
+
+
+def named_split(name: str) -> Split | None:
+    """Return the split that a whole word of `name` stands for. `train_val`, like `trainval`, only trains."""
+    named = {_SPLIT_WORDS[word] for word in _words(name) if word in _SPLIT_WORDS}
+    order: tuple[Split, ...] = ("train", "val", "test")
+    return next((split for split in order if split in named), None)
+
+
+def splits_of(paths: Iterable[Path], root: Path) -> dict[Path, Split | None]:
+    """Return the split of each folder or label file below `root`: that of the deepest part of its path that has one.
+
+    A label file needs only the word. A folder's other words must be plain, as in `train_images`, or else a name of
+    another split must bear it out, as `seg_test` does `seg_train`. So `train_station` is no split.
+    """
+    parts = {path: path.relative_to(root).parts for path in paths}
+    named = {name: split for each in parts.values() for name in each if (split := named_split(name))}
+    topics = {name: _topic(name) for name in named}
+    topics_of = {split: [topics[name] for name in named if named[name] == split] for split in named.values()}
+
+    def counts(name: str) -> bool:
+        others = [topic for split, each in topics_of.items() if split != named[name] for topic in each]
+        is_clear = named[name] == "val" or _words(name)[-1] in _SPLIT_WORDS
+        return not topics[name] or topics[name] in others or (is_clear and bool(others))
+
+    kept = {name: named[name] for name in named if counts(name)}
+
+    def split_of(path: Path) -> Split | None:
+        if path.name in named and path != root and path.is_file():
+            return named[path.name]
+        return next((kept[name] for name in reversed(parts[path]) if name in kept), None)
+
+    return {path: split_of(path) for path in parts}
+
+
+def choose_split(splits: Mapping[Path, Split | None], wanted: Split, or_rest: bool = False) -> list[Path]:
+    """List the paths of one split, in their order.
+
+    Where nothing has that split, training takes the paths that have none. With `or_rest`, val and test first stand in
+    for each other, and then take those paths too.
+    """
+    rest = [path for path, split in splits.items() if split is None]
+    for split in (wanted, "val", "test") if or_rest and wanted != "train" else (wanted,):
+        if chosen := [path for path in splits if splits[path] == split]:
+            if rest and wanted == "train":
+                warn_once(
+                    f"only the train split trains, so these are left out: {listing([str(path) for path in rest])}"
+                )
+            return chosen
+    return rest if or_rest or wanted == "train" else []
+
+
+def choose_validation(
+    options: TrainOptions,
+    training: Training,
+    divide: Callable[[float], tuple[Training, Scored]] | None,
+    find: Callable[[Split], Scored],
+) -> tuple[Training, Scored, Origin]:
+    """Return the data that trains, the data that is scored during the run, and where that comes from.
+
+    `divide(fraction)` holds a fraction out of `training`; it is None for data that cannot be scored.
+    `find("val")` returns the data that the user has named, or else the validation split. `find("test")` returns the
+    test split. Both return something empty if there is none.
+    """
+    if divide and options.val_fraction:
+        return *divide(options.val_fraction), Origin(options.val_fraction)
+    if validation := find("val"):
+        return training, validation, Origin()
+    if options.split_version == 1:
+        return training, find("test"), Origin()
+    if divide and options.val_fraction is None and (options.val_at_start or options.patience):
+        try:
+            return *divide(DEFAULT_VAL_FRACTION), Origin(DEFAULT_VAL_FRACTION)
+        except UserError as error:
+            log.warning("no images can be held out for validation: %s", error)
+    return training, find("test"), Origin(is_test=True)
+
+
+def hold_out(
+    items: Sequence[Item],
+    image_of: Callable[[Item], Path | str],
+    fraction: float,
+    version: int = 2,
+    is_labelled: Callable[[Item], object] | None = None,
+) -> tuple[list[Item], list[Item]]:
+    """Divide samples into those that train and those that are held out. The samples of one image stay together.
+
+    `image_of` returns a sample's file, or the name of its scene. Images are ranked by a hash of their names, so the
+    choice is the same after the set has moved, and with any seed. `version` is --split_version.
+    Where some samples have nothing to learn or score, `is_labelled` tells which do. Each side then gets one of those.
+    """
+    check_val_fraction(fraction)
+    names = _stable_names([image_of(item) for item in items], version)
+    draws = {name: int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()[:8], "big") / 2**64 for name in names}
+    if len(draws) < 2:
+        raise UserError("--val_fraction needs two images or more")
+    count = sum(draw < fraction for draw in draws.values()) if version == 1 else round(fraction * len(draws))
+    held = set(sorted(draws, key=draws.__getitem__)[: min(max(count, 1), len(draws) - 1)])
+    if is_labelled and version > 1:
+        labelled = {name for item, name in zip(items, names, strict=True) if is_labelled(item)}
+        if len(labelled) < 2:
+            raise UserError("--val_fraction needs two images or more that have labelled objects")
+        first, *_, last = sorted(labelled, key=draws.__getitem__)
+        held = (held | {first}) - {last}
+    log.info("--val_fraction %g holds out %d of %d images", fraction, len(held), len(draws))
+    sides: tuple[list[Item], list[Item]] = [], []
+    for item, name in zip(items, names, strict=True):
+        sides[name in held].append(item)
+    return sides
+
+
+def readable(items: Sequence[Item], read: Callable[[Item], object] | None = None) -> Sequence[Item]:
+    """Under --skip_bad, leave out the held-out samples that `read` fails on. By default it reads their `picture`."""
+    if not is_tolerant():
+        return items
+
+    def check(item: Item) -> Item:
+        read(item) if read else read_rgb(item.picture)  # type: ignore[attr-defined]
+        return item
+
+    return keep_good(check, items)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _topic(name: str) -> list[str]:
+    return [word for word in _words(name) if word not in _SPLIT_WORDS and not _PLAIN_WORDS.fullmatch(word)]
+
+
+def _stable_names(images: Sequence[Path | str], version: int) -> list[str]:
+    """Name each image by its file. Where several folders have a file of that name, add the folder."""
+    places = [os.path.split(image) if isinstance(image, Path) else ("", image) for image in images]
+    # Roboflow's augmented copies of an image differ only after `.rf.`, and must not fall on both sides.
+    places = [(folder, name.partition(".rf.")[0]) for folder, name in places]
+    uses = Counter(name for _, name in set(places))
+    folders = {folder: Path(folder).absolute() for folder in {folder for folder, name in places if uses[name] > 1}}
+    if version == 1 or not folders:
+        return [name for _, name in places]
+    root = os.path.commonpath(list(folders.values()))
+    return [f"{folders[folder].relative_to(root)}/{name}" if uses[name] > 1 else name for folder, name in places]

@@ -1,0 +1,64 @@
+"""What models make their demo data from, and where they keep it."""
+
+import inspect
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import skimage
+
+from mszoo.common.files import atomic, cache_folder, locked
+from mszoo.common.log import log
+
+from ..images.files import read_rgb
+
+# Photographs that are inside scikit-image's wheel; its others are downloaded on first use.
+TRAINING_PHOTOS = (
+    *("astronaut.png", "motorcycle_left.png", "ihc.png", "rocket.jpg", "camera.png"),
+    *("brick.png", "grass.png", "gravel.png", "coins.png", "page.png"),
+)
+HELD_OUT_PHOTOS = ("chelsea.png", "coffee.png")
+
+
+def photo(name: str) -> np.ndarray:
+    # skimage.data_dir is an empty cache folder wherever pooch happens to be installed.
+    return read_rgb(Path(skimage.__file__).parent / "data" / name)
+
+
+def background(photos: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Return a random part of one of `photos`, resized to `size` (height, width), with its channels shuffled."""
+    image = photos[rng.integers(len(photos))]
+    zoom = rng.uniform(0.4, 1) * min(np.divide(image.shape[:2], size))
+    height, width = (int(side * zoom) for side in size)
+    top, left = rng.integers(0, np.subtract(image.shape[:2], (height, width)) + 1)
+    part = image[top : top + height, left : left + width, rng.permutation(3)]
+    return cv2.resize(part, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def demo_folder(write: Callable[[Path], None]) -> Path:
+    """Return the folder of a model's demo data. `write`, from its src/demo.py, fills it on first use.
+
+    It is named after the model's directory and that file's text, so a copy or an edit gets data of its own.
+    """
+    source = Path(inspect.getfile(write)).resolve()
+    folder = cache_folder() / "demo" / f"{source.parents[1].name}-{zlib.crc32(source.read_bytes()):08x}"
+    log.info("no --data_dir, so this run uses demo data, in %s", folder)
+    if not folder.exists():  # where it does, a read-only cache serves too
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(Path(f"{folder}.lock"), patience=math.inf):
+            try:
+                _fill(folder, write)
+            except OSError:
+                if not folder.exists():  # without locks, another rank may have been faster
+                    raise
+    return folder
+
+
+def _fill(folder: Path, write: Callable[[Path], None]) -> None:
+    if not folder.exists():
+        with atomic(folder) as draft:
+            draft.mkdir()
+            write(draft)

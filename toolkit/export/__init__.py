@@ -1,0 +1,1 @@
+"""Exporting a network to MindIR or ONNX."""

@@ -1,0 +1,148 @@
+"""Export to MindIR and ONNX. A file is kept only once it has been loaded again and agrees with the network."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn
+from mindspore.common.initializer import Zero
+
+from mszoo.common.errors import ZooError, first_line
+from mszoo.common.files import export_file
+from mszoo.common.log import log, quiet
+
+from ..demo.photos import background, photo
+from ..nn.layers import use_stock_kernels
+from ..options.export import ExportOptions
+from ..sources.header import HEADER, Header, model_folder
+from .onnx_forms import Forms, use_forms
+
+Example = Mapping[str, np.ndarray]  # by the arguments of the network's `construct`
+Run = Callable[[Example], np.ndarray]
+TOLERANCE = 1e-4  # of the output's largest value
+_INPUT_MEANING = (
+    "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
+)
+_COARSEST_STRIDE = 64
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What an ONNX file says of its output, and what it needs in order to take any batch and image size."""
+
+    meaning: str
+    axes: tuple[str, ...]  # of the output
+    sizes: tuple[tuple[int, int], ...] = ()  # at which such a file is checked; without any, its size is fixed
+    forms: Forms = field(default_factory=dict)  # for the model's own layers
+
+
+def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
+    """Cut parts of a photograph to check an exported file with: float32 RGB in 0..255, (batch, 3, height, width)."""
+    rng, photos = np.random.default_rng(0), [photo("astronaut.png")]
+    images = np.stack([background(photos, size, rng) for _ in range(batch_size)])
+    return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+
+
+def export_network(
+    network: nn.Cell,
+    example: Example,
+    options: ExportOptions,
+    network_settings: Mapping[str, Any] | None = None,
+    script: str | None = None,
+    interface: Interface | None = None,
+) -> Path:
+    """Write `network` for inputs shaped as `example`, or for any, where `interface` and `options` allow that.
+
+    An ONNX file records `network_settings` and the model of `script` (export.py's `__file__`), for `load`.
+    """
+    header: Header = {"model": model_folder(script).name, "network": network_settings} if script else {}
+    path, examples = options.path(), [example]
+    file_format = options.chosen_format()
+    any_size = bool(interface and interface.sizes and options.leaves_size_open())
+    if interface and any_size:
+        examples = [_moving_example(example, example_pictures(*shape)) for shape in enumerate(interface.sizes, 1)]
+    network.set_train(False)
+    expected = [network(*map(Tensor, each.values())).asnumpy() for each in examples]
+    use_stock_kernels(network)
+    advice = "; a network whose code depends on the size can still be exported with --image_size" if any_size else ""
+    with export_file(path) as draft, tempfile.TemporaryDirectory() as scratch:
+        plain = Path(scratch, f"model.{file_format.lower()}")  # MindSpore refuses a space, an = or Chinese in a path
+        try:
+            with quiet():
+                if file_format == "ONNX":
+                    run = _onnx(network, example, plain, header, interface, any_size)
+                else:
+                    run = _mindir(network, example, plain)
+                actual = [run(each) for each in examples]
+        except Exception as error:  # MindSpore and onnxruntime share no base class
+            raise ZooError(
+                f"{file_format} export failed, so nothing was written: {first_line(error)}{advice}"
+            ) from None
+        difference = max(_difference(*pair, advice) for pair in zip(actual, expected, strict=True))
+        shutil.copyfile(plain, draft)
+    shapes = " and ".join(f"{name} {array.shape}" for each in examples for name, array in each.items())
+    takes = f"any batch and size; at {shapes}" if any_size else f"{shapes} alone; loaded again"
+    log.info("wrote %s for %s, no output differs from the network's by more than %.2g", path, takes, difference)
+    return path
+
+
+def _moving_example(names: Iterable[str], images: np.ndarray) -> Example:
+    """Give each input the images, shifted a little further, so that a network for optical flow sees motion."""
+    return {name: np.roll(images, 3 * index, axis=(2, 3)) for index, name in enumerate(names)}
+
+
+def _difference(actual: np.ndarray, expected: np.ndarray, advice: str) -> float:
+    difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
+    if not difference <= TOLERANCE * np.abs(expected).max():
+        raise ZooError(f"the exported network is off by {difference:.3g}, so nothing was written{advice}")
+    return difference
+
+
+def _mindir(network: nn.Cell, example: Example, path: Path) -> Run:
+    ms.export(network, *map(Tensor, example.values()), file_name=str(path), file_format="MINDIR")
+    graph = nn.GraphCell(ms.load(str(path)))
+    return lambda inputs: graph(*map(Tensor, inputs.values())).asnumpy()
+
+
+def _onnx(
+    network: nn.Cell, example: Example, path: Path, header: Header, interface: Interface | None, any_size: bool
+) -> Run:
+    import onnx
+    import onnxruntime
+
+    from .onnx_graph import mend, open_sizes, unused_primes
+
+    inputs = [Tensor(array) for array in example.values()]
+    if interface and any_size:
+        batch, rows, columns = primes = unused_primes(n for param in network.get_parameters() for n in param.shape)
+        shape = (batch, 3, rows * _COARSEST_STRIDE, columns * _COARSEST_STRIDE)
+        network = use_forms(network, interface.forms)
+        inputs = [Tensor(shape=shape, dtype=ms.float32, init=Zero()) for _ in example]
+    ms.onnx.export(network, *inputs, file_name=str(path))
+    model = onnx.load(path)
+    mend(model)
+    if interface and any_size:
+        model = open_sizes(model, primes)
+        for value in model.graph.input:
+            _name_open_axes(value, ("batch", "channels", "height", "width"), primes)
+        _name_open_axes(model.graph.output[0], interface.axes, primes)
+    if interface:
+        output = f"{interface.meaning}, as ({', '.join(interface.axes)})"
+        header = {**header, "inputs": dict.fromkeys(example, _INPUT_MEANING), "outputs": {"output": output}}
+    onnx.helper.set_model_props(model, {HEADER: json.dumps(header)})
+    path.unlink()  # it is read-only
+    onnx.save(model, path)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda inputs: session.run(None, dict(inputs))[0]
+
+
+def _name_open_axes(value: Any, names: Sequence[str], primes: Sequence[int]) -> None:
+    for axis, name in zip(value.type.tensor_type.shape.dim, names, strict=True):
+        if any(axis.dim_value % prime == 0 for prime in primes):
+            axis.dim_param = name

@@ -1,0 +1,59 @@
+"""Layers as an ONNX file of any size has them. MindSpore would write them with constants that suit one size alone.
+
+A form is a function in ONNX's text syntax (https://onnx.ai/onnx/repo-docs/Syntax.html). It is never run here: it stands
+in the compiled graph as an operator without a kernel, and the exporter puts the function's nodes in its place.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+from ..nn.layers import MaxPool, Resize
+
+Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its stand-in from it
+
+_POOL = """
+Pool (maps) => (pooled) {
+    pooled = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (maps)
+}"""
+_RESIZE = """
+Resize (maps, shape) => (resized) {
+    resized = Resize <mode = "linear", coordinate_transformation_mode = "%s"> (maps, , , shape)
+}"""
+
+
+@ops.constexpr
+def form(text: str, shape: tuple[int, ...], inputs: int = 1) -> ops.Custom:
+    """Return the operator for a function of so many `inputs`, whose one float32 output has this `shape`."""
+    info = ops.CustomRegOp(json.dumps([text, shape]))  # the name is all of it that reaches the file
+    for index in range(inputs):
+        info.input(index, f"input_{index}")
+    info.output(0, "output").dtype_format(*[ops.DataType.F32_Default] * (inputs + 1)).target("CPU")
+    return ops.Custom("nowhere.so:Form", shape, ms.float32, "aot", reg_info=info.get_op_info())
+
+
+class _Pool(nn.Cell):
+    def construct(self, x: Tensor) -> Tensor:
+        batch, channels, height, width = x.shape
+        return form(_POOL, (batch, channels, (height + 1) // 2, (width + 1) // 2))(x)
+
+
+class _Resize(nn.Cell):
+    def __init__(self, layer: Resize) -> None:
+        super().__init__()
+        self.text = _RESIZE % ("align_corners" if layer.align_corners else "half_pixel")
+
+    def construct(self, x: Tensor, size: tuple[int, int]) -> Tensor:
+        shape = (x.shape[0], x.shape[1], size[0], size[1])
+        return x if shape == x.shape else form(self.text, shape, 2)(x, Tensor(shape, ms.int64))
+
+
+def use_forms(network: nn.Cell, more: Forms) -> nn.Cell:
+    """Put stand-ins in place of the shared layers and of `more`. The result can be exported, and can no longer run."""
+    forms = {MaxPool: lambda layer: layer if layer.pad_after else _Pool(), Resize: _Resize, **more}
+    for name, cell in network.name_cells().items():
+        if (stand_in := use_forms(cell, more)) is not cell:
+            setattr(network, name, stand_in)
+    return forms[type(network)](network) if type(network) in forms else network

@@ -1,0 +1,85 @@
+"""Augmentation of uint8 RGB pictures: colours as torchvision changes them, and warped crops."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from .files import read_reduced
+
+_MAX_WARP_SIDE = 32_766  # OpenCV addresses the source's pixels with 16 bits
+
+
+def jitter_colours(
+    image: np.ndarray, rng: np.random.Generator, brightness: float, contrast: float, saturation: float, hue: float
+) -> np.ndarray:
+    """Change brightness, contrast, saturation and hue, in a random order.
+
+    The first three change by a factor in 1 +- their strength, and hue by up to +- `hue` of a turn.
+    """
+    changes = (
+        (change_brightness, 1, brightness),
+        (change_contrast, 1, contrast),
+        (change_saturation, 1, saturation),
+        (turn_hue, 0, hue),
+    )
+    for index in rng.permutation(len(changes)):
+        change, neutral, strength = changes[index]
+        if strength:
+            image = change(image, neutral + rng.uniform(-strength, strength))
+    return image
+
+
+def change_brightness(image: np.ndarray, factor: float) -> np.ndarray:
+    return cv2.addWeighted(image, factor, image, 0, 0)
+
+
+def change_contrast(image: np.ndarray, factor: float) -> np.ndarray:
+    mean = cv2.mean(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))[0]
+    return cv2.addWeighted(image, factor, image, 0, (1 - factor) * mean)
+
+
+def change_saturation(image: np.ndarray, factor: float) -> np.ndarray:
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    return cv2.addWeighted(image, factor, grey, 1 - factor, 0)
+
+
+def turn_hue(image: np.ndarray, turns: float) -> np.ndarray:
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
+    hsv[..., 0] += np.uint8(round(256 * turns) % 256)  # wraps round, as hue does
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
+
+
+def read_warped(
+    path: Path,
+    upright: bool,
+    matrix: np.ndarray,
+    size: tuple[int, int],
+    fill: tuple[float, ...] = (0, 0, 0),
+    reduce: bool = True,
+) -> np.ndarray:
+    """Cut a crop of `size` (height, width) from a picture by an affine `matrix`. To `reduce` is to decode less."""
+    linear = matrix[:, :2]
+    image, factor = read_reduced(path, 1 / np.linalg.norm(linear, axis=0).max() if reduce else 1, upright)
+    if factor > 1:  # a reduced pixel lies in the middle of those that it stands for
+        matrix = np.column_stack([linear * factor, matrix[:, 2] + linear.sum(axis=1) * (factor - 1) / 2])
+    return warp(image, matrix, size, borderValue=fill)
+
+
+def warp(image: np.ndarray, matrix: np.ndarray, size: Sequence[int], **options: Any) -> np.ndarray:
+    """Do what cv2.warpAffine does, to a `size` of (height, width), for an image of any size such as a panorama."""
+    if max(image.shape[:2]) > _MAX_WARP_SIDE:
+        # Take the part that the result shows, with a margin for the interpolation. Shrink it only if it is too long.
+        corners = (
+            np.array([(x, y, 1) for x in (0, size[1]) for y in (0, size[0])]) @ cv2.invertAffineTransform(matrix).T
+        )
+        sides = np.array(image.shape[1::-1])
+        low = np.clip(corners.min(axis=0) - 3, 0, sides - 1).astype(int)
+        high = np.clip(corners.max(axis=0) + 4, low + 1, sides).astype(int)
+        fitting = np.minimum(high - low, _MAX_WARP_SIDE)
+        image = cv2.resize(image[low[1] : high[1], low[0] : high[0]], fitting.tolist(), interpolation=cv2.INTER_AREA)
+        factor = (high - low) / fitting
+        matrix = np.column_stack([matrix[:, :2] * factor, matrix @ (*(low + (factor - 1) / 2), 1)])
+    return cv2.warpAffine(image, matrix, (size[1], size[0]), **options)

@@ -1,0 +1,207 @@
+"""Reading and writing images."""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+
+from mszoo.common.errors import UserError, first_line
+from mszoo.common.files import result_file
+from mszoo.common.log import warn_once
+
+Picture = np.ndarray | Image.Image | str | os.PathLike[str]
+MAX_PIXELS = 150_000_000
+# Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF", "AVIF")
+_MAX_PNG_TEXT_BYTES = 64 * 2**20  # Photoshop's history can pass Pillow's own limit of 1 MB
+_TAG = ExifTags.Base
+_METADATA = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")  # each can hold an orientation
+_HEIC_START = re.compile(rb"....ftyp(hei|hev|mif1|msf1)", re.DOTALL)
+
+
+def image_size(path: Path, upright: bool = True) -> tuple[int, int]:
+    """Read an image's height and width from its header, as `read_picture` would give them."""
+    return image_sizes(path)[upright]
+
+
+def image_sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Read an image's height and width before its EXIF rotation, and after it."""
+    with _open(path) as image:
+        stored, is_sideways = image.size[::-1], _orientation(image) >= 5
+        return stored, stored[::-1] if is_sideways else stored
+
+
+def is_turned(path: Path) -> bool:
+    """Tell from its header whether an image has an EXIF rotation."""
+    with _open(path) as image:
+        return _orientation(image) > 1
+
+
+def read_picture(path: Path, upright: bool = True) -> Image.Image:
+    """Read an image as 8-bit RGB, or RGBA if it has transparency. `upright` applies its EXIF rotation."""
+    with _open(path) as file:
+        return _to_8_bit_colour(file, path, upright)
+
+
+def read_rgb(path: Path, upright: bool = True) -> np.ndarray:
+    """Read an image as uint8 of (height, width, 3). Transparent pixels become white."""
+    return _on_white(read_picture(path, upright))
+
+
+def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.ndarray, int]:
+    """Read an image that is about to be made `shrink` times smaller. Also returns how much smaller it is already.
+
+    A JPEG decodes faster at a half, a quarter or an eighth of its size.
+    """
+    with _open(path) as file:
+        # A last, partial block would come first in a rotated image, and shift all the others.
+        rotated = upright and _orientation(file) > 1
+        fitting = (n for n in (8, 4, 2) if n <= min(shrink, *file.size) and not (rotated and math.gcd(*file.size) % n))
+        width, factor = file.width, next(fitting, 1)
+        drafted = None
+        if factor > 1 and file.format in ("JPEG", "MPO"):  # the draft of a HEIC is its thumbnail
+            drafted = file.draft(None, (file.width // factor, file.height // factor))
+        return _on_white(_to_8_bit_colour(file, path, upright)), round(width / drafted[1][2]) if drafted else 1
+
+
+def as_picture(picture: Picture) -> Image.Image:
+    """Take what a caller gives a model as `read_picture` takes a file."""
+    if isinstance(picture, str | os.PathLike):
+        return read_picture(Path(picture))
+    if isinstance(picture, np.ndarray):
+        if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)):
+            raise UserError(f"an image must be uint8 of (height, width, 3), not {picture.dtype} of {picture.shape}")
+        picture = Image.fromarray(picture)
+    if not isinstance(picture, Image.Image):
+        raise UserError(f"an image is a uint8 RGB array, a Pillow image or a path, and not {type(picture).__name__}")
+    if not 0 < picture.width * picture.height <= MAX_PIXELS:
+        raise UserError(f"an image of {picture.width}x{picture.height} is empty, or over {MAX_PIXELS:,} pixels")
+    return _to_8_bit_colour(picture, "the image", upright=True)
+
+
+def as_rgb(picture: Picture) -> np.ndarray:
+    """Take what a caller gives a model as `read_rgb` takes a file."""
+    return _on_white(as_picture(picture))
+
+
+def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resize to (height, width) bilinearly, or by averaging from twice that size on, where pixels would be skipped."""
+    is_large = image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if is_large else cv2.INTER_LINEAR)
+
+
+def write_png(path: Path, picture: np.ndarray | Image.Image) -> None:
+    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    with result_file(path) as draft:
+        image.save(draft, "PNG", compress_level=3)
+
+
+def side_by_side(pictures: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
+    """Join RGB images of one height, with white between them."""
+    padded = [np.pad(picture, ((0, 0), (0, gap), (0, 0)), constant_values=255) for picture in pictures]
+    return np.concatenate(padded, axis=1)[:, :-gap]
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow always rotates these
+        return 1
+    orientation = Image.Image.getexif(image).get(_TAG.Orientation, 1)  # PNG's getexif would decode the whole file
+    return orientation if orientation in range(1, 9) else 1
+
+
+def _to_8_bit_colour(file: Image.Image, source: object, upright: bool) -> Image.Image:
+    tags = getattr(file, "tag_v2", {})  # a TIFF's
+    bits = tags.get(_TAG.BitsPerSample, (16,))
+    if tags.get(_TAG.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8:
+        raise UserError(f"{source} keeps each colour's {bits[0]} bits in a plane of its own; save it interleaved")
+    # A phone adds previews to its MPO and HEIC files.
+    if getattr(file, "is_animated", False) and file.format not in ("MPO", "HEIF") and not file.tell():
+        warn_once(f"{source} has several pages or frames, and only the first is read; save each as an image")
+    orientation = _orientation(file) if upright else 1
+    is_16_bit_colour = _has_16_bit_colour(file)
+    file.load()
+    image = file
+    if image.mode.startswith("I;16") or (image.mode == "I" and file.format == "PPM"):
+        levels = _to_8_bits(np.asarray(image), bits[0])
+        is_inverted = tags.get(_TAG.PhotometricInterpretation) == 0
+        image = Image.fromarray(255 - levels if is_inverted else levels)
+    elif is_16_bit_colour and np.asarray(image).max() < 16:
+        image = Image.fromarray(_to_8_bits(_read_16_bit_colour(file), 16))
+    elif image.mode in ("I", "F"):
+        raise UserError(f"{source} has 32-bit or signed samples of unknown range; save it with 8 or 16 bits")
+    if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
+        keeps_profile = image.mode in ("RGB", "RGBA", "P")
+        image = image.convert(mode)
+        if not keeps_profile:  # it describes the colour space that was left
+            image.info.pop("icc_profile", None)
+    if orientation > 1:
+        image = image.copy()  # a caller's image stays as it is
+        # Pillow would write the other tags back, and fails on those that some cameras give a wrong type.
+        image.info = {key: value for key, value in image.info.items() if key not in _METADATA}
+        image.getexif()[_TAG.Orientation] = orientation
+        ImageOps.exif_transpose(image, in_place=True)
+    image.format = file.format
+    return image
+
+
+def _to_8_bits(levels: np.ndarray, stored_bits: int) -> np.ndarray:
+    """Scanners and cameras put 8, 10 or 12 bits into a 16-bit file without saying so. The brightest pixel tells."""
+    brightest = int(levels.max())
+    bits = next((bits for bits in (8, 10, 12) if stored_bits == 16 and brightest < 2**bits), stored_bits)
+    return np.rint(levels * np.float32(255 / (2**bits - 1))).astype(np.uint8)
+
+
+def _has_16_bit_colour(file: Image.Image) -> bool:
+    """Tell from the raw mode, such as RGB;16B, which a file shows only until it is loaded."""
+    if file.mode != "RGB" or file.format not in ("PNG", "TIFF") or not getattr(file, "filename", None):
+        return False
+    return any(";16" in str(tile.args) for tile in getattr(file, "tile", ()))
+
+
+def _read_16_bit_colour(file: Image.Image) -> np.ndarray:
+    """Pillow keeps only the high byte of each colour, which leaves 4 bits of a 12-bit image."""
+    content, page = np.fromfile(file.filename, np.uint8), file.tell()  # type: ignore[attr-defined]
+    is_read, pages = cv2.imdecodemulti(content, cv2.IMREAD_UNCHANGED, range=(page, page + 1))
+    if not is_read:
+        raise ValueError("its 16-bit colours cannot be decoded")
+    return pages[0][..., 2::-1]
+
+
+def _on_white(image: Image.Image) -> np.ndarray:
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    return np.asarray(image)
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_TEXT_BYTES)
+    try:
+        with Image.open(path, formats=_formats_for(path)) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UserError(too_large)
+            yield image
+    except Image.DecompressionBombError:
+        raise UserError(too_large) from None
+    except Image.UnidentifiedImageError:
+        known = ", ".join([*_FORMATS, "HEIC"])
+        raise UserError(f"{path} cannot be read as an image ({known}); convert or remove it") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        raise UserError(f"{path} cannot be read as an image ({first_line(error)}); replace or remove it") from None
+
+
+def _formats_for(path: Path) -> tuple[str, ...]:
+    with path.open("rb") as stream:
+        if not _HEIC_START.match(stream.read(12)):
+            return _FORMATS
+    import pillow_heif  # here, so that a server which is given no HEIC files need not install it
+
+    pillow_heif.register_heif_opener()
+    return (*_FORMATS, "HEIF")

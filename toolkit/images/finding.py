@@ -1,0 +1,60 @@
+"""Finding images and other files in a folder."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from mszoo.common.errors import listing
+from mszoo.common.log import warn_once
+
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_HEIF_SUFFIXES = (".heic", ".heif", ".hif", ".avif")
+SUFFIXES = frozenset(
+    [*_JPEG_SUFFIXES, *_HEIF_SUFFIXES, ".png", ".bmp", ".ppm", ".pgm", ".pbm", ".tif", ".tiff", ".webp", ".gif"]
+)
+_UNREAD_IMAGES = (
+    *(".jxl", ".jp2", ".exr", ".hdr", ".tga", ".psd", ".svg", ".pdf", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
+
+
+def is_hidden(name: str) -> bool:
+    """Tell whether a file is hidden, or is what macOS adds to archives."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_images(folder: Path) -> list[Path]:
+    return find_files(folder, SUFFIXES)
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """List the files in and below `folder`, in an order that is the same on every machine."""
+    return [parent / name for parent, names in walk_files(folder, suffixes) for name in names]
+
+
+def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder with the names of its files, since a million Path objects are slow to make.
+
+    A search for images names those that it has to leave.
+    """
+    visited, endings, unread = set(), tuple(suffixes), []
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
+        if "train.log" in files and ".lock" in files:  # a run folder: its curves and samples are not data
+            folders.clear()
+            continue
+        visited.add(os.path.realpath(parent))
+        below = (name for name in sorted(folders) if not is_hidden(name))
+        folders[:] = [name for name in below if os.path.realpath(Path(parent, name)) not in visited]
+        names = sorted(name for name in files if name.lower().endswith(endings) and not is_hidden(name))
+        if "check_data.png" in names:  # the sheet that --check_data draws is not data
+            names.remove("check_data.png")
+        if ".jpg" in endings and len(names) < len(files):
+            unread += sorted(name for name in files if name.lower().endswith(_UNREAD_IMAGES) and not is_hidden(name))
+        if names:
+            yield Path(parent), names
+    if unread:
+        warn_once(f"{folder} has files of a kind that is not read: {listing(unread)}. Save images as JPEG or PNG")
+
+
+def _raise(error: OSError) -> None:
+    raise error

@@ -1,0 +1,63 @@
+"""Compiling the operators for this processor, once, into the user's cache."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from mszoo.common.files import atomic, cache_folder, locked
+
+_SOURCE = Path(__file__).with_name("operators.cc")
+_FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread", "-shared")
+_CPUINFO = Path("/proc/cpuinfo")
+_LOCK_SECONDS = 600  # how long to wait for another process's build, which takes about ten seconds
+
+
+def load_library() -> Path:
+    """Return the library's path. Raises OSError or CalledProcessError if it is not cached and cannot be built here."""
+    command = [*(shlex.split(os.environ.get("CXX", "")) or ["c++"]), *_FLAGS]
+    sources = [path.read_bytes() for path in [_SOURCE, *sorted(_SOURCE.parent.glob("*.h"))]]
+    # Nodes of different kinds may share a home folder.
+    inputs = (command, sources, platform.machine(), platform.libc_ver(), processor_features())
+    library = cache_folder().resolve() / "native" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.so"
+    if not library.exists():
+        _build(command, library)
+    ctypes.CDLL(str(library)).UseThreads(count_cores())
+    return library
+
+
+def processor_features() -> list[str]:
+    """Return the instruction sets that Linux lists for this processor, such as `avx2`. Other systems give none."""
+    if _CPUINFO.exists():
+        with _CPUINFO.open() as lines:
+            for line in lines:
+                name, _, features = line.partition(":")
+                if name.strip() in ("flags", "Features"):  # on x86, and on Arm
+                    return features.split()
+    return []
+
+
+def count_cores() -> int:
+    """Count the cores that this process is to use. The launcher shares them among CPU ranks by OMP_NUM_THREADS."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return count_host_cores()
+
+
+def count_host_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _build(command: list[str], library: Path) -> None:
+    if not shutil.which(command[0]):
+        raise FileNotFoundError(f"found no C++17 compiler called {command[0]}; install one, or name it in $CXX")
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with locked(library.with_suffix(".lock"), _LOCK_SECONDS):
+        if not library.exists():  # another rank may have built it while this one waited
+            with atomic(library) as draft:
+                subprocess.run([*command, str(_SOURCE), "-o", str(draft)], check=True, capture_output=True)

@@ -1,0 +1,78 @@
+"""Checking that labels fit their images, and whether they refer to an image before or after its EXIF rotation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.errors import UserError
+
+from ..data.problems import keep_good
+from ..images.files import image_size, image_sizes
+from .records import Labelled, Size
+
+_Sizes = dict[bool, Size]  # of an image, by whether it is upright
+
+
+def fit_to_images(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """Settle each image's rotation and size, put its labels in pixels, and refuse those that do not fit.
+
+    Each format has its rule for EXIF rotation. Labels that fit only the other way, as those of an old tool do, overrule
+    it. Where both ways fit, as in a rotation by 180 degrees, the image follows most of the clear cases.
+    """
+
+    def measure(each: Labelled) -> tuple[Labelled, _Sizes, bool | None]:
+        stored, upright = image_sizes(each.picture)
+        sizes = {False: stored[::-1], True: upright[::-1]}
+        return each, sizes, _only_way(each, sizes)
+
+    measured = keep_good(measure, labelled)
+    votes = sum(1 if way else -1 for _, _, way in measured if way is not None)
+
+    def fit(item: tuple[Labelled, _Sizes, bool | None]) -> Labelled:
+        each, sizes, way = item
+        usual = votes > 0 if votes else each.upright
+        upright = usual if way is None else way
+        each = replace(each, shapes=[shape.in_pixels(sizes[upright]) for shape in each.shapes])
+        check_inside(_polygons(each), sizes[upright], each.picture)
+        return replace(each, size=sizes[upright], upright=upright)
+
+    return keep_good(fit, measured)
+
+
+def _only_way(each: Labelled, sizes: _Sizes) -> bool | None:
+    """Return whether the labels are upright, if their declared size or their positions show it."""
+    if each.size and each.size not in sizes.values():
+        raise UserError(f"{each.picture} is {sizes[True]}, but was labelled at {each.size}; was it resized since?")
+    if sizes[True] == sizes[False] or each.size_is_unrotated:
+        return None
+    if each.size:
+        return each.size == sizes[True]
+    outside = {way: sum((p.mean(axis=0) > size).any() for p in _polygons(each)) for way, size in sizes.items()}
+    return None if outside[True] == outside[False] else outside[True] < outside[False]
+
+
+def _polygons(each: Labelled) -> list[np.ndarray]:
+    """Return the points of each shape, or its labelled joints if it has keypoints."""
+    points = [s.points if s.keypoints is None else s.keypoints[s.keypoints[:, 2] > 0, :2] for s in each.shapes]
+    return [own for own in points if own.any()]
+
+
+def check_inside(polygons: Sequence[np.ndarray], size: Size, place: object) -> None:
+    """Refuse labels that could teach nothing. Some may overhang an edge, as in the public datasets."""
+    if polygons and all(np.abs(points).max() <= 1 for points in polygons):
+        raise UserError(f"{place}: its labels all lie between 0 and 1, like fractions of the image; give pixels")
+    if 2 * sum((p.min(axis=0) >= size).any() or (p.max(axis=0) < 0).any() for p in polygons) > len(polygons):
+        raise UserError(f"{place}: its labels lie outside the image of {size[0]}x{size[1]}; was it resized since?")
+
+
+def fits_upright(picture: Path, outlines: Sequence[np.ndarray], declared: tuple[int, int] | None, usual: bool) -> bool:
+    """Tell whether labels lie on the turned picture: by their declared size, by their fit, or else as is `usual`."""
+    sizes = {upright: image_size(picture, upright)[::-1] for upright in (usual, not usual)}
+    fitting = [upright for upright, size in sizes.items() if declared in (None, size)]
+    if not fitting:
+        raise UserError(f"{picture} is {sizes[True]}, but was labelled at {declared}; was it scaled since?")
+    upright = min(fitting, key=lambda way: sum((p.mean(axis=0) > sizes[way]).any() for p in outlines))
+    check_inside(outlines, sizes[upright], picture)
+    return upright

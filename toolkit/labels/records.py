@@ -1,0 +1,107 @@
+"""What every reader gives: images with their shapes."""
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.splits import Split
+from .parsing import LabelFile
+
+MAX_COORDINATE = 100_000
+ANY_CLASS = "__ignore__"  # the name of an ignore region that holds for all classes, as LabelMe writes it
+Size = tuple[int, int]  # width and height
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """One labelled object."""
+
+    name: str  # of its class
+    points: np.ndarray  # its polygon, (n, 2); a box has four corners
+    text: str | None = None
+    ignored: bool = False  # a crowd, or marked as difficult
+    keypoints: np.ndarray | None = None  # (joints, 3): x, y, and 0 if unlabelled, 1 if hidden, 2 if visible
+    own_box: np.ndarray | None = None  # the corners of a box that was labelled beside the polygon
+    category: Mapping[str, Any] | None = None  # as in COCO's `categories`; its `keypoints` name the joints
+    area: float = 0  # of its mask, where the labels give one
+    is_normalized: bool = False  # whether coordinates are fractions of the image, and not yet pixels
+
+    @property
+    def box(self) -> list[float]:
+        """The x, y, width and height of the shape's own box, or else of the bounding box of its polygon."""
+        points = self.points if self.own_box is None else self.own_box
+        return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+
+    def in_pixels(self, size: Size) -> "Shape":
+        if not self.is_normalized:
+            return self
+        keypoints = None if self.keypoints is None else self.keypoints * (*size, 1)
+        return replace(self, points=self.points * size, keypoints=keypoints, is_normalized=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """One image with its labels. A reader fills in what the file says, and `read_labelled` what the image shows."""
+
+    picture: Path  # from a reader, the name that the tool wrote
+    shapes: list[Shape]
+    file: LabelFile
+    size: Size | None = None
+    image_id: str | None = None  # COCO's, by which results name the image
+    upright: bool = True  # whether the labels refer to the image after its EXIF rotation
+    size_is_unrotated: bool = False  # whether the tool writes the stored size, though it shows the rotated image
+    split: Split | None = None  # if the label file declares it
+
+
+def as_points(coordinates: object) -> np.ndarray:
+    points = np.array(coordinates, float).reshape(-1, 2)
+    if not (len(points) and (np.abs(points) <= MAX_COORDINATE).all()):
+        raise ValueError(f"a shape needs points, each within {MAX_COORDINATE} pixels")
+    return points
+
+
+def as_keypoints(values: object) -> np.ndarray:
+    rows = np.array(values, float).reshape(-1, 3)
+    if not (np.abs(rows) <= MAX_COORDINATE).all():
+        raise ValueError(f"keypoints must be numbers, each within {MAX_COORDINATE} pixels")
+    return rows
+
+
+def as_size(width: str | float | None, height: str | float | None) -> Size | None:
+    """Tools write a size as numbers or as text, and as 0 if they do not know it."""
+    size = round(float(width or 0)), round(float(height or 0))
+    return size if all(size) else None
+
+
+def as_name(written: object) -> str:
+    """A class that is typed with a space at its end, or with macOS's accents, is still the same class."""
+    return unicodedata.normalize("NFC", str(written)).strip()
+
+
+def as_path(written: object) -> Path:
+    """A tool on Windows writes backslashes."""
+    return Path(str(written).strip().replace("\\", "/"))
+
+
+def rectangle(corners: object, degrees: float = 0) -> np.ndarray:
+    """Return the corners of the bounding box of some points, rotated clockwise about its centre."""
+    points = as_points(corners)
+    (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+    return _rotated(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]), degrees)
+
+
+def ellipse(centre: object, radii: object, degrees: float = 0) -> np.ndarray:
+    """Return 16 points on an ellipse, rotated clockwise about its centre."""
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    return _rotated(as_points(centre) + as_points(radii) * np.column_stack([np.cos(angles), np.sin(angles)]), degrees)
+
+
+def _rotated(points: np.ndarray, degrees: float) -> np.ndarray:
+    if not degrees % 360:
+        return points
+    cos, sin = np.cos(np.radians(degrees % 360)), np.sin(np.radians(degrees % 360))
+    return as_points((points - points.mean(axis=0)) @ [[cos, sin], [-sin, cos]] + points.mean(axis=0))

@@ -1,0 +1,60 @@
+"""What every script does around its `main`: logging, error messages and the exit status."""
+
+import functools
+import json
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+from mszoo.common.distributed.ranks import in_job
+from mszoo.common.errors import Stopped, UserError, ZooError, refuse_windows
+from mszoo.common.log import console_log, describe, log
+
+Argv = Sequence[str] | None
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
+    """Decorate a script's `main(argv)`, so that expected failures end in one message."""
+
+    @functools.wraps(main)
+    @console_log()
+    def run(argv: Argv = None) -> None:
+        warnings.filterwarnings("ignore", module="PIL")  # about odd EXIF tags, and sizes that the zoo checks itself
+        try:
+            refuse_windows()
+            main(argv)
+            sys.stdout.flush()
+            return
+        except BrokenPipeError:
+            status = _reader_has_left()
+        except Stopped as stop:  # the user or the scheduler asked for it, so it is no error
+            log.info("%s", stop)
+            status = stop.status
+        except ZooError as error:
+            log.error("%s", error)
+            status = error.status
+        except OSError as error:
+            log.error("%s", error)
+            status = UserError.status if isinstance(error, _WRONG_PATH) else 1
+        except KeyboardInterrupt:
+            log.error("interrupted")
+            status = 128 + signal.SIGINT
+        if in_job():  # an orderly exit would wait for the other ranks, which are waiting for this one
+            sys.stderr.flush()
+            os._exit(status)
+        sys.exit(status)
+
+    return run
+
+
+def _reader_has_left() -> int:
+    """End quietly after `| head`, as Unix tools do. Python would report the pipe again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 128 + signal.SIGPIPE
+
+
+def print_scores(scores: Mapping[str, object], as_json: bool) -> None:
+    print(json.dumps(scores) if as_json else describe(scores))

@@ -1,0 +1,100 @@
+"""Running a network on NumPy arrays, whether it is MindSpore's or an ONNX file that export.py wrote."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from mszoo.common.errors import DamagedFile, UserError, first_line
+
+from ..kernels.build import count_cores
+from ..options.shared import DeviceOptions
+from ..sources.download import discarding_damaged_download
+from ..sources.header import HEADER, Header
+from .lock import mindspore_lock
+
+Settings = TypeVar("Settings")
+
+
+class Exported(Generic[Settings]):
+    """An ONNX file on onnxruntime's CPU provider. `size` is its one height and width, or None if it takes any."""
+
+    def __init__(self, path: Path, read_settings: Callable[[Header], Settings]) -> None:
+        """Open the file. `read_settings` finds the architecture in its header."""
+        import onnxruntime
+
+        if not path.is_file():
+            raise UserError(f"{path} does not exist; name a file of weights")
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = count_cores()  # by itself it counts the node's cores, and not a container's
+        with discarding_damaged_download(path):
+            try:
+                self.session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+                header = json.loads(self.session.get_modelmeta().custom_metadata_map.get(HEADER, "{}"))
+            except Exception as error:  # onnxruntime's errors share no base class
+                raise DamagedFile(f"{path} cannot be read as ONNX ({first_line(error)})") from None
+            if not header:
+                raise DamagedFile(f"{path} does not say how its images are prepared; export it again with export.py")
+        self.path, self.architecture = path, read_settings(header)
+        self.inputs = [each.name for each in self.session.get_inputs()]
+        batch, _, height, width = self.session.get_inputs()[0].shape  # an open axis has a name instead of a length
+        self.batch_size: int | None = batch if isinstance(batch, int) else None
+        self.size: tuple[int, int] | None = (height, width) if isinstance(height, int) else None
+
+    def __call__(self, *batches: np.ndarray) -> np.ndarray:
+        """Run the network on any number of images. A batch of a fixed size is filled up with blank ones."""
+        if self.batch_size is None:
+            return self._run(batches)
+        count, outputs = len(batches[0]), []
+        padding = ((0, -count % self.batch_size), (0, 0), (0, 0), (0, 0))
+        padded = [np.pad(batch, padding) for batch in batches]
+        for start in range(0, count, self.batch_size):
+            outputs.append(self._run([batch[start : start + self.batch_size] for batch in padded]))
+        return np.concatenate(outputs)[:count]
+
+    def _run(self, batches: Sequence[np.ndarray]) -> np.ndarray:
+        inputs = (np.ascontiguousarray(batch, np.float32) for batch in batches)
+        return self.session.run(None, dict(zip(self.inputs, inputs, strict=True)))[0]
+
+    def fit(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+        """Shrink an image if it is too large, and pad it right and below. Also returns its size without padding."""
+        if self.size is None:
+            return image, (image.shape[0], image.shape[1])
+        shrink = min(1, *np.divide(self.size, image.shape[:2]))
+        height, width = (max(round(side * shrink), 1) for side in image.shape[:2])
+        image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+        return np.pad(image, ((0, self.size[0] - height), (0, self.size[1] - width), (0, 0)), "edge"), (height, width)
+
+    def refuse_options(self, options: DeviceOptions, names: Sequence[str] = ()) -> None:
+        """Refuse the named options and those of the device, unless they are left as they are by default."""
+        device = [] if options.device_target == "CPU" else ["device_target"]
+        for name in [*names, "kernels", "device_id", *device]:
+            if getattr(options, name) != getattr(type(options), name):
+                raise UserError(f"--{name} has no effect with {self.path}, which runs on the CPU as it was exported")
+
+
+def fixed_size(network: object) -> tuple[int, int] | None:
+    """Return the height and width that a network is bound to, as only an exported one can be."""
+    return network.size if isinstance(network, Exported) else None
+
+
+def infer(network: Callable[..., Any], *batches: np.ndarray) -> np.ndarray:
+    """Call a network, or a method of one, on batches of shape (images, channels, height, width)."""
+    if isinstance(network, Exported):
+        return network(*batches)
+    return infer_all(lambda *tensors: [network(*tensors)], *batches)[0]
+
+
+def infer_all(function: Callable[..., Any], *arguments: object) -> list[np.ndarray]:
+    """Call a MindSpore function that returns several tensors, from any thread. Array arguments become tensors."""
+    with mindspore_lock():
+        from mindspore import Tensor
+
+        from .any_size import call_at_any_size
+
+        inputs = (Tensor(np.ascontiguousarray(each)) if isinstance(each, np.ndarray) else each for each in arguments)
+        # Copies, so that no tensor outlives the lock.
+        return [output.asnumpy().astype(np.float32) for output in call_at_any_size(function, *inputs)]

@@ -1,0 +1,1 @@
+"""Where weights come from: URLs, and the files that the zoo ships."""

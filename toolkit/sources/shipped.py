@@ -1,0 +1,38 @@
+"""The weights that come with the zoo. Each lies in its model's weights/ folder, under a name that no other has."""
+
+import filecmp
+from pathlib import Path
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+
+from .header import ZOO
+
+PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
+
+
+def find_shipped(name: str) -> Path:
+    """Return the file of that name, whichever model it belongs to."""
+    files = sorted(ZOO.glob("*/weights/*.ckpt"))
+    named = [path for path in files if path.stem == name]
+    if not named:
+        known = ", ".join(dict.fromkeys(PREFIX + path.stem for path in files)) or "none"
+        raise UserError(f"no weights are shipped under the name {name!r}; this zoo has {known}")
+    if others := [path for path in named[1:] if not filecmp.cmp(named[0], path, shallow=False)]:  # in an edited copy
+        raise UserError(f"{PREFIX}{name} may be {named[0]} or {others[0]}, which differ; give the path")
+    return named[0]
+
+
+def own_shipped(model: Path, name: str) -> Path:
+    """Return a file from the weights/ of the directory `model`."""
+    path = model / "weights" / f"{name}.ckpt"
+    if not path.is_file():
+        raise UserError(f"{model} has no weights of its own; give --ckpt_path")
+    return path
+
+
+def default_weights(model: Path, name: str) -> Path:
+    """Return the file that a script takes when it is given none, and say so."""
+    path = own_shipped(model, name)
+    log.info("no weights were given, so this uses %s", path)
+    return path

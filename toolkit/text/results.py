@@ -1,0 +1,51 @@
+"""Detections as the ICDAR servers take them: one res_NAME.txt for each image, in a zip."""
+
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.errors import UserError, listing
+from mszoo.common.files import result_file
+from mszoo.common.log import log
+
+from .labels import Word, read_outlines
+from .layouts import by_key, list_files
+from .scoring import Protocol, score
+
+
+def write_results(
+    path: Path, images: Sequence[Path], polygons: Sequence[Sequence[np.ndarray]], protocol: Protocol = "iou"
+) -> None:
+    by_key(images)  # refuses two images that would share a file
+    with result_file(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for image, found in zip(images, polygons, strict=True):
+            if protocol == "deteval":  # left, top, right, bottom
+                found = [np.array([points.min(axis=0), points.max(axis=0)]) for points in found]
+            lines = (",".join(map(str, points.ravel())) + "\r\n" for points in found)
+            archive.writestr(f"res_{_zip_name(image.stem)}.txt", "".join(lines))
+    log.info("wrote the detections to %s", path)
+
+
+def score_results(source: Path, truth: Mapping[str, Sequence[Word]], protocol: Protocol = "iou") -> dict[str, object]:
+    """Score a folder or a zip of result files.
+
+    An image without a file has no detections. A file without an image is refused, as a sign of the wrong set.
+    """
+    files = {_zip_name(key): file for key, file in by_key(list_files(source)).items()}
+    truth = {_zip_name(key): words for key, words in truth.items()}
+    if not files:
+        raise UserError(f"{source} holds no results, such as res_img_1.txt")
+    if unknown := [file.name for key, file in files.items() if key not in truth]:
+        raise UserError(f"{source} has results for images that have no labels: {listing(unknown)}; check --data_dir")
+    if len(files) < len(truth):
+        log.warning("%d images have no file in %s, and count as having no detections", len(truth) - len(files), source)
+    polygons = [read_outlines(files[key]) if key in files else [] for key in truth]
+    return score(list(truth.values()), polygons, protocol)
+
+
+def _zip_name(name: str) -> str:
+    """Spell the bytes of a file name that are not UTF-8 as a URL does (caf%e9), since a zip cannot hold them."""
+    return re.sub("[\udc80-\udcff]", lambda match: f"%{ord(match[0]) & 0xFF:02x}", name)

@@ -1,0 +1,90 @@
+"""Choosing a text detector's thresholds by its score on held-out pictures."""
+
+import dataclasses
+import itertools
+import typing
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mszoo.common.distributed.ranks import Ranks
+
+from .detection import Detection, evaluate, sample_pictures
+from .layouts import Page
+from .scoring import Protocol, Tally, score_tallies, tally
+
+Thresholds = dict[str, Any]  # by their names in a detector's decoding
+
+
+class Tunable(typing.Protocol):
+    """A detector, as a frozen dataclass whose `decoding` is another and holds the thresholds."""
+
+    @property
+    def decoding(self) -> Any: ...
+
+    def __call__(self, image: np.ndarray) -> Sequence[Detection]: ...
+
+    def alternatives(
+        self, image: np.ndarray, fixed: Collection[str]
+    ) -> Iterator[tuple[Thresholds, Sequence[Detection]]]:
+        """Yield what it finds under each choice of thresholds, from one pass of the network. Its own come first."""
+
+
+def threshold_grid(decoding: object, fixed: Collection[str], **candidates: Sequence[float]) -> list[Thresholds]:
+    """List the thresholds of `decoding`, and then each combination of `candidates`. The `fixed` ones never vary."""
+    own = {name: getattr(decoding, name) for name in candidates}
+    axes = [[own[name]] if name in fixed else values for name, values in candidates.items()]
+    return [own, *(dict(zip(own, values, strict=True)) for values in itertools.product(*axes))]
+
+
+def choose_thresholds(
+    detector: Tunable,
+    pages: Sequence[Page],
+    protocol: Protocol,
+    ranks: Ranks | None = None,
+    fixed: Collection[str] = (),
+) -> tuple[Thresholds, dict[str, Any]]:
+    """Return the thresholds with the best H-mean on `pages`, and their scores. The detector's own win a tie."""
+
+    def try_all(page: Page) -> list[tuple[Thresholds, Tally]]:
+        tried, known = [], {}
+        for choice, found in detector.alternatives(page.read_image(), fixed):
+            outlines = [each.points for each in found]
+            if (key := tuple(map(np.ndarray.tobytes, outlines))) not in known:  # many choices keep the same ones
+                known[key] = tally(page.words, outlines, protocol)
+            tried.append((choice, known[key]))
+        return tried
+
+    scored = []
+    for of_each_page in zip(*(ranks or Ranks()).map(try_all, pages, "tuning"), strict=True):
+        choices, tallies = zip(*of_each_page, strict=True)
+        scored.append((choices[0], score_tallies(tallies, protocol)))
+    return max(scored, key=lambda pair: pair[1]["hmean"])
+
+
+@dataclass
+class TextValidation:
+    """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `pages` best."""
+
+    detector: Tunable
+    pages: Sequence[Page]
+    protocol: Protocol
+    ranks: Ranks
+    tunes: bool
+    fixed: Collection[str] = ()  # the names of the thresholds that are not tuned
+    chosen: Thresholds = dataclasses.field(default_factory=dict)
+
+    def score(self) -> dict[str, Any]:
+        if not self.tunes:
+            return evaluate(self.detector, self.pages, self.protocol, self.ranks)
+        self.chosen, scores = choose_thresholds(self.detector, self.pages, self.protocol, self.ranks, self.fixed)
+        return scores
+
+    def thresholds(self, scores: Mapping[str, Any]) -> Thresholds:
+        return self.chosen
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        decoding = dataclasses.replace(self.detector.decoding, **self.chosen)
+        return sample_pictures(dataclasses.replace(self.detector, decoding=decoding), self.pages)  # type: ignore[type-var]

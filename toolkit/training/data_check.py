@@ -1,0 +1,81 @@
+"""--check_data: read the whole set without compiling, name every problem, and draw some samples."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from mszoo.common.errors import UserError
+from mszoo.common.files import cache_folder
+from mszoo.common.log import log, printable
+
+from ..data.loader import Dataset, Sample, files_of
+from ..data.overlap import sketch_files, warn_of_overlap
+from ..data.problems import keep_good, reported
+from ..images.damage import check_picture
+from ..images.files import side_by_side, write_png
+from ..images.finding import SUFFIXES
+from ..options.shared import TrainOptions
+from ..predict.outputs import refuse_foreign_files
+from .run import Run
+
+SHEET = "check_data.png"
+_ROWS, _COLUMNS, _ROW_HEIGHT = 4, 3, 256
+
+
+def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None) -> None:
+    """Print each split's counts and all problems, and write the sheet. Any problem then ends the script."""
+    sheet, trained = _sheet_path(run.options), files_of(dataset)
+    refuse_foreign_files([sheet], [])
+    files = [Path(file) for file in dict.fromkeys([*trained, *(held_out or [])])]
+    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
+    doubts = list(filter(None, keep_good(check_picture, tqdm(pictures, "decoding", leave=False, disable=None))))
+
+    indices = getattr(dataset, "distinct_indices", lambda: range(len(dataset)))()
+    rng = np.random.default_rng(run.options.seed)
+
+    def try_sample(index: int) -> int:
+        dataset.sample(index, rng)
+        return index
+
+    good = keep_good(try_sample, tqdm(indices, "sampling", leave=False, disable=None))
+    if good:
+        write_png(sheet, _draw_sheet(dataset, good, rng))
+        log.info("%s shows samples with their labels, as the network will see them", sheet)
+    warn_of_overlap({"trained_on": sketch_files(trained)}, held_out or [])
+
+    print(f"training: {len(indices)} samples" + f" from {len(set(trained))} pictures" * bool(trained))
+    print("validation: none" if held_out is None else f"validation: {len(set(held_out))} pictures")
+    for kind, lines in (("problem", reported()), ("warning", doubts)):
+        print(*(f"{kind}: {printable(line)}\n" for line in lines), sep="", end="")
+    if reported():
+        raise UserError(f"problems in the data: {len(reported())}; mend them, or train with --skip_bad")
+    print("no problems" + f", and {len(doubts)} warnings" * bool(doubts))
+
+
+def _sheet_path(options: TrainOptions) -> Path:
+    """Choose --output, or else the working directory, or the cache if that directory is part of the data."""
+    data_dirs = [folder.resolve() for folder in (options.data_dir, options.eval_data_dir) if folder]
+    in_data = any(Path.cwd().is_relative_to(folder) for folder in data_dirs)
+    return (options.output or (cache_folder() if in_data else Path())) / SHEET
+
+
+def _draw_sheet(dataset: Dataset, indices: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+    draw = getattr(dataset, "draw", _first_picture)
+    chosen = np.resize(rng.permutation(indices), (_ROWS, _COLUMNS))
+    rows = [side_by_side([_to_row_height(draw(dataset.sample(int(i), rng))) for i in row], gap=12) for row in chosen]
+    return np.concatenate([np.pad(row, ((0, 12), (0, 0), (0, 0)), constant_values=255) for row in rows])
+
+
+def _first_picture(sample: Sample) -> np.ndarray:
+    """Draw the sample of a data set that has no `draw`: its first array of (3, height, width), if it has one."""
+    planes = next((array for array in sample if array.ndim == 3 and len(array) == 3), np.zeros((3, 1, 1)))
+    return planes.clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
+
+
+def _to_row_height(picture: np.ndarray) -> np.ndarray:
+    height, width = picture.shape[:2]
+    method = cv2.INTER_AREA if height > _ROW_HEIGHT else cv2.INTER_NEAREST
+    return cv2.resize(picture, (max(width * _ROW_HEIGHT // height, 1), _ROW_HEIGHT), interpolation=method)

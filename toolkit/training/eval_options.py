@@ -1,0 +1,90 @@
+"""The options of eval.py: first those of the run that wrote the checkpoint, and then the flags."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+
+from ..data.overlap import is_training_set
+from ..images.finding import find_images
+from ..options.flags import Translate, build, read_flags, read_values, to_words
+from ..options.shared import HeldOutOptions
+from ..predict.loading import is_exported
+from ..sources.shipped import PREFIX
+from ..weights.format import load_checkpoint
+from ..weights.readers import kind_of
+
+T = TypeVar("T", bound=HeldOutOptions)
+Values = Mapping[str, Any]
+
+
+def parse_evaluation(cls: type[T], argv: Sequence[str] | None = None, translate: Translate | None = None) -> T:
+    """Read eval.py's command line. With --ckpt_path alone, the options repeat the validation of its run."""
+    flags = read_flags(cls, argv, translate)
+    given = read_values(cls, flags)
+    path = given.get("ckpt_path")
+    if not path or flags["ckpt_path"][0].startswith(PREFIX) or is_exported(path) or kind_of(path) != "mindspore":
+        return build(cls, flags)
+
+    header = load_checkpoint(path).header
+    run = header.get("options", {})
+    known = cls.scoring_of(run)
+    if "submission" not in given:  # a submission is always of the test split
+        known |= _held_out_part(cls, header, given) if given.get("data_dir") else _validation_data(cls, header, given)
+    if run and (known | given).get("val_fraction"):
+        known["split_version"] = run.get("split_version", 1)
+
+    taken = {
+        name: to_words(value)
+        for name, value in known.items()
+        if name not in flags and value not in (None, [], getattr(cls, name))
+    }
+    if taken:
+        log.info("as in the checkpoint's run: %s", " ".join(f"--{name} {' '.join(taken[name])}" for name in taken))
+    return build(cls, taken | flags)
+
+
+def _validation_data(cls: type[HeldOutOptions], header: Values, given: Values) -> dict[str, Any]:
+    """Return the options that find the run's validation data where the run found it."""
+    run = dict(header.get("options", {}))
+    if "data_dir" not in run:  # a quantized copy and other people's weights name no folders
+        return {}
+    if "val_fraction" in given or "eval_data_dir" in given:
+        run |= {"val_fraction": given.get("val_fraction"), "eval_data_dir": given.get("eval_data_dir")}
+    elif run.get("data_dir") and "trained_on" in header and "validation" not in header:
+        raise UserError(f"the run of {given['ckpt_path']} had no validation data; give --data_dir, the images to score")
+    known = {"data_dir": run.get("eval_data_dir") or run.get("data_dir"), **cls.data_of(run)}
+    if known["data_dir"] and not Path(known["data_dir"]).is_dir():
+        raise UserError(f"the run of {given['ckpt_path']} used {known['data_dir']}, which is missing; give --data_dir")
+    return known | {"val_fraction": run.get("val_fraction"), "split": "val"}
+
+
+def _held_out_part(cls: type[HeldOutOptions], header: Values, given: Values) -> dict[str, Any]:
+    """Return the options that keep the training images out of the score, if --data_dir is the run's training set."""
+    run, folder = header.get("options", {}), given["data_dir"]
+    if not (run.get("val_fraction") and given.get("val_fraction", True) and folder.is_dir()):
+        return {}
+    stored = Path(run.get("data_dir") or "")
+    is_same_folder = stored.is_absolute() and stored.resolve() == folder.resolve()
+    if not (is_same_folder or is_training_set(header, find_images(folder))):
+        return {}
+    known = {name: _moved(value, stored, folder) for name, value in cls.data_of(run).items()}
+    if any(_differs(given[name], known.get(name)) for name in given.keys() & {*known, "eval_data_dir"} - {"data_dir"}):
+        return {}  # the user has named other labels or images
+    # A test split, if the set has one, is the better measure: it has chosen neither best.ckpt nor thresholds.
+    return known | {"val_fraction": run["val_fraction"], "split": None if "val_fraction" in given else "test"}
+
+
+def _moved(value: object, old: Path, new: Path) -> object:
+    """Let a path inside the data folder follow the folder to its new place."""
+    if isinstance(value, str) and old.is_absolute() and Path(value).is_relative_to(old):
+        return str(new.absolute() / Path(value).relative_to(old))
+    return value
+
+
+def _differs(given: object, stored: object) -> bool:
+    if isinstance(given, Path):
+        return given.resolve() != Path(str(stored)).resolve()
+    return to_words(given) != to_words(stored)

@@ -1,0 +1,123 @@
+"""What a checkpoint says about its run, and whether the present one may resume from it."""
+
+import dataclasses
+import math
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mszoo.common.errors import UserError
+from mszoo.common.events import Progress
+from mszoo.common.log import log
+from mszoo.common.lr import Schedule
+
+from ..data.loader import Batches, files_of
+from ..data.overlap import sketch_files
+from ..nn.parameters import Arrays, assign
+from ..options.shared import EARLIER_VALUES, PLACEMENT, REPORTING
+from .run import Run
+from .train_state import TrainState
+
+_FOLDERS = {"data_dir", "eval_data_dir"}
+# Not compared as options, but by their effect: the global batch, and the rates already used.
+_JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}
+_NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start", "fixed_thresholds"}
+
+
+def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of a checkpoint's header that stays the same from step to step."""
+    return {
+        **({"model": run.model} if run.model else {}),
+        "options": run.options.replayable(),
+        "network": dict(network_settings),
+        "global_batch_size": run.global_batch_size,
+        "data": {"samples": len(batches.dataset), "fingerprint": batches.fingerprint()},
+        "trained_on": sketch_files(files_of(batches.dataset)),
+    }
+
+
+def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validates: bool) -> None:
+    """Refuse a rank whose options or data differ from rank 0's, since the two would wait for each other forever."""
+    own = {"number of steps": num_steps, "--val_freq": run.options.val_freq if validates else "no validation data"}
+    own["--patience"] = run.options.patience or "not given"
+    first_header, first = run.ranks.share([header, own])
+    conflicts = _conflicts(first_header, header, may_move=True)
+    conflicts += [f"{name} was {first[name]} and is now {value}" for name, value in own.items() if first[name] != value]
+    if conflicts:
+        raise UserError(f"rank {run.ranks.rank} was started differently from rank 0: {'; '.join(conflicts)}")
+
+
+def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Schedule, num_steps: int) -> Progress:
+    """Load rank 0's checkpoint, if there is one, and give every rank rank 0's state."""
+    progress = Progress()
+    if run.checkpoint is not None and run.continuing:
+        path, checkpoint = run.checkpoint
+        if num_steps <= (step := checkpoint.header["progress"]["step"]):
+            raise UserError(f"{path} has taken {step} steps already; give a larger --num_steps or --epochs in all")
+        progress = Progress(step, schedule(max(step - 1, 0)), start_step=step)
+        assign(state.tensors, _continued(state, checkpoint.arrays, path), path)
+        checkpoint.arrays.clear()
+        log.info("going on from %s at step %d, with its optimizer's state and a rate of %g", path, step, schedule(step))
+    elif run.checkpoint is not None:
+        path, checkpoint = run.checkpoint
+        progress = Progress(**checkpoint.header["progress"])
+        conflicts = _conflicts(checkpoint.header, header) + _schedule_conflicts(progress, schedule, num_steps)
+        if conflicts:
+            raise UserError(
+                f"cannot resume from {path}: {'; '.join(conflicts)}. Restore the run's options, "
+                f"or go on in another --output with --continue_from {shlex.quote(str(path))}"
+            )
+        assign(state.tensors, checkpoint.arrays, path)
+        checkpoint.arrays.clear()  # or a second copy of the state would stay in memory
+        log.info("resuming from %s at step %d", path, progress.step)
+    if run.ranks.size > 1:
+        run.ranks.copy_from_first(state.tensors)
+        run.ranks.check_equal(state.tensors, "at the start")
+    return Progress(**run.ranks.share(dataclasses.asdict(progress)))
+
+
+def _continued(state: TrainState, stored: Arrays, path: Path) -> Arrays:
+    """Fit a checkpoint's tensors to a run that may train other parameters, or keep an average where it kept none."""
+    slots, old_slots = (
+        {n.split("/")[1] for n in each if n.startswith("optimizer/")} for each in (state.tensors, stored)
+    )
+    if slots != old_slots:
+        raise UserError(f"{path} has another --optimizer's state; keep that one, or start anew with --pre_trained")
+    fresh = {name: array for name, array in state.arrays().items() if name.startswith("optimizer/")}
+    fresh |= {f"ema/{name}": stored[name] for name in state.averages if name in stored}
+    return fresh | {name: array for name, array in stored.items() if name in state.tensors or "/" not in name}
+
+
+def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False) -> list[str]:
+    before, now = old["options"], new["options"]
+    moved = may_move or before["data_dir"] != now["data_dir"]
+    free = PLACEMENT | REPORTING | _JUDGED_BY_EFFECT | _NO_PART_OF_A_STEP | (_FOLDERS if moved else set())
+    before = (
+        {"val_fraction": None, "freeze": False, "backbone_lr": None} | EARLIER_VALUES | before
+    )  # older runs lack these
+    conflicts = [
+        f"--{name} was {before[name]} and is now {value}"
+        for name, value in now.items()
+        if name in before and name not in free and before[name] != value
+    ]
+    if old["global_batch_size"] != new["global_batch_size"]:
+        conflicts.append(
+            f"the global batch (--batch_size x ranks x --accumulate) was {old['global_batch_size']} "
+            f"and is now {new['global_batch_size']}"
+        )
+    if old["data"]["samples"] != new["data"]["samples"]:
+        counts = old["data"]["samples"], new["data"]["samples"]
+        conflicts.append("--data_dir held {} samples and now {} (replace a bad file, do not remove it)".format(*counts))
+    elif moved and not may_move and not conflicts and old["data"] != new["data"]:
+        conflicts.append(f"--data_dir was {before['data_dir']}, and {now['data_dir']} holds other data")
+    return conflicts
+
+
+def _schedule_conflicts(progress: Progress, schedule: Schedule, num_steps: int) -> list[str]:
+    """List the schedule's conflicts with the steps already taken. Without any, a run may be made longer or shorter."""
+    if num_steps < progress.step:
+        return [f"--num_steps or --epochs asks for {num_steps} steps, and {progress.step} are done"]
+    if progress.step and not math.isclose(schedule(progress.step - 1), progress.lr, rel_tol=1e-9):
+        return ["--lr, --num_steps or --epochs would change the learning rates that were already used"]
+    return []

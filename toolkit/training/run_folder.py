@@ -1,0 +1,157 @@
+"""The folder of one run: who may write there, and which checkpoint to carry on from."""
+
+import contextlib
+import itertools
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mszoo.common.errors import UserError, ZooError
+from mszoo.common.files import atomic, keep_aside, locked, remove_partial_files
+from mszoo.common.log import log
+
+from ..options.shared import TrainOptions
+from ..weights.format import Checkpoint, DamagedFile, load_checkpoint
+from ..weights.readers import kind_of
+
+_MAX_CONFIG_BYTES = 64 * 1024
+_LOCK_PATIENCE = 2.0  # seconds for the workers of a process that was just killed to follow it
+
+
+class RunFolder:
+    def __init__(self, path: Path, made: Sequence[Path] = ()) -> None:
+        """`made` are the folders that were made for this run, the innermost first."""
+        self.path, self.made = path, made
+        self.lock, self.rank_logs = path / ".lock", path / "ranks"
+        self.config = path / "config.yaml"
+        self.log = path / "train.log"
+        self.metrics = path / "metrics.jsonl"
+        self.last = path / "last.ckpt"
+        self.best = path / "best.ckpt"
+
+    @classmethod
+    def create(cls, output: Path | None, model: str) -> "RunFolder":
+        """Make the folder `output`, or else a new one under runs/."""
+        if output is not None:
+            missing = [folder for folder in (output, *output.parents) if not folder.exists()]
+            output.mkdir(parents=True, exist_ok=True)
+            return cls(output, missing)
+        missing = [] if Path("runs").exists() else [Path("runs")]
+        name = f"{model}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for attempt in itertools.count(1):
+            path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+            with contextlib.suppress(FileExistsError):
+                path.mkdir(parents=True)
+                break
+            path.parent.mkdir(exist_ok=True)  # fails, rather than loops, where runs is a file
+        return cls(path, [path, *missing])
+
+    def is_unused(self) -> bool:
+        """Tell whether the folder was made for a run that has not begun, and holds nothing but logs."""
+        return bool(self.made) and set(self.path.iterdir()) <= {self.lock, self.log, self.rank_logs}
+
+    def _remove(self) -> None:
+        shutil.rmtree(self.path)
+        with contextlib.suppress(OSError):  # another run's folder has arrived there
+            for parent in self.made[1:]:
+                parent.rmdir()
+
+    @contextlib.contextmanager
+    def claim(self, resume: bool) -> Iterator[None]:
+        """Keep other processes out. The system releases the lock however this one ends.
+
+        A run that is refused before it begins takes its new folder with it.
+        """
+        with contextlib.ExitStack() as stack:
+            try:
+                if not stack.enter_context(locked(self.lock, _LOCK_PATIENCE)):
+                    log.warning(
+                        "the file system of %s has no locks, so nothing keeps a second run out of it", self.path
+                    )
+            except TimeoutError:
+                raise UserError(f"another process is training in {self.path}; stop it, or change --output") from None
+            if not resume and (_is_own_config(self.config) or self.metrics.exists() or self.checkpoints()):
+                raise UserError(f"{self.path} already holds a run; add --resume, or change --output")
+            remove_partial_files(self.path)
+            try:
+                yield
+            except (ZooError, OSError) as error:
+                if getattr(error, "status", UserError.status) == UserError.status and self.is_unused():
+                    self._remove()
+                raise
+
+    def periodic(self, step: int) -> Path:
+        return self.path / f"step_{step:08d}.ckpt"
+
+    def periodic_checkpoints(self) -> list[Path]:
+        """List the periodic checkpoints, the oldest first."""
+        return sorted(self.path.glob("step_" + "[0-9]" * 8 + ".ckpt"))
+
+    def checkpoints(self) -> list[Path]:
+        """List all checkpoints, in the order in which a resume tries them."""
+        return [path for path in (self.last, *self.periodic_checkpoints()[::-1], self.best) if path.exists()]
+
+    def latest_checkpoint(self) -> tuple[Path, Checkpoint] | None:
+        for path in self.checkpoints():
+            try:
+                checkpoint = load_checkpoint(path)
+            except DamagedFile as error:
+                log.warning("%s; trying the checkpoint before it", error)
+                continue
+            if not checkpoint.header:
+                raise UserError(f"{path} was not written by mszoo; start from it with --pre_trained")
+            return path, checkpoint
+        if self.checkpoints():
+            raise UserError(f"every checkpoint in {self.path} is damaged; restore one, or change --output")
+        return None
+
+    def stored_options(self) -> dict[str, Any]:
+        return self.stored_header().get("options", {})
+
+    def stored_header(self) -> dict[str, Any]:
+        """Return the header of the checkpoint that --resume would carry on from, or nothing if there is none."""
+        for path in self.checkpoints():
+            with contextlib.suppress(DamagedFile):
+                return load_checkpoint(path).header
+        return {}
+
+    def keep_earlier_reports(self) -> None:
+        """Before a run starts afresh, keep aside the reports that it would replace."""
+        for path in (self.metrics, self.path / "curves.png"):
+            if path.exists() and path.stat().st_size:
+                keep_aside(path)
+
+    def write_config(self, options: TrainOptions) -> None:
+        """Write the options to config.yaml, or to config.full.yaml if somebody else wrote that."""
+        path = self.config
+        if path.exists() and not _is_own_config(path):
+            path = path.with_suffix(".full.yaml")
+            log.info("%s is not the zoo's own, so the run's options go to %s", self.config, path)
+            if path.exists() and not _is_own_config(path):
+                keep_aside(path)
+        with atomic(path) as draft:
+            draft.write_text(_dump(options.replayable()), encoding="utf-8")
+
+
+def read_continued(path: Path) -> Checkpoint:
+    """Read the checkpoint that --continue_from names."""
+    if kind_of(path) == "mindspore" and "progress" in (checkpoint := load_checkpoint(path)).header:
+        return checkpoint
+    raise UserError(f"{path} holds no optimizer's state to go on with; start from its weights with --pre_trained")
+
+
+def _dump(options: object) -> str:
+    return yaml.safe_dump(options, sort_keys=False, allow_unicode=True)
+
+
+def _is_own_config(path: Path) -> bool:
+    """Ours names every option, and has no comment and no layout but the YAML library's."""
+    try:
+        text = path.read_text(encoding="utf-8") if path.stat().st_size < _MAX_CONFIG_BYTES else ""
+        return "\nmax_restarts: " in text and _dump(yaml.safe_load(text)) == text
+    except (OSError, ValueError, yaml.YAMLError, RecursionError):
+        return False

@@ -1,0 +1,40 @@
+"""Every tensor that a run needs in order to carry on, by its name in a checkpoint."""
+
+import contextlib
+from collections.abc import Iterator
+
+from mindspore import Parameter, nn
+
+from ..nn.parameters import Arrays, assign, named_parameters, to_arrays
+from .train_step import TrainStep
+
+
+class TrainState:
+    def __init__(self, network: nn.Cell, step: TrainStep) -> None:
+        self.network = named_parameters(network)
+        name_of = {id(param): name for name, param in self.network.items()}
+        trained = [name_of[id(param)] for param in step.params]
+        self.buffers = {name: param for name, param in self.network.items() if name not in set(trained)}
+        self.averages = dict(zip(trained, step.averages, strict=True)) if step.ema else {}
+
+        self.tensors: dict[str, Parameter] = dict(self.network)
+        self.tensors |= {f"ema/{name}": average for name, average in self.averages.items()}
+        for slot, tensors in step.optimizer.slots.items():
+            self.tensors |= {f"optimizer/{slot}/{n}": t for n, t in zip(trained, tensors, strict=True)}
+        self.tensors["optimizer/count"] = step.optimizer.count
+        self.tensors["loss_scale/value"] = step.scale_value
+        self.tensors["loss_scale/good_steps"] = step.good_steps
+
+    def arrays(self) -> Arrays:
+        return to_arrays(self.tensors)
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Give the network its moving-average weights for a while, if it has any."""
+        params = {name: self.network[name] for name in self.averages}
+        own = to_arrays(params)
+        assign(params, to_arrays(self.averages))
+        try:
+            yield
+        finally:
+            assign(params, own)

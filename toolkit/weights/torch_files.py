@@ -1,0 +1,54 @@
+"""Reading the tensors of a file that PyTorch saved, whatever lies beside them. No code of the file's choosing runs."""
+
+import zipfile
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+
+from mszoo.common.errors import UserError
+from mszoo.common.files import MAX_WEIGHT_BYTES, check_size
+
+from ..nn.parameters import Arrays
+
+_STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
+# PyTorch lists the classes of a zip file only. These are the usual ones in files from before its release 1.6.
+_USUAL_CLASSES = (
+    *("numpy.dtype", "numpy.ndarray", "argparse.Namespace", "pathlib.PosixPath"),
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+)
+_DICTIONARIES = ("AttributeDict", "EasyDict", "defaultdict")  # PyTorch sets items only in a real dictionary
+
+
+class _Unread:
+    """Stands in for an object that is no tensor, such as a score or the hyper-parameters, and keeps nothing of it."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+class _UnreadDictionary:
+    """Stands in for a kind of dictionary, by making a plain one."""
+
+    def __new__(cls, *arguments: object) -> OrderedDict[object, object]:  # type: ignore[misc]
+        return OrderedDict()
+
+
+def read_torch(path: Path) -> Arrays:
+    try:
+        import torch
+    except ImportError:
+        raise UserError(f"reading {path} needs PyTorch; in the zoo's folder, run: pip install '.[torch]'") from None
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else _USUAL_CLASSES
+    stand_ins = [(_UnreadDictionary if name.endswith(_DICTIONARIES) else _Unread, name) for name in names]
+    with torch.serialization.safe_globals(stand_ins), path.open("rb") as file:  # given a name, it heeds the suffix
+        content = torch.load(file, map_location="cpu", weights_only=True)
+    content = content if isinstance(content, Mapping) else {}
+    state = next((content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), Mapping)), content)
+    tensors = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+    if not tensors:
+        raise ValueError("it holds no state dict; save model.state_dict(), and not the model")
+    check_size(path, sum(t.nbytes for t in tensors.values()), MAX_WEIGHT_BYTES)  # a view may repeat a few bytes
+    return {name: (t.float() if t.is_floating_point() else t).detach().numpy() for name, t in tensors.items()}
