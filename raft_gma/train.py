@@ -8,7 +8,6 @@ if not __package__:  # started as a file
 import dataclasses
 from collections.abc import Sequence
 
-from mszoo.common.callbacks.validation import Validation
 from mszoo.common.events import Callback
 from mszoo.toolkit.demo.photos import demo_folder
 from mszoo.toolkit.launch.launcher import launch
@@ -17,6 +16,7 @@ from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.training.loop import fit
 from mszoo.toolkit.training.optimizers import build_optimizer
 from mszoo.toolkit.training.run import start_run
+from mszoo.toolkit.training.validation import Validation
 
 from .src.config import PRESETS, Config
 from .src.dataset import Pool

@@ -7,7 +7,6 @@ if not __package__:  # started as a file
 
 from collections.abc import Sequence
 
-from mszoo.common.callbacks.validation import Validation
 from mszoo.common.events import Callback
 from mszoo.toolkit.demo.photos import demo_folder
 from mszoo.toolkit.launch.launcher import launch
@@ -16,6 +15,7 @@ from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.training.loop import fit
 from mszoo.toolkit.training.optimizers import build_optimizer
 from mszoo.toolkit.training.run import start_run
+from mszoo.toolkit.training.validation import Validation
 
 from .src.architecture import settings_for_checkpoint
 from .src.config import PRESETS, Config

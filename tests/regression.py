@@ -8,7 +8,6 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
-from mszoo.common.callbacks.validation import Validation
 from mszoo.common.errors import UserError
 from mszoo.common.lr import cosine, step_decay
 from mszoo.toolkit.launch.launcher import launch
@@ -18,6 +17,7 @@ from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.training.loop import fit
 from mszoo.toolkit.training.optimizers import build_optimizer
 from mszoo.toolkit.training.run import start_run
+from mszoo.toolkit.training.validation import Validation
 
 SLOPES, INTERCEPT = np.float32([2, -3, 0.5]), 1.5
 SAMPLES, HELD_OUT = 50, 7  # neither divides by the batch or the ranks

@@ -1,59 +1,61 @@
-"""When checkpoints are written, and which are kept."""
+"""When checkpoints are written, what they are called, and which are kept."""
 
-import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from mszoo.toolkit.training.run import Run
-from mszoo.toolkit.training.train_state import TrainState
-from mszoo.toolkit.weights.format import save_checkpoint
-
-from ..errors import Diverged
 from ..events import Event, Progress
 
 
-@dataclasses.dataclass
+class CheckpointFiles:
+    """The names of the checkpoints in a run's folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.last = path / "last.ckpt"
+        self.best = path / "best.ckpt"
+
+    def periodic(self, step: int) -> Path:
+        return self.path / f"step_{step:08d}.ckpt"
+
+    def periodic_checkpoints(self) -> list[Path]:
+        """List the periodic checkpoints, the oldest first."""
+        return sorted(self.path.glob("step_" + "[0-9]" * 8 + ".ckpt"))
+
+
+@dataclass
 class Checkpoints:
     """The callback that saves checkpoints and deletes old ones.
 
     It runs last, so that everything that a checkpoint counts as logged is already on disk.
     """
 
-    run: Run
-    state: TrainState
-    header: dict[str, Any]
+    files: CheckpointFiles
+    save: Callable[[Path, Progress], None]  # writes the weights and the optimizer's state to a file
+    save_freq: int  # in steps
+    keep: int  # periodic checkpoints
     _last_saved: tuple[int, int | None] | None = None
 
     def __call__(self, event: Event) -> None:
-        folder, options = self.run.folder, self.run.options
-        if folder is None:
-            return
-        # best.ckpt first: last.ckpt records the best score, and a resume would not come back for it.
+        # best.ckpt comes first: last.ckpt records the best score, and a resumed run would not validate again.
         if event.is_best:
-            self._save(folder.best, event.progress)
+            self.save(self.files.best, event.progress)
         if event.validation:
             self.save_last(event.progress)
-        if not (event.values and event.is_due(options.save_freq)):
-            return
-        if options.keep_checkpoint_max:
-            self._save(folder.periodic(event.progress.step), event.progress)
-        self.save_last(event.progress)
-        # Files beyond this step are left from before a resume, and must not push good ones out.
-        reached = [path for path in folder.periodic_checkpoints() if path <= folder.periodic(event.progress.step)]
-        for path in reached[::-1][options.keep_checkpoint_max :]:
-            path.unlink()
+        if event.values and event.is_due(self.save_freq):
+            self._save_periodic(event.progress)
 
     def save_last(self, progress: Progress) -> None:
-        if self.run.folder and self._last_saved != (progress.step, progress.validated_step):
-            self._save(self.run.folder.last, progress)
+        if self._last_saved != (progress.step, progress.validated_step):
+            self.save(self.files.last, progress)
             self._last_saved = progress.step, progress.validated_step
 
-    def _save(self, path: Path, progress: Progress) -> None:
-        arrays = self.state.arrays()
-        for name, array in arrays.items():
-            if not np.isfinite(array).all():
-                raise Diverged(f"{name} is not finite after step {progress.step}, so nothing was saved")
-        changing = {"network": self.header["network"] | progress.thresholds, "progress": dataclasses.asdict(progress)}
-        save_checkpoint(path, arrays, self.header | changing)
+    def _save_periodic(self, progress: Progress) -> None:
+        newest = self.files.periodic(progress.step)
+        if self.keep:
+            self.save(newest, progress)
+        self.save_last(progress)
+        # Files of later steps are left from before a resume, and must not push good ones out.
+        reached = [path for path in self.files.periodic_checkpoints() if path <= newest]
+        for path in reached[::-1][self.keep :]:
+            path.unlink()

@@ -2,24 +2,21 @@
 
 import contextlib
 import io
+from pathlib import Path
 
 from mindspore import profiler
 
-from mszoo.toolkit.training.run import Run
-
-from ..errors import UserError
 from ..events import Event
 from ..log import log, quiet
 
 
 class Profiler:
-    def __init__(self, run: Run, num_steps: int) -> None:
-        assert run.folder is not None
-        self.window, self.folder = run.options.profile_window(), run.folder.path / "profile"
-        if self.window and self.window.start > num_steps:
-            raise UserError(f"--profile {run.options.profile} begins after the last step, {num_steps}")
+    """The callback that profiles the steps in `window`, and writes the result into `folder`."""
+
+    def __init__(self, folder: Path, window: range, device: str) -> None:
+        self.folder, self.window = folder, window
         on_device = {"Ascend": [profiler.ProfilerActivity.NPU], "GPU": [profiler.ProfilerActivity.GPU]}
-        self.activities = [profiler.ProfilerActivity.CPU, *on_device.get(run.device, [])]
+        self.activities = [profiler.ProfilerActivity.CPU, *on_device.get(device, [])]
         self.session: profiler.profile | None = None
 
     def __enter__(self) -> "Profiler":

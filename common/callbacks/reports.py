@@ -1,4 +1,4 @@
-"""What a run leaves for people to look at: metrics.jsonl, curves, sample pictures, TensorBoard events."""
+"""What a run leaves for people to look at: metrics.jsonl, curves, and sample images."""
 
 import contextlib
 import json
@@ -8,27 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.training.run import Run
-from mszoo.toolkit.training.train_state import TrainState
+from PIL import Image
 
-from ..events import Callback, Event, Progress, Record
-from ..files import atomic
-from .tensorboard import TensorBoard
+from ..events import Event, Progress, Record
+from ..files import atomic, result_file
 
 _REDRAW_SECONDS = 30
-
-
-def reporters(run: Run, state: TrainState, progress: Progress, stack: contextlib.ExitStack) -> list[Callback]:
-    """Return the callbacks that write into the run folder, for a run that carries on from `progress`."""
-    if run.folder is None:
-        return []
-    folder, options = run.folder.path, run.options
-    metrics = MetricsFile(run.folder.metrics, progress)
-    histograms = state.network if options.histograms else {}
-    board = TensorBoard(folder / "tensorboard", progress.step, histograms, options.val_freq)
-    stack.callback(board.close)
-    return [metrics, Curves(folder / "curves.png", metrics.records), Samples(folder / "samples"), board]
 
 
 def read_records(path: Path, progress: Mapping[str, Any]) -> list[Record]:
@@ -93,5 +78,6 @@ class Samples:
         self.folder = folder
 
     def __call__(self, event: Event) -> None:
-        for name, picture in event.pictures.items():
-            write_png(self.folder / f"step_{event.progress.step:08d}_{name}.png", picture)
+        for name, image in event.pictures.items():
+            with result_file(self.folder / f"step_{event.progress.step:08d}_{name}.png") as draft:
+                Image.fromarray(image).save(draft)

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-from mszoo.toolkit.nn.parameters import assign, to_arrays
-
 
 def gather_bytes(content: bytes, num_ranks: int) -> list[bytes]:
     """Return every rank's `content`, each padded with zeros to one length."""
@@ -16,15 +14,16 @@ def gather_bytes(content: bytes, num_ranks: int) -> list[bytes]:
 
 def broadcast_parameters(params: Mapping[str, Parameter]) -> None:
     """Give `params` the values that they have on rank 0, in one message."""
-    arrays = to_arrays(params)
-    content = b"".join(array.tobytes() for array in arrays.values())
+    arrays = [param.asnumpy() for param in params.values()]
+    content = b"".join(array.tobytes() for array in arrays)
     words = np.frombuffer(content + bytes(-len(content) % 4), np.int32)
     content = ops.Broadcast(0)((Tensor(words),))[0].asnumpy().tobytes()
     offset = 0
-    for name, array in arrays.items():
-        arrays[name] = np.frombuffer(content, array.dtype, array.size, offset).reshape(array.shape)
+    for param, array in zip(params.values(), arrays, strict=True):
+        values = np.frombuffer(content, array.dtype, array.size, offset).reshape(array.shape)
+        # In place: set_data would give the parameter new memory, and a compiled step would keep using the old.
+        ops.assign(param, Tensor(values.copy(), param.dtype))
         offset += array.nbytes
-    assign(params, arrays)
 
 
 def _all_gather(row: np.ndarray, num_ranks: int) -> np.ndarray:

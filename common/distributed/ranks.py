@@ -13,12 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from mszoo.toolkit.launch.mindcluster import in_pod
-from mszoo.toolkit.options.shared import TrainOptions
-
 from ..errors import UserError, ZooError
 from ..log import log
 from . import messages
+from .mindcluster import in_pod
 from .reparenting import LAUNCHER_PID
 
 if TYPE_CHECKING:
@@ -47,11 +45,11 @@ def started_by_launcher() -> bool:
     return LAUNCHER_PID in os.environ
 
 
-def join_job(options: TrainOptions, device: str) -> "Ranks":
+def join_job(device: str, run_distribute: bool, device_num: int | None = None) -> "Ranks":
     """Connect to the other ranks, if there are any. In msrun's scheduler process this ends with the job."""
     size_variables = ("MS_WORKER_NUM", "OMPI_COMM_WORLD_SIZE", "RANK_SIZE")
     size = next((os.environ[name] for name in size_variables if name in os.environ), None)
-    if not options.run_distribute:
+    if not run_distribute:
         if in_job() and size not in (None, "1"):  # each process would train a model of its own
             raise UserError(f"this process is one of {size} in a job; add --run_distribute")
         return Ranks()
@@ -59,8 +57,8 @@ def join_job(options: TrainOptions, device: str) -> "Ranks":
         raise UserError("--run_distribute: no job to join; start the ranks with train.py's main(), or with msrun")
     if device == "CPU" and "MS_ROLE" not in os.environ:
         raise UserError("on a CPU only msrun can start ranks; run train.py by itself, with RANK_ID unset")
-    if options.device_num is not None and size not in (None, str(options.device_num)):
-        raise UserError(f"--device_num is {options.device_num}, but the job has {size} ranks")
+    if device_num is not None and size not in (None, str(device_num)):
+        raise UserError(f"--device_num is {device_num}, but the job has {size} ranks")
 
     from mindspore import communication
 

@@ -9,10 +9,10 @@ import pytest
 
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
-from mszoo.common.callbacks.validation import Validation
 from mszoo.common.errors import UserError
 from mszoo.toolkit.cli import compare, shrink
 from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.training.validation import Validation
 from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
 # A rate that is far too high from the start, so that the error soon stops falling.

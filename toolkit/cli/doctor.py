@@ -17,9 +17,9 @@ from mszoo.common.files import cache_folder
 from mszoo.common.log import printable
 
 from .. import device
+from ..cores import count_host_cores
 from ..device.hardware import explain_absence, lacks_cann_packages, mounted_devices, signs_of
 from ..kernels import operators
-from ..kernels.build import count_host_cores
 from ..launch.topology import plan_topology
 from ..options.entry_point import Argv, entry_point
 from ..options.flags import parse

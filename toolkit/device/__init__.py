@@ -11,8 +11,8 @@ import numpy as np
 from mszoo.common.errors import UserError, refuse_windows
 from mszoo.common.log import log, quiet
 
+from ..cores import count_cores
 from ..kernels import operators
-from ..kernels.build import count_cores
 from ..options.export import ExportOptions
 from ..options.shared import DeviceOptions, TrainOptions
 from .hardware import explain_absence, lacks_cann_packages, signs_of

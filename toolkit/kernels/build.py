@@ -7,10 +7,11 @@ import platform
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from mszoo.common.files import atomic, cache_folder, locked
+
+from ..cores import count_cores
 
 _SOURCE = Path(__file__).with_name("operators.cc")
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread", "-shared")
@@ -40,17 +41,6 @@ def processor_features() -> list[str]:
                 if name.strip() in ("flags", "Features"):  # on x86, and on Arm
                     return features.split()
     return []
-
-
-def count_cores() -> int:
-    """Count the cores that this process is to use. The launcher shares them among CPU ranks by OMP_NUM_THREADS."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
-        return int(asked)
-    return count_host_cores()
-
-
-def count_host_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _build(command: list[str], library: Path) -> None:

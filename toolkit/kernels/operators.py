@@ -14,7 +14,8 @@ from mindspore import Tensor, ops
 
 from mszoo.common.errors import first_line
 
-from .build import count_cores, load_library, processor_features
+from ..cores import count_cores
+from .build import load_library, processor_features
 
 Shape = Sequence[int]
 T: TypeAlias = Tensor

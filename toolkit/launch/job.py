@@ -15,7 +15,7 @@ from pathlib import Path
 from mszoo.common.distributed import reparenting
 from mszoo.common.errors import ZooError
 
-from ..kernels.build import count_cores
+from ..cores import count_cores
 from .topology import Topology
 
 _START_SECONDS = 60

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import yaml
 
+from mszoo.common.distributed.mindcluster import find_pod
 from mszoo.common.distributed.ranks import in_job, started_by_launcher
 from mszoo.common.distributed.reparenting import SCHEDULER
 from mszoo.common.errors import Diverged, Stopped, UserError, ZooError
@@ -24,7 +25,6 @@ from ..options.shared import TrainOptions
 from ..training.run import batch_per_pass
 from ..training.run_folder import RunFolder
 from .job import Job, serve_as_scheduler
-from .mindcluster import find_pod
 from .topology import Topology, plan_topology
 
 T = TypeVar("T", bound=TrainOptions)

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from mszoo.common.distributed.mindcluster import Pod, find_pod
 from mszoo.common.distributed.rank_table import Server, find_table_file, read_rank_table
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
 from ..device.hardware import mounted_devices
 from ..options.shared import TrainOptions
-from .mindcluster import Pod, find_pod
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 18118  # for several nodes, which cannot agree on a free one

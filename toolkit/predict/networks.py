@@ -10,7 +10,7 @@ import numpy as np
 
 from mszoo.common.errors import DamagedFile, UserError, first_line
 
-from ..kernels.build import count_cores
+from ..cores import count_cores
 from ..options.shared import DeviceOptions
 from ..sources.download import discarding_damaged_download
 from ..sources.header import HEADER, Header

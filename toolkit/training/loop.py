@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import signal
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,9 +12,9 @@ from mindspore import nn
 from mszoo.common.callbacks.checkpoints import Checkpoints
 from mszoo.common.callbacks.console import Console, DataWait, Meter
 from mszoo.common.callbacks.profiler import Profiler
-from mszoo.common.callbacks.reports import reporters
+from mszoo.common.callbacks.reports import Curves, MetricsFile, Samples
+from mszoo.common.callbacks.tensorboard import TensorBoard
 from mszoo.common.callbacks.time_limit import TimeLimit
-from mszoo.common.callbacks.validation import Validation, Validator
 from mszoo.common.errors import Stopped, UserError
 from mszoo.common.events import Callback, Event, Progress
 from mszoo.common.log import log
@@ -28,9 +29,11 @@ from .data_timing import time_data
 from .optimizers import Optimizer
 from .resume import check_ranks_agree, describe_run, restore
 from .run import Run
+from .run_folder import RunFolder
 from .step_runner import StepRunner
 from .train_state import TrainState
 from .train_step import TrainStep
+from .validation import Validation, Validator
 
 
 def fit(
@@ -70,6 +73,8 @@ def fit(
         raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
     if options.patience and (validation is None or validation.origin.is_test):
         raise UserError("--patience needs validation data that is not a test split; give --eval_data_dir")
+    if (window := options.profile_window()) and window.start > num_steps:
+        raise UserError(f"--profile {options.profile} begins after the last step, {num_steps}")
     step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
     state = TrainState(network, step)
     header = describe_run(run, batches, network_settings or {})
@@ -88,16 +93,17 @@ def fit(
         stream = stack.enter_context(load(batches, passes, run.num_workers))
         runner = StepRunner(step, stream, options, extras)  # meets bad data before the wait for compilation
         stop = stack.enter_context(StopRequest())
-        checkpoints = Checkpoints(run, state, header)
         validator = Validator(validation, run, network, state, num_steps)
         chain: list[Callback] = [Meter(options.print_freq, run.global_batch_size), DataWait(run.num_workers)]
-        if run.folder:
-            chain.append(stack.enter_context(Profiler(run, num_steps)))
-            run.folder.write_config(options)
-            if run.continuing or not run.resuming:
-                run.folder.keep_earlier_reports()
         chain.append(stack.enter_context(Console(progress.step, num_steps)))
-        chain += [*reporters(run, state, progress, stack), *callbacks, checkpoints, TimeLimit(run.deadline, stop)]
+        checkpoints = None
+        if run.folder:  # only rank 0 writes
+            save = functools.partial(state.save, header)
+            checkpoints = Checkpoints(run.folder, save, options.save_freq, options.keep_checkpoint_max)
+            chain += [*_reporters(run, run.folder, state, progress, stack), *callbacks, checkpoints]
+        else:
+            chain += callbacks
+        chain.append(TimeLimit(run.deadline, stop))
 
         if validation and run.resuming:
             validator.read_best(progress, header["validation"])
@@ -105,7 +111,8 @@ def fit(
         _notify(chain, Event(progress, num_steps))
         while True:
             if validator.is_due(progress):
-                checkpoints.save_last(progress)  # a validation can be long, and can fail
+                if checkpoints:
+                    checkpoints.save_last(progress)  # a validation can be long, and can fail
                 _notify(chain, validator.validate(progress))
             if progress.step == num_steps or validator.is_out_of_patience(progress):
                 break
@@ -115,7 +122,8 @@ def fit(
                 progress.step, progress.lr = progress.step + 1, lr
                 _notify(chain, Event(progress, num_steps, values))
             if stopping:
-                checkpoints.save_last(progress)
+                if checkpoints:
+                    checkpoints.save_last(progress)
                 ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
                 message = f"stopped and saved at step {progress.step}; add --resume to resume the run"
                 raise runner.bad_data or Stopped(message, stop.signum or signal.SIGTERM)
@@ -126,6 +134,23 @@ def fit(
     validator.sum_up(progress)
     log.info("finished at step %d%s", progress.step, f"; the run is in {run.folder.path}" if run.folder else "")
     return progress
+
+
+def _reporters(
+    run: Run, folder: RunFolder, state: TrainState, progress: Progress, stack: contextlib.ExitStack
+) -> list[Callback]:
+    """Return the callbacks that write reports into the run folder. `stack` closes them."""
+    options = run.options
+    folder.write_config(options)
+    if run.continuing or not run.resuming:
+        folder.keep_earlier_reports()
+    profiler = stack.enter_context(Profiler(folder.path / "profile", options.profile_window(), run.device))
+    metrics = MetricsFile(folder.metrics, progress)
+    histograms = state.network if options.histograms else {}
+    board = TensorBoard(folder.path / "tensorboard", progress.step, histograms, options.val_freq)
+    stack.callback(board.close)
+    curves, samples = Curves(folder.path / "curves.png", metrics.records), Samples(folder.path / "samples")
+    return [profiler, metrics, curves, samples, board]
 
 
 def _notify(callbacks: Sequence[Callback], event: Event) -> None:

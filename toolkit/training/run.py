@@ -14,9 +14,9 @@ from mszoo.common.distributed.ranks import Ranks, join_job, started_by_launcher
 from mszoo.common.errors import Stopped, UserError, ZooError
 from mszoo.common.log import console_log, log
 
+from ..cores import count_host_cores
 from ..data.problems import tolerating
 from ..device import count_devices, use_device
-from ..kernels.build import count_host_cores
 from ..options.shared import TrainOptions
 from ..sources.header import model_folder
 from ..weights.format import Checkpoint
@@ -77,7 +77,7 @@ def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
         stack.enter_context(console_log())
         stack.enter_context(tolerating(options.skip_bad or options.check_data))
         device = use_device(options)
-        ranks = join_job(options, device)
+        ranks = join_job(device, options.run_distribute, options.device_num)
         batch_size = batch_per_pass(options, ranks.size)
         ms.set_seed(options.seed)
         model, folder, checkpoint = model_folder(script).name, None, None

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from mszoo.common.callbacks.checkpoints import CheckpointFiles
 from mszoo.common.errors import UserError, ZooError
 from mszoo.common.files import atomic, keep_aside, locked, remove_partial_files
 from mszoo.common.log import log
@@ -22,16 +23,15 @@ _MAX_CONFIG_BYTES = 64 * 1024
 _LOCK_PATIENCE = 2.0  # seconds for the workers of a process that was just killed to follow it
 
 
-class RunFolder:
+class RunFolder(CheckpointFiles):
     def __init__(self, path: Path, made: Sequence[Path] = ()) -> None:
         """`made` are the folders that were made for this run, the innermost first."""
-        self.path, self.made = path, made
+        super().__init__(path)
+        self.made = made
         self.lock, self.rank_logs = path / ".lock", path / "ranks"
         self.config = path / "config.yaml"
         self.log = path / "train.log"
         self.metrics = path / "metrics.jsonl"
-        self.last = path / "last.ckpt"
-        self.best = path / "best.ckpt"
 
     @classmethod
     def create(cls, output: Path | None, model: str) -> "RunFolder":
@@ -83,13 +83,6 @@ class RunFolder:
                 if getattr(error, "status", UserError.status) == UserError.status and self.is_unused():
                     self._remove()
                 raise
-
-    def periodic(self, step: int) -> Path:
-        return self.path / f"step_{step:08d}.ckpt"
-
-    def periodic_checkpoints(self) -> list[Path]:
-        """List the periodic checkpoints, the oldest first."""
-        return sorted(self.path.glob("step_" + "[0-9]" * 8 + ".ckpt"))
 
     def checkpoints(self) -> list[Path]:
         """List all checkpoints, in the order in which a resume tries them."""

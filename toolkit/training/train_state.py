@@ -1,11 +1,19 @@
-"""Every tensor that a run needs in order to carry on, by its name in a checkpoint."""
+"""Every tensor that a run needs in order to resume, by its name in a checkpoint."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
+import numpy as np
 from mindspore import Parameter, nn
 
+from mszoo.common.errors import Diverged
+from mszoo.common.events import Progress
+
 from ..nn.parameters import Arrays, assign, named_parameters, to_arrays
+from ..sources.header import Header
+from ..weights.format import save_checkpoint
 from .train_step import TrainStep
 
 
@@ -27,6 +35,15 @@ class TrainState:
 
     def arrays(self) -> Arrays:
         return to_arrays(self.tensors)
+
+    def save(self, header: Header, path: Path, progress: Progress) -> None:
+        """Write a checkpoint, unless a tensor is not finite."""
+        arrays = self.arrays()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise Diverged(f"{name} is not finite after step {progress.step}, so nothing was saved")
+        changing = {"network": header["network"] | progress.thresholds, "progress": dataclasses.asdict(progress)}
+        save_checkpoint(path, arrays, {**header, **changing})
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:

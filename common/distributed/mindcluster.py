@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mszoo.common.errors import UserError
+from ..errors import UserError
 
 
 @dataclass(frozen=True)

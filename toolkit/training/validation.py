@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from mindspore import nn
 
-from mszoo.toolkit.data.splits import Origin
-from mszoo.toolkit.nn.parameters import assign
-from mszoo.toolkit.options.shared import TrainOptions
-from mszoo.toolkit.training.run import Run
-from mszoo.toolkit.training.train_state import TrainState
-from mszoo.toolkit.weights.format import DamagedFile, load_checkpoint
+from mszoo.common.errors import Diverged
+from mszoo.common.events import Event, Progress
+from mszoo.common.log import log
 
-from ..errors import Diverged
-from ..events import Event, Progress
-from ..log import log
+from ..data.splits import Origin
+from ..nn.parameters import assign
+from ..options.shared import TrainOptions
+from ..weights.format import DamagedFile, load_checkpoint
+from .run import Run
+from .train_state import TrainState
 
 
 @dataclass(frozen=True)
