@@ -7,12 +7,11 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.toolkit.demo.photos import demo_folder
-from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
-from mszoo.toolkit.options.shared import given_of, part_of
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.training.eval_options import parse_evaluation
-from mszoo.toolkit.weights.importing import warn_if_trained_on
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.options import Argv, entry_point, given_of, part_of, print_scores
+from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.training import parse_evaluation
+from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src import metrics
 from .src.architecture import Task
@@ -20,14 +19,13 @@ from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate
 from .src.layouts import scored_scenes
-from .src.legacy import spell_out_short_flags, translate_eval_flags
 from .src.predictor import load
 from .src.results import read_results
 from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
-    data_dir = config.data_dir if config.data_dir or config.annotations else demo_folder(write_demo_data)
+    data_dir = config.data_dir if config.data_dir or config.labels else demo_folder(write_demo_data)
     if config.predictions:
         scenes = scored_scenes(data_dir, config, Task(**given_of(config, Task)))
         return metrics.score(read_results(config.predictions, scenes))
@@ -42,7 +40,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse_evaluation(EvalConfig, spell_out_short_flags(argv), translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv)
     print_scores(score(config), config.json)
 
 

@@ -8,9 +8,8 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export.network import Interface, example_pictures, export_network
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.export import Interface, example_pictures, export_network
+from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
 from .src.onnx_forms import FORMS

@@ -10,12 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.files import write_json
-from mszoo.toolkit.images.video import is_video
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.predict.media import Annotated, Records, annotate
-from mszoo.toolkit.predict.outputs import refuse_foreign_files
+from mszoo.toolkit.images import is_video
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import Annotated, Records, annotate, load_keywords, refuse_foreign_files
 
 from .src.config import LoadOptions, PredictConfig
 from .src.drawing import draw_boxes

@@ -27,9 +27,9 @@ def find_package() -> str:
     except ImportError as error:
         sys.exit(f"error: {error}")
     _register("_model", _HERE)
-    from mszoo.toolkit.options.early import answer_early  # --help need not wait for MindSpore
+    from mszoo.toolkit.options import help_early  # --help need not wait for MindSpore
 
-    answer_early("_model", Path(sys.argv[0]).stem, sys.argv[1:])
+    help_early("_model", Path(sys.argv[0]).stem, sys.argv[1:])
     return "_model"
 
 

@@ -7,16 +7,14 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.toolkit.demo.photos import demo_folder
-from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
-from mszoo.toolkit.text.detection import evaluate
-from mszoo.toolkit.text.results import score_results
-from mszoo.toolkit.training.eval_options import parse_evaluation
-from mszoo.toolkit.weights.importing import warn_if_trained_on
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.options import Argv, entry_point, print_scores
+from mszoo.toolkit.text import evaluate, score_results
+from mszoo.toolkit.training import parse_evaluation
+from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src.config import EvalConfig
 from .src.demo import write_demo_data
-from .src.legacy import translate_eval_flags
 from .src.predictor import load_detector
 from .src.weights import shipped_weights
 
@@ -36,7 +34,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv)
     print_scores(score(config), config.json)
 
 

@@ -8,12 +8,10 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export.network import Interface, example_pictures, export_network
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.export import Interface, example_pictures, export_network
+from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
-from .src.legacy import translate_export_flags
 from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
 
@@ -35,7 +33,7 @@ def export(config: ExportConfig) -> None:
 
 @entry_point
 def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv, translate_export_flags))
+    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.text.detection import write_predictions
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.text import write_predictions
 
 from .src.config import LoadOptions, PredictConfig
 from .src.predictor import load

@@ -9,25 +9,21 @@ import dataclasses
 from collections.abc import Sequence
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.demo.photos import demo_folder
-from mszoo.toolkit.launch.launcher import launch
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.text.tuning import TextValidation
-from mszoo.toolkit.training.configure import parse_training
-from mszoo.toolkit.training.loop import fit
-from mszoo.toolkit.training.optimizers import build_optimizer
-from mszoo.toolkit.training.run import start_run
-from mszoo.toolkit.training.validation import Validation
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.launch import launch
+from mszoo.toolkit.options import Argv, entry_point
+from mszoo.toolkit.text import TextValidation
+from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
 
-from .src.config import PRESETS, Config
+from .src.config import Config
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
-from .src.legacy import train_flag_translator
 from .src.loss import AnchorLoss
 from .src.lr import build_schedule
 from .src.network import CTPN
-from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights
+from .src.presets import PRESETS
+from .src.weights import load_pre_trained
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -76,16 +72,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(
-        Config,
-        PRESETS,
-        argv,
-        train_flag_translator(),
-        options_of_weights,
-        "task_type",
-        keywords=options,
-        fine_tuning_options=fine_tuning_options,
-    )
+    return parse_training(Config, PRESETS, argv, options)
 
 
 @entry_point

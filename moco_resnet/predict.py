@@ -12,12 +12,9 @@ import numpy as np
 from mszoo.common.errors import UserError, listing
 from mszoo.common.files import result_file, write_json
 from mszoo.common.log import log
-from mszoo.toolkit.images.files import read_reduced, write_png
-from mszoo.toolkit.images.video import is_video
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import is_exported, load_keywords
-from mszoo.toolkit.predict.outputs import find_inputs, finish_good_files, refuse_foreign_files
+from mszoo.toolkit.images import is_video, read_reduced, write_png
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import find_inputs, finish_good_files, is_exported, load_keywords, refuse_foreign_files
 
 from .src.config import KnnOptions, LoadOptions, PredictConfig
 from .src.gallery import gallery_rows, list_neighbours

@@ -9,23 +9,20 @@ import dataclasses
 from collections.abc import Sequence
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.demo.photos import demo_folder
-from mszoo.toolkit.launch.launcher import launch
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.training.configure import parse_training
-from mszoo.toolkit.training.loop import fit
-from mszoo.toolkit.training.optimizers import build_optimizer
-from mszoo.toolkit.training.run import start_run
-from mszoo.toolkit.training.validation import Validation
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.launch import launch
+from mszoo.toolkit.options import Argv, entry_point
+from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
 
-from .src.config import PRESETS, Config
+from .src.config import Config
 from .src.dataset import Views
 from .src.demo import write_demo_data
 from .src.evaluate import find_data, knn_scores, sample_pictures
-from .src.legacy import link_log, translate_train_flags
+from .src.legacy import link_log
 from .src.lr import build_schedule
 from .src.methods import build_ava, build_moco, collapse_check, queue_check
-from .src.weights import fine_tuning_options, load_pre_trained, options_of_weights, regroup_for_resume
+from .src.presets import PRESETS
+from .src.weights import load_pre_trained, regroup_for_resume
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -74,15 +71,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
 def configure(argv: Argv = (), **options: object) -> Config:
     """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(
-        Config,
-        PRESETS,
-        argv,
-        translate_train_flags,
-        options_of_weights,
-        keywords=options,
-        fine_tuning_options=fine_tuning_options,
-    )
+    return parse_training(Config, PRESETS, argv, options)
 
 
 @entry_point

@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mszoo import crowd_det, simple_pose
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.options.shared import DeviceOptions, part_of
-from mszoo.toolkit.predict.media import Annotated, MediaOptions, annotate
+from mszoo.toolkit.options import Argv, DeviceOptions, entry_point, parse, part_of
+from mszoo.toolkit.predict import Annotated, MediaOptions, annotate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,16 +5,15 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from mszoo.toolkit.demo.photos import demo_folder
-from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.training.eval_options import parse_evaluation
-from mszoo.toolkit.weights.importing import warn_if_trained_on
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.options import Argv, entry_point, print_scores
+from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.training import parse_evaluation
+from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate, files_in, scored_sets, write_submission
-from .src.legacy import translate_eval_flags
 from .src.predictor import load
 from .src.weights import shipped_weights
 
@@ -32,7 +31,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv)
     print_scores(score(config), config.json)
 
 

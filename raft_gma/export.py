@@ -9,11 +9,10 @@ import dataclasses
 
 import numpy as np
 
-from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.demo import photo
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export.network import Interface, export_network
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.export import Interface, export_network
+from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
 from .src.estimate import Estimator

@@ -11,13 +11,9 @@ from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.images.video import read_video
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.predict.media import FrameResult, write_video
-from mszoo.toolkit.predict.outputs import finish_good_files
+from mszoo.toolkit.images import read_video, write_png
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import FrameResult, finish_good_files, load_keywords, write_video
 
 from .src.colours import flow_picture, largest_motion
 from .src.config import LoadOptions, PredictConfig

@@ -8,19 +8,18 @@ if not __package__:  # started as a file
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.data.overlap import warn_of_overlap
-from mszoo.toolkit.demo.photos import demo_folder
+from mszoo.toolkit.data import warn_of_overlap
+from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.options.entry_point import Argv, entry_point, print_scores
-from mszoo.toolkit.predict.loading import is_exported, load_keywords
-from mszoo.toolkit.training.eval_options import parse_evaluation
+from mszoo.toolkit.options import Argv, entry_point, print_scores
+from mszoo.toolkit.predict import is_exported, load_keywords
+from mszoo.toolkit.training import parse_evaluation
 
 from .src.coco import read_results
 from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
 from .src.evaluate import as_held_out, check_joints, evaluate, scored_truth, warn_of_sigmas
-from .src.legacy import translate_eval_flags
 from .src.metrics import coco_scores
 from .src.predictor import load
 from .src.weights import load_network, shipped_weights
@@ -28,8 +27,8 @@ from .src.weights import load_network, shipped_weights
 
 def score_predictions(config: EvalConfig) -> dict[str, object]:
     assert config.predictions
-    if not (config.data_dir or config.annotations):
-        raise UserError("--predictions needs the ground truth to score against; give --annotations")
+    if not (config.data_dir or config.labels):
+        raise UserError("--predictions needs the ground truth to score against; give --labels")
     truth = warn_of_sigmas(scored_truth(config.data_dir or Path(), config))
     results = read_results(config.predictions, truth)
     return {**coco_scores(truth, results), "boxes": f"those behind {config.predictions.name}", "persons": len(results)}
@@ -56,7 +55,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
 @entry_point
 def main(argv: Argv) -> None:
-    config = parse_evaluation(EvalConfig, argv, translate_eval_flags)
+    config = parse_evaluation(EvalConfig, argv)
     print_scores(score(config), config.json)
 
 

@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images.video import is_video
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.predict.media import Annotated, annotate
+from mszoo.toolkit.images import is_video
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import Annotated, annotate, load_keywords
 
 from .src.boxes import persons_in
 from .src.config import LoadOptions, PredictConfig

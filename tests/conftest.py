@@ -16,7 +16,7 @@ from helpers import ROOT, SHARED, SMALLEST, words, write_small_data
 from mszoo.common.log import log
 from mszoo.toolkit.device import use_device
 from mszoo.toolkit.kernels import operators
-from mszoo.toolkit.options.shared import DeviceOptions
+from mszoo.toolkit.options.device import DeviceOptions
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts would compile the zoo again
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ

@@ -11,8 +11,8 @@ from mindspore import nn, ops
 from mszoo.common.errors import UserError
 from mszoo.common.lr import cosine, step_decay
 from mszoo.toolkit.launch.launcher import launch
-from mszoo.toolkit.options.entry_point import entry_point
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.script import entry_point
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.training.loop import fit
 from mszoo.toolkit.training.optimizers import build_optimizer

@@ -14,7 +14,7 @@ from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
 from mszoo.raft_gma.src.flow_files import write_flow
 from mszoo.toolkit.data.splits import Origin
 from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.validation import Validation
 from mszoo.toolkit.weights.format import load_checkpoint
 

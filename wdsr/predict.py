@@ -11,12 +11,9 @@ from pathlib import Path
 from PIL import Image
 
 from mszoo.common.log import log
-from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.images.video import read_video
-from mszoo.toolkit.options.entry_point import Argv, entry_point
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.predict.loading import load_keywords
-from mszoo.toolkit.predict.media import FrameResult, process_files, write_video
+from mszoo.toolkit.images import read_video, write_png
+from mszoo.toolkit.options import Argv, entry_point, parse
+from mszoo.toolkit.predict import FrameResult, load_keywords, process_files, write_video
 
 from .src.config import LoadOptions, PredictConfig
 from .src.predictor import load

@@ -1,9 +1,10 @@
-"""What a checkpoint records: the network's shape, the size of its pictures, and what it was taught to find."""
+"""What a checkpoint records: the network's shape, the size of its images, and what it was taught to find."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
-from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.options import Rare, ResNetOptions
 
 Head = Literal["baseline", "emd", "refine"]
 BoxKind = Literal["full", "visible", "head"]
@@ -12,20 +13,22 @@ SHOWN_SCORE = 0.5  # what a person is shown, by default
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture(ResNetOptions):
+    ALIASES: ClassVar[Mapping[str, str]] = {"frozen_norms": "freeze_bn", "frozen_stages": "freeze_stages"}
+
     head: Head = "refine"
     """baseline predicts one box for each proposal; emd predicts two; refine predicts the two a second time."""
-    neck_width: int = 256
+    neck_width: Rare[int] = 256
     """Channels in the feature pyramid and the RPN."""
-    head_width: int = 1024
+    head_width: Rare[int] = 1024
     """Features in the head's hidden layers."""
-    anchor_size: int = 32
+    anchor_size: Rare[int] = 32
     """The side of the smallest square anchor. Each level of the pyramid doubles it."""
-    test_proposals: int = 1000
-    """Proposals for each picture at test time. NMS chooses them from six times as many."""
-    frozen_stages: Literal[0, 1, 2, 3, 4, 5] = 2
+    test_proposals: Rare[int] = 1000
+    """Proposals for each image at test time. NMS chooses them from six times as many."""
+    freeze_stages: Rare[Literal[0, 1, 2, 3, 4, 5]] = 2
     """How much of the ResNet does not train: 1 is the stem, 2 also layer1, and so on."""
-    frozen_norms: bool = True
-    """The ResNet's batch norms keep their first weights and statistics, which suits small batches."""
+    freeze_bn: Rare[bool] = True
+    """The ResNet's batch norms keep their initial weights and statistics, which suits small batches."""
 
     @property
     def predictions(self) -> int:
@@ -35,8 +38,8 @@ class Architecture(ResNetOptions):
 @dataclass(frozen=True, kw_only=True)
 class Task:
     test_size: int = 800
-    """Pictures are scaled to this short side, and to a long side of 1.75 times that at most. 0 does not scale."""
-    box: BoxKind = "full"
+    """Images are scaled to this short side, and to a long side of 1.75 times that at most. 0 does not scale."""
+    box: Rare[BoxKind] = "full"
     """Which of a person's three boxes to read from an .odgt file."""
     category: str | None = None
     """The class to find, where the labels have several."""

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.augment import jitter_colours, read_warped
-from mszoo.toolkit.images.files import image_size
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import image_size, jitter_colours, read_warped
 
 from .anchors import anchor_levels, sample_anchors
 from .boxes import area

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
+from mszoo.toolkit.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
 
 SIDE = 128
 _SPLITS = (("train", TRAINING_PHOTOS, 600), ("val", HELD_OUT_PHOTOS, 60))

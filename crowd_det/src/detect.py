@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images.files import resized
-from mszoo.toolkit.predict.networks import Exported, fixed_size, infer
+from mszoo.toolkit.images import resized
+from mszoo.toolkit.predict import Exported, fixed_size, infer
 
 from .boxes import set_nms
 from .scenes import BLANK, scale_for

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
-from mszoo.toolkit.images.files import side_by_side
+from mszoo.common.distributed import Ranks
+from mszoo.toolkit.images import side_by_side
 
 from .architecture import SHOWN_SCORE
 from .detect import SCORE_FLOOR, Detector

@@ -6,8 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, Uniform, initializer
 
-from mszoo.toolkit.nn.layers import Product
-from mszoo.toolkit.nn.size_limits import reserve
+from mszoo.toolkit.nn import Product, reserve
 
 from .architecture import Architecture
 from .roi_align import SIDE

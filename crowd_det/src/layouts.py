@@ -1,4 +1,4 @@
-"""Finding a data set's labels and pictures, and dividing them into those that train and those that are scored."""
+"""Finding a dataset's labels and pictures, and dividing them into those that train and those that are scored."""
 
 import dataclasses
 from collections import defaultdict
@@ -8,20 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.errors import UserError, listing
-from mszoo.toolkit.data.problems import keep_good
-from mszoo.toolkit.data.splits import (
+from mszoo.toolkit.data import (
     Origin,
     Split,
     choose_split,
     choose_validation,
     hold_out,
+    keep_good,
     named_split,
     readable,
     splits_of,
 )
-from mszoo.toolkit.images.finding import find_files, find_images
-from mszoo.toolkit.labels import UnknownFormat, read_labelled, read_without_pictures
-from mszoo.toolkit.labels.fit import fits_upright
+from mszoo.toolkit.images import find_files, find_images
+from mszoo.toolkit.labels import UnknownFormat, fits_upright, read_labelled, read_without_pictures
 
 from .architecture import Task
 from .config import Config, EvalConfig
@@ -32,15 +31,15 @@ from .scenes import Scene
 
 def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Sequence[Scene], Origin]:
     """Return the scenes that train, those that validate, and where the latter come from."""
-    _refuse_idle_options(data_dir, config.annotations, config)
-    scenes, category = find_scenes(data_dir, "train", config.annotations, config)
+    _refuse_idle_options(data_dir, config.labels, config)
+    scenes, category = find_scenes(data_dir, "train", config.labels, config)
     if not any(len(scene.persons) for scene in scenes):
-        raise UserError(f"{config.annotations or data_dir} has no box to train on")
+        raise UserError(f"{config.labels or data_dir} has no box to train on")
 
     def find(split: Split) -> list[Scene]:
-        named = bool(config.eval_data_dir or config.eval_annotations)
+        named = bool(config.eval_data_dir or config.eval_labels)
         task = Task(box=config.box, category=category)
-        return find_scenes(config.eval_data_dir or data_dir, split, config.eval_annotations, task, named)[0]
+        return find_scenes(config.eval_data_dir or data_dir, split, config.eval_labels, task, named)[0]
 
     def divide(fraction: float) -> tuple[list[Scene], list[Scene]]:
         return hold_out(scenes, lambda scene: scene.picture, fraction, config.split_version, _has_boxes)
@@ -51,12 +50,12 @@ def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Se
 
 def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list[Scene]:
     """Return the scenes that eval.py scores."""
-    _refuse_idle_options(data_dir, config.annotations, config)
+    _refuse_idle_options(data_dir, config.labels, config)
     if not config.val_fraction:
-        return find_scenes(data_dir, config.split or "val", config.annotations, task)[0]
+        return find_scenes(data_dir, config.split or "val", config.labels, task)[0]
     if data_dir and config.split == "test" and (test := find_scenes(data_dir, "test", None, task, required=False)[0]):
         return test
-    scenes, _ = find_scenes(data_dir, "train", config.annotations, task)
+    scenes, _ = find_scenes(data_dir, "train", config.labels, task)
     return hold_out(scenes, lambda scene: scene.picture, config.val_fraction, config.split_version, _has_boxes)[1]
 
 
@@ -95,7 +94,7 @@ def _read_export(
 ) -> tuple[list[Scene], str | None]:
     try:
         if folder:
-            labelled = read_labelled(folder, split, annotations or (folder if required else None), "--annotations")
+            labelled = read_labelled(folder, split, annotations or (folder if required else None), "--labels")
         else:
             labelled = read_without_pictures(annotations or Path())
     except UnknownFormat as error:

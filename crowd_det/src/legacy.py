@@ -1,19 +1,13 @@
 """The flags of the authors' train.py and test.py, which this directory replaces."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.options.flags import Flags
-from mszoo.toolkit.options.old_flags import rename
+from mszoo.toolkit.old_flags import rename
+from mszoo.toolkit.options import Flags
 
-_SHORT_FLAGS = {"-md": "--model_dir", "-r": "--resume_weights", "-d": "--devices"}
-
-
-def spell_out_short_flags(argv: Sequence[str] | None) -> list[str]:
-    return [_SHORT_FLAGS.get(word, word) for word in (sys.argv[1:] if argv is None else argv)]
+SHORT_FLAGS = {"-md": "--model_dir", "-r": "--resume_weights", "-d": "--devices"}
 
 
 def translate_train_flags(flags: Flags) -> None:

@@ -2,7 +2,7 @@
 
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import Tensors
 
 from .coding import flag, take
 from .network import CrowdDet

@@ -5,10 +5,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.toolkit.nn.layers import Conv2d, Resize
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.resnet import Normalise, ResNet, he_conv
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import BatchNorm, Conv2d, Normalise, Resize, ResNet, Tensors, he_conv
 
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .architecture import Architecture
@@ -66,7 +63,7 @@ class CrowdDet(nn.Cell):
         self.pyramid = Pyramid(self.backbone.channels, architecture.neck_width)
         self.rpn, self.propose = RPN(architecture.neck_width), Proposer(architecture.test_proposals)
         self.pool, self.head, self.top = RoIAlign(), Head(architecture), ops.TopK(sorted=True)
-        _freeze(self.backbone, architecture.frozen_stages, architecture.frozen_norms)
+        _freeze(self.backbone, architecture.freeze_stages, architecture.freeze_bn)
 
     def features(self, images: Tensor) -> Tensors:
         return self.pyramid(self.backbone(_padded(self.normalise(images))))

@@ -9,7 +9,7 @@ from typing import Any
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.files import check_size
 from mszoo.common.log import warn_once
-from mszoo.toolkit.data.problems import keep_good
+from mszoo.toolkit.data import keep_good
 
 from .architecture import BoxKind
 from .boxes import from_xywh

@@ -3,8 +3,8 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.export.onnx_forms import Forms, form
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.export import Forms, form
+from mszoo.toolkit.nn import Tensors
 
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .coding import GROWTH_STD, SHIFT_STD, decode, flag, sides_of

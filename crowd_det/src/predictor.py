@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mszoo.toolkit.images.files import Picture, as_rgb
-from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.predict.networks import Exported
-from mszoo.toolkit.sources.header import read_settings
+from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.sources import read_settings
 
 from .architecture import Settings
 from .boxes import area

@@ -10,7 +10,7 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log, warn_once
-from mszoo.toolkit.images.files import image_size
+from mszoo.toolkit.images import image_size
 
 from .boxes import from_xywh
 from .metrics import Result, result_of

@@ -9,7 +9,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from mszoo.toolkit.kernels import operators as native
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import Tensors
 
 from .coding import counting, flag, sides_of
 

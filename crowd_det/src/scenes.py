@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.toolkit.images.files import read_rgb
-from mszoo.toolkit.options.resnet import IMAGENET_MEAN
+from mszoo.toolkit.images import read_rgb
+from mszoo.toolkit.options import IMAGENET_MEAN
 
 LONG_OVER_SHORT = 1400 / 800
 BLANK = tuple(255 * mean for mean in IMAGENET_MEAN)  # the colour that the network normalises to 0

@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.nn.parameters import Arrays
-from mszoo.toolkit.options.shared import part_of
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights
-from mszoo.toolkit.weights.backbones import find_backbone, load_backbone, settings_of, standard_names
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import (
+from mszoo.toolkit.nn import Arrays
+from mszoo.toolkit.options import part_of
+from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
     Weights,
+    find_backbone,
     for_inference,
+    load_backbone,
     own_weights,
     read_any,
     read_whole,
+    rename_all,
+    settings_of,
+    standard_names,
     start_from,
     trained_with,
 )
-from mszoo.toolkit.weights.readers import rename_all
 
 from .architecture import Architecture, Head, Settings
 from .network import CrowdDet
@@ -39,7 +41,7 @@ _AUTHORS = (
     (r"^RCNN\.fc", "head.fc"),
 )
 _PREDICTOR = re.compile(r"RCNN\.(emd_|ref_|)pred_(cls|delta)(?:_([01]))?\.(weight|bias)")
-_NOT_SHAPES = ("test_proposals", "frozen_stages", "frozen_norms")  # a new run chooses these for itself
+_NOT_SHAPES = ("test_proposals", "freeze_stages", "freeze_bn")  # a new run chooses these for itself
 _CARRIED_OVER = (*_NOT_SHAPES, "test_size", "min_score", "box", "crop_size", "proposals", "rois")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mszoo.toolkit.options.resnet import Name, ResNetOptions
+from mszoo.toolkit.options import Name, Rare, ResNetOptions
 
 from .anchors import Anchors
 from .decode import Decoding
@@ -13,11 +13,11 @@ from .decode import Decoding
 class Architecture(ResNetOptions):
     backbone: Literal["vgg16", Name] = "vgg16"  # type: ignore[assignment]
     """VGG16 with batch norm, or the first three stages of a ResNet."""
-    neck_width: int = 512
+    neck_width: Rare[int] = 512
     """Channels before and after the LSTM."""
-    hidden_size: int = 128
+    hidden_size: Rare[int] = 128
     """Units of the LSTM in each direction."""
-    anchors: Anchors = "exact"
+    anchors: Rare[Anchors] = "exact"
     """mindspore rounds the anchors to whole pixels, as weights of the MindSpore model zoo need."""
 
 

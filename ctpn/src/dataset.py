@@ -7,11 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.augment import jitter_colours, read_warped
-from mszoo.toolkit.images.files import image_size
-from mszoo.toolkit.options.resnet import IMAGENET_MEAN
-from mszoo.toolkit.text.layouts import Page
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import image_size, jitter_colours, read_warped
+from mszoo.toolkit.options import IMAGENET_MEAN
+from mszoo.toolkit.text import Page
 
 from .anchors import STRIDE, column_anchors, decode
 from .config import Config

@@ -6,32 +6,33 @@ from typing import Literal
 import numpy as np
 import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
-from mszoo.toolkit.text.detection import MAX_INPUT_SIDE, Detection
+from mszoo.toolkit.options import Rare
+from mszoo.toolkit.text import MAX_INPUT_SIDE, Detection
 
 from .anchors import STRIDE, Anchors, column_anchors, decode, heights, ious, overlaps
 
-MIN_HEIGHT = 8  # pixels of the scaled picture
+MIN_HEIGHT = 8  # pixels of the scaled image
 NMS_IOU = 0.2
-MIN_OVERLAP = MIN_LIKENESS = 0.7  # of two strips in a line: their shared height, and the lower over the higher
+MIN_OVERLAP = MIN_LIKENESS = 0.7  # of two text proposals in a line: their shared height, and the lower over the higher
 MIN_ASPECT = 0.5  # of a line: its width over its height
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """The settings for how a picture is scaled and which detections count. Checkpoints record them."""
+    """The settings for how an image is scaled and which detections count. Checkpoints record them."""
 
     test_size: tuple[int, int] = (576, 960)
-    """The height and width that pictures are scaled to."""
+    """The height and width that images are scaled to."""
     fit: Literal["stretch", "keep", "long"] = "stretch"
-    """keep scales a picture's short side to the lower number of --test_size; long, its long side to the higher."""
+    """keep scales an image's short side to the lower number of --test_size; long, its long side to the higher."""
     strip_score: float = 0.7
-    """The lowest probability of a strip."""
+    """The lowest probability of a text proposal."""
     min_score: float = 0.9
     """The lowest mean probability of a line."""
-    max_gap: int = 60
-    """How far apart two strips of a line may begin, in pixels of the scaled picture. More also joins columns."""
-    min_strips: int = 2
-    """The shortest line, in strips of 16 pixels. 1 keeps narrow single characters."""
+    max_gap: Rare[int] = 60
+    """How far apart two text proposals of a line may begin, in pixels of the scaled image. More also joins columns."""
+    min_strips: Rare[int] = 2
+    """The shortest line, in text proposals of 16 pixels. 1 keeps narrow single characters."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Strips:
 
 
 def scaled_size(sides: tuple[int, ...], decoding: Decoding) -> tuple[int, int]:
-    """Return the height and width at which the network sees a picture."""
+    """Return the height and width at which the network sees an image."""
     if decoding.fit == "stretch":
         return decoding.test_size
     side_of = max if decoding.fit == "long" else min
@@ -99,7 +100,7 @@ def connect(strips: Strips, max_gap: int) -> list[list[int]]:
 
 
 def find_lines(strips: Strips, scale: tuple[float, float], decoding: Decoding) -> list[Detection]:
-    """Join strips into lines of text. `scale` takes x and y from the scaled picture to the original."""
+    """Join text proposals into lines of text. `scale` takes x and y from the scaled image to the original."""
     lines = []
     for chain in connect(strips, decoding.max_gap):
         columns, spans, score = strips.columns[chain], strips.spans[chain], float(strips.scores[chain].mean())

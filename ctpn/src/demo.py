@@ -6,8 +6,15 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from mszoo.toolkit.demo.lettering import paint, photos_without_text, random_font, random_word
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background
+from mszoo.toolkit.demo import (
+    HELD_OUT_PHOTOS,
+    TRAINING_PHOTOS,
+    background,
+    paint,
+    photos_without_text,
+    random_font,
+    random_word,
+)
 
 HEIGHT, WIDTH = 192, 320
 _SPLITS = (("Training", " ", TRAINING_PHOTOS, 400), ("Test", ", ", HELD_OUT_PHOTOS, 40))

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from mszoo.toolkit.images.files import resized
-from mszoo.toolkit.predict.networks import Exported, infer
-from mszoo.toolkit.text.detection import Detection
-from mszoo.toolkit.text.tuning import Thresholds, threshold_grid
+from mszoo.toolkit.images import resized
+from mszoo.toolkit.predict import Exported, infer
+from mszoo.toolkit.text import Detection, Thresholds, threshold_grid
 
 from .anchors import STRIDE
 from .architecture import Architecture

@@ -3,8 +3,7 @@
 import re
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags, Translate
-from mszoo.toolkit.options.old_flags import (
+from mszoo.toolkit.old_flags import (
     allow_fraction,
     drop_empty,
     drop_if,
@@ -15,9 +14,11 @@ from mszoo.toolkit.options.old_flags import (
     rename,
     rename_switch,
 )
+from mszoo.toolkit.options import Flags
 
 from .anchors import HEIGHTS
 
+FLAGS_FOR_FILE = ("task_type", "preset")  # a config file has keys for both stages, and these choose one
 _STAGE_KEYS = {"base_lr": "lr", "warmup_step": "warmup_steps", "warmup_ratio": "warmup_ratio", "total_epoch": "epochs"}
 _OF_OTHER_SCRIPTS = ("file_name", "file_format", "device_id", "ckpt_file", "checkpoint_path", "image_path")
 _RECORDS = (
@@ -43,32 +44,23 @@ _MOOT = re.compile(
 )
 
 
-def train_flag_translator() -> Translate:
-    """Make the translator of one command line, whose --task_type picks among a config file's keys for both stages."""
-    stages: list[str] = []
-
-    def translate(flags: Flags) -> None:
-        """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch,
-        --loss_scale, --img_height and --max_horizontal_gap. docs/migration.md lists them."""
-        stages.extend(word.lower() for word in flags.get("task_type") or flags.get("preset", []))
-        _translate_stage(flags, stages[0] if stages else None)
-        if "anchor_height" in flags and "file_format" in flags:  # its whole config file, with the other scripts' keys
-            drop_with_warning(flags, _OF_OTHER_SCRIPTS)
-            drop_placeholder(flags, "save_checkpoint_path", "./")
-        _translate_shared(flags)
-        rename(flags, config_path="config", save_checkpoint_path="output", eval_image_path="eval_data_dir")
-        if flags.get("loss_scale") in (["1"], ["1.0"]):
-            del flags["loss_scale"]
-        rename(flags, num_expected_neg="samples", input_size="neck_width", loss_scale="init_loss_scale")
-        empty_means_none(flags, "pre_trained")
-
-    return translate
+def translate_train_flags(flags: Flags) -> None:
+    """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch,
+    --loss_scale, --img_height and --max_horizontal_gap. docs/migration.md lists them."""
+    _translate_stage(flags)
+    if "anchor_height" in flags and "file_format" in flags:  # its whole config file, with the other scripts' keys
+        drop_with_warning(flags, _OF_OTHER_SCRIPTS)
+        drop_placeholder(flags, "save_checkpoint_path", "./")
+    _translate_shared(flags)
+    rename(flags, config_path="config", save_checkpoint_path="output", eval_image_path="eval_data_dir")
+    if flags.get("loss_scale") in (["1"], ["1.0"]):
+        del flags["loss_scale"]
+    rename(flags, num_expected_neg="samples", input_size="neck_width", loss_scale="init_loss_scale")
+    empty_means_none(flags, "pre_trained")
 
 
-translate_train_flags = train_flag_translator()  # for --help and unknown flags, which are answered before train.py runs
-
-
-def _translate_stage(flags: Flags, stage: str | None) -> None:
+def _translate_stage(flags: Flags) -> None:
+    stage = " ".join(flags.get("task_type") or flags.get("preset", [])).lower().removeprefix("none")
     given = {prefix for prefix in ("pre", "fine") for key in _STAGE_KEYS if f"{prefix}_{key}" in flags}
     own, other = ("fine", "pre") if stage == "finetune" or (not stage and given == {"fine"}) else ("pre", "fine")
     if given == {other}:

@@ -7,8 +7,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Uniform, initializer
 
 from mszoo.toolkit.kernels import operators as native
-from mszoo.toolkit.nn.size_limits import reserve
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import Tensors, reserve
 
 
 class BidirectionalLSTM(nn.Cell):

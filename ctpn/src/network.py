@@ -4,10 +4,7 @@ from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal, Zero
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.nn.layers import Conv2d, chain
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.resnet import MakeNorm, Normalise, ResNet, he_conv
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import BatchNorm, Conv2d, MakeNorm, Normalise, ResNet, Tensors, chain, he_conv
 
 from .anchors import HEIGHTS
 from .architecture import Architecture

@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn
 
-from mszoo.toolkit.export.onnx_forms import Forms, form
+from mszoo.toolkit.export import Forms, form
 
 from .lstm import BidirectionalLSTM
 

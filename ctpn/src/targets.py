@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text import Word
 
 from .anchors import HEIGHTS, STRIDE, Anchors, column_anchors, encode, ious
 

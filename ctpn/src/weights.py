@@ -10,22 +10,23 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import Arrays, load_into
-from mszoo.toolkit.options.shared import part_of
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights
-from mszoo.toolkit.weights.backbones import find_backbone, load_backbone
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import (
+from mszoo.toolkit.nn import Arrays, load_into
+from mszoo.toolkit.options import part_of
+from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
     Weights,
+    find_backbone,
     for_inference,
+    load_backbone,
     own_weights,
     read_any,
     read_whole,
+    rename_all,
+    rename_batch_norms,
     start_from,
     trained_with,
 )
-from mszoo.toolkit.weights.readers import rename_all, rename_batch_norms
 
 from .architecture import Architecture, Settings
 from .decode import Decoding

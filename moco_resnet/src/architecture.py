@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mszoo.toolkit.options.resnet import Name, ResNetOptions, Stem
+from mszoo.toolkit.options import Name, Rare, ResNetOptions, Stem
 
 Layer = Literal["backbone", "head"]
 
@@ -16,7 +16,7 @@ class Architecture(ResNetOptions):
     """The first layer. 3x3 (or cifar) keeps the size and expects CIFAR's colours; 7x7 (or imagenet) quarters it."""
     image_size: int | None = None
     """The side of a view. Default: 32 with the 3x3 stem, and 224 with another."""
-    low_dims: int = 128
+    low_dims: Rare[int] = 128
     """The length of an embedding."""
     use_MLP: bool = False
     """A head of two layers with a ReLU between them, instead of one."""

@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mszoo.toolkit.images.augment import change_saturation, jitter_colours
+from mszoo.toolkit.images import change_saturation, jitter_colours
 
 from .rand_augment import rand_augment
 

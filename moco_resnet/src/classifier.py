@@ -9,9 +9,8 @@ from scipy import special
 
 from mszoo.common.files import result_file
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
-from mszoo.toolkit.weights.readers import kind_of
+from mszoo.toolkit.nn import named_parameters, to_arrays
+from mszoo.toolkit.weights import kind_of, load_checkpoint, save_checkpoint
 
 from .network import Encoder
 from .probe import Linear

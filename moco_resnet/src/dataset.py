@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.files import side_by_side
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import side_by_side
 
 from .augment import harsh_view, view
 from .config import Config

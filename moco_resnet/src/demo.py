@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.demo import photo
 
 CLASSES = ("brick.png", "grass.png", "gravel.png", "page.png", "ihc.png", "coins.png")
 _SPLITS = (("data_batch_1.bin", 0, 0.7, 1800), ("test_batch.bin", 0.7, 1, 300))  # each has its own part of a photo

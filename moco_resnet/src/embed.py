@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
-from mszoo.toolkit.predict.networks import Exported, infer
+from mszoo.common.distributed import Ranks
+from mszoo.toolkit.predict import Exported, infer
 
 from .architecture import Layer
 from .augment import plain_view

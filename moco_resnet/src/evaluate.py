@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
-from mszoo.toolkit.data.splits import Origin, Split, choose_validation
-from mszoo.toolkit.predict.networks import Exported
+from mszoo.toolkit.data import Origin, Split, choose_validation
+from mszoo.toolkit.predict import Exported
 
 from . import probe
 from .classifier import Probe, save_with_probe

@@ -14,10 +14,8 @@ import numpy as np
 from mszoo.common.errors import UserError, listing
 from mszoo.common.files import check_size
 from mszoo.common.log import log
-from mszoo.toolkit.data.packed import Packed
-from mszoo.toolkit.data.splits import Split, hold_out, readable, splits_of
-from mszoo.toolkit.images.files import image_size, read_reduced, read_rgb
-from mszoo.toolkit.images.finding import SUFFIXES, find_files, walk_files
+from mszoo.toolkit.data import Packed, Split, hold_out, readable, splits_of
+from mszoo.toolkit.images import SUFFIXES, find_files, image_size, read_reduced, read_rgb, walk_files
 
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
@@ -125,7 +123,7 @@ def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures 
 
 def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
     if len({file.parent for file in files}) > 1:
-        raise UserError(f"{root} holds several data sets, in {files[0].parent} and {files[-1].parent}; name one")
+        raise UserError(f"{root} holds several datasets, in {files[0].parent} and {files[-1].parent}; name one")
     planes, labels = [], []
     for file in files:
         # CIFAR-100 has a coarse label before the fine one.

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags
-from mszoo.toolkit.options.old_flags import drop_if, refuse_resuming_a_file, rename, rename_switch
+from mszoo.toolkit.old_flags import drop_if, refuse_resuming_a_file, rename, rename_switch
+from mszoo.toolkit.options import Flags
 
 
 def translate_train_flags(flags: Flags) -> None:
@@ -17,7 +17,7 @@ def translate_train_flags(flags: Flags) -> None:
     if "train_data_dir" in flags and flags.get("method", ["ava"]) == ["ava"]:
         flags.setdefault("preset", ["ava"])
     rename_switch(flags, "aug_plus", "augment", off="v1", on="v2")
-    rename_switch(flags, "cos", "lr_schedule", off="step_lr", on="cosine_lr")
+    rename_switch(flags, "cos", "lr_schedule", off="step", on="cosine")
     rename(flags, train_data_dir="data_dir", test_data_dir="eval_data_dir", save_checkpoint_path="output")
     rename(flags, net_work="backbone", base_lr="lr", loss_scale="init_loss_scale", type="optimizer")
     rename(flags, arch="backbone", workers="num_workers", wd="weight_decay", mlp="use_MLP")

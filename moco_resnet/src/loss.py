@@ -4,10 +4,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from mszoo.common.distributed.ranks import Ranks
-from mszoo.toolkit.kernels.operators import find_for_all
-from mszoo.toolkit.nn.parameters import named_parameters
-from mszoo.toolkit.nn.tensors import Tensors, each
+from mszoo.common.distributed import Ranks
+from mszoo.toolkit.kernels import find_for_all
+from mszoo.toolkit.nn import Tensors, each, named_parameters
 
 from .network import Encoder, MoCo
 from .shuffle import key_order

@@ -8,7 +8,7 @@ from mszoo.common.lr import Curve, Schedule, cosine, in_stages, multi_step, warm
 
 from .config import Config
 
-_ARC = 14 / 15  # the share of a quarter wave that step_cosine_lr follows, down to a tenth of its height
+_ARC = 14 / 15  # the share of a quarter wave that step_cosine follows, down to a tenth of its height
 
 
 def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Schedule:
@@ -19,7 +19,7 @@ def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Sc
         whole_epochs = math.floor(step / steps_per_epoch + 1e-9)
         return curve(whole_epochs if config.lr_mode == "epoch" else step / steps_per_epoch) * ramp(whole_epochs)
 
-    return rate
+    return warm_up(rate, config.count_warmup_steps(num_steps))
 
 
 def _count_warmup_epochs(config: Config, epochs: float) -> int:
@@ -31,11 +31,11 @@ def _count_warmup_epochs(config: Config, epochs: float) -> int:
 
 
 def _curve(config: Config, epochs: float) -> Curve:
-    if config.lr_schedule == "cosine_lr":
+    if config.lr_schedule == "cosine":
         return cosine(config.lr, epochs)
-    stages = config.epoch_stage or ((6, 4) if config.lr_schedule == "step_cosine_lr" else (6, 2, 2))
+    stages = config.epoch_stage or ((6, 4) if config.lr_schedule == "step_cosine" else (6, 2, 2))
     ends = [epochs * total / sum(stages) for total in itertools.accumulate(stages)]
-    if config.lr_schedule == "step_lr":
+    if config.lr_schedule == "step":
         return multi_step(config.lr, ends[:-1], 0.1)
     # From its peak to minus its peak, half a cosine passes zero half way. AVA measures each arc by the stage's end.
     peaks = [config.lr * math.cos(_ARC * math.pi / 2) ** stage for stage in range(len(ends))]

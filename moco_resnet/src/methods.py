@@ -8,7 +8,7 @@ from mindspore import nn
 from mszoo.common.errors import UserError
 from mszoo.common.events import Callback, Event
 from mszoo.common.log import log
-from mszoo.toolkit.training.run import Run
+from mszoo.toolkit.training import Run
 
 from .config import BN_GROUPS, Config
 from .embed import embed
@@ -42,7 +42,7 @@ def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Ce
 
 
 def _queue_length(config: Config, run: Run, num_images: int) -> int:
-    """A queue that is longer than the data set holds each image's own older keys as negatives."""
+    """A queue that is longer than the dataset holds each image's own older keys as negatives."""
     if config.queue_length is None:
         # A continued run keeps its queue, even if its data has another size.
         stored = run.ranks.share(len(run.checkpoint[1].arrays.get("queue", ())) if run.checkpoint else 0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mszoo.toolkit.images.files import side_by_side
+from mszoo.toolkit.images import side_by_side
 
 from .augment import plain_view
 from .layouts import Pictures

@@ -6,11 +6,8 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.parameters import load_into, named_parameters, to_arrays
-from mszoo.toolkit.nn.resnet import Normalise, ResNet
-from mszoo.toolkit.nn.size_limits import reserve
-from mszoo.toolkit.options.resnet import IMAGENET_MEAN, IMAGENET_STD
+from mszoo.toolkit.nn import BatchNorm, Normalise, ResNet, load_into, named_parameters, reserve, to_arrays
+from mszoo.toolkit.options import IMAGENET_MEAN, IMAGENET_STD
 
 from .architecture import Architecture
 

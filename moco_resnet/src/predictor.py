@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.toolkit.images.files import Picture, as_rgb
-from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.predict.networks import Exported
-from mszoo.toolkit.sources.header import read_settings
+from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.sources import read_settings
 
 from .architecture import Architecture, Layer
 from .augment import plain_view

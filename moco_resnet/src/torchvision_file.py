@@ -9,8 +9,8 @@ import safetensors.numpy
 from mszoo.common.errors import UserError
 from mszoo.common.files import export_file
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.nn import named_parameters, to_arrays
+from mszoo.toolkit.options import ResNetOptions
 
 from .network import Encoder, input_statistics
 

@@ -9,26 +9,24 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import Arrays, named_parameters, to_arrays
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.weights.backbones import (
-    find_backbone,
-    load_backbone,
-    regroup_statistics,
-    settings_of,
-    standard_names,
-)
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import (
+from mszoo.toolkit.nn import Arrays, named_parameters, to_arrays
+from mszoo.toolkit.sources import model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
     Weights,
+    find_backbone,
     for_inference,
+    load_backbone,
     own_weights,
     read_any,
     read_whole,
+    regroup_statistics,
+    rename_all,
+    settings_of,
+    standard_names,
     start_from,
     trained_with,
 )
-from mszoo.toolkit.weights.readers import rename_all
 
 from .network import Architecture, Encoder, MoCo
 

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.options import Internal, Rare, ResNetOptions
 
 from .decode import Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture(ResNetOptions):
-    neck_width: int = 256
+    neck_width: Rare[int] = 256
     """Channels in the feature pyramid and the head."""
-    neck_bias: bool = True
+    neck_bias: Internal[bool] = True
     """Whether the pyramid's convolutions have biases. Those of the authors' later code do not."""
     kernel_num: int = 7
-    """Maps to predict: the whole text, then ever smaller kernels."""
-    align_corners: bool = False
+    """Masks to predict: the whole text, then ever smaller kernels."""
+    align_corners: Internal[bool] = False
     """Resize as the MindSpore model zoo did, and not by pixel centres."""
 
 

@@ -7,11 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.augment import jitter_colours, read_warped
-from mszoo.toolkit.images.files import image_size
-from mszoo.toolkit.text.labels import Word
-from mszoo.toolkit.text.layouts import Page
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import image_size, jitter_colours, read_warped
+from mszoo.toolkit.text import Page, Word
 
 from .config import Config
 from .rendered import render_crop

@@ -1,4 +1,4 @@
-"""From the network's maps to outlines in a picture's own pixels."""
+"""From the network's maps to outlines in an image's own pixels."""
 
 import math
 from dataclasses import dataclass
@@ -8,41 +8,42 @@ import cv2
 import numpy as np
 import scipy  # which imports its parts on their first use, so that --help does not wait for them
 
-from mszoo.toolkit.images.files import resized
-from mszoo.toolkit.text.detection import MAX_INPUT_SIDE, Detection
+from mszoo.toolkit.images import resized
+from mszoo.toolkit.options import Rare
+from mszoo.toolkit.text import MAX_INPUT_SIDE, Detection
 
 from .expand import expand
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """The settings for how a picture is scaled and which detections count. Checkpoints record them."""
+    """The settings for how an image is scaled and which detections count. Checkpoints record them."""
 
     test_size: int = 736
-    """Pictures are scaled to this many pixels, on the side that --fit names."""
+    """Images are scaled to this many pixels, on the side that --fit names."""
     fit: Literal["short", "long", "square"] = "short"
     """short then rounds both sides up to a multiple of 32; square pads right and below."""
     threshold: float = 0.0
-    """A pixel is in a map if its logit is above this. 0 is a probability of 0.5, and 1 of 0.73."""
-    min_seed_area: float = 16
-    """The smallest kernel that is grown, in pixels of the scaled picture."""
+    """A pixel is in a kernel if its logit is above this. 0 is a probability of 0.5, and 1 of 0.73."""
+    min_seed_area: Rare[float] = 16
+    """The smallest kernel that is grown, in pixels of the scaled image."""
     min_area: float = 16
-    """The smallest word, in pixels of the scaled picture."""
+    """The smallest word, in pixels of the scaled image."""
     min_score: float = 0.85
     """The lowest mean probability of a word."""
     outline: Literal["quad", "polygon"] = "quad"
     """quad is the smallest rotated rectangle; polygon follows curved text."""
-    decode_stride: Literal[1, 4] = 1
+    decode_stride: Rare[Literal[1, 4]] = 1
     """4 grows the kernels at a quarter of the size, which is faster and a little coarser."""
 
 
 @dataclass(frozen=True)
 class Region(Detection):
-    area: float  # in pixels of the scaled picture
+    area: float  # in pixels of the scaled image
 
 
 def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[int, int]]:
-    """Return the network's input, and the height and width that it covers in the picture's pixels."""
+    """Return the network's input, and the height and width that it covers in the image's pixels."""
     sides = image.shape[:2]
     scale = min(decoding.test_size / (min if decoding.fit == "short" else max)(sides), MAX_INPUT_SIDE / max(sides))
     if decoding.fit == "square":

@@ -7,8 +7,15 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from mszoo.toolkit.demo.lettering import paint, photos_without_text, random_font, random_word
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background
+from mszoo.toolkit.demo import (
+    HELD_OUT_PHOTOS,
+    TRAINING_PHOTOS,
+    background,
+    paint,
+    photos_without_text,
+    random_font,
+    random_word,
+)
 
 HEIGHT, WIDTH = 192, 256
 _SPLITS = (

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.toolkit.predict.networks import Exported, infer
-from mszoo.toolkit.text.tuning import Thresholds, threshold_grid
+from mszoo.toolkit.predict import Exported, infer
+from mszoo.toolkit.text import Thresholds, threshold_grid
 
 from .decode import Decoding, Region, decode, prepare
 

@@ -1,8 +1,7 @@
 """The flags of the MindSpore model zoo's PSENet, which this directory replaces."""
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags, numbers
-from mszoo.toolkit.options.old_flags import (
+from mszoo.toolkit.old_flags import (
     allow_fraction,
     drop_empty,
     drop_if,
@@ -12,7 +11,7 @@ from mszoo.toolkit.options.old_flags import (
     refuse_modelarts,
     rename,
 )
-from mszoo.toolkit.options.resnet import BLOCKS
+from mszoo.toolkit.options import BLOCKS, Flags, split_list
 
 _PATHS = ("TRAIN_ROOT_DIR", "TEST_ROOT_DIR", "TRAINDATA_IMG", "TRAINDAT_GT", "EVALDATA_IMG", "EVALDATA_GT", "ckpt")
 # What follows from the data or the backbone, and what served ModelArts or the Ascend 310 tools.
@@ -75,6 +74,6 @@ def _translate_shared(flags: Flags) -> None:
 
 def _backbone(words: list[str]) -> str:
     for name in ("resnet50", "resnet101", "resnet152"):
-        if numbers(words) == [str(count) for count in BLOCKS[name]]:
+        if split_list(words) == [str(count) for count in BLOCKS[name]]:
             return name
     raise UserError(f"--BACKBONE_LAYER_NUMS {' '.join(words)} is not ResNet-50, 101 or 152; use --backbone")

@@ -10,7 +10,5 @@ from .config import Config
 def build_schedule(config: Config, num_steps: int) -> Schedule:
     warmup = config.count_warmup_steps(num_steps)
     drops = [math.ceil(third * num_steps / 3) - warmup for third in (1, 2)]
-    fall = (
-        multi_step(config.lr, drops, 0.1) if config.lr_schedule == "thirds" else cosine(config.lr, num_steps - warmup)
-    )
+    fall = multi_step(config.lr, drops, 0.1) if config.lr_schedule == "step" else cosine(config.lr, num_steps - warmup)
     return rise_into(fall, warmup, config.warmup_ratio)

@@ -3,9 +3,7 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.toolkit.nn.layers import Conv2d, Resize, conv_norm
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.resnet import Normalise, ResNet, he_conv
+from mszoo.toolkit.nn import BatchNorm, Conv2d, Normalise, Resize, ResNet, conv_norm, he_conv
 
 from .architecture import Architecture
 

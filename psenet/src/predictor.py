@@ -2,11 +2,10 @@
 
 import dataclasses
 
-from mszoo.toolkit.options.shared import part_of
-from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.predict.networks import Exported
-from mszoo.toolkit.sources.header import read_settings
-from mszoo.toolkit.text.finder import TextFinder
+from mszoo.toolkit.options import part_of
+from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.sources import read_settings
+from mszoo.toolkit.text import TextFinder
 
 from .architecture import Settings
 from .config import EvalConfig, LoadOptions

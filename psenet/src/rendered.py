@@ -9,9 +9,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mszoo.toolkit.demo.lettering import photos_without_text
-from mszoo.toolkit.demo.photos import TRAINING_PHOTOS, background
-from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.demo import TRAINING_PHOTOS, background, photos_without_text
+from mszoo.toolkit.text import Word
 
 _FONTS = (
     *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif", "DejaVuSerif-Bold"),

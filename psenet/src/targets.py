@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pyclipper
 
-from mszoo.toolkit.text.labels import Word
+from mszoo.toolkit.text import Word
 
 MAX_SHRINK = 20  # pixels
 

@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from mszoo.common.log import log
-from mszoo.toolkit.text.layouts import Page
-from mszoo.toolkit.text.scoring import Protocol
-from mszoo.toolkit.text.tuning import choose_thresholds
+from mszoo.toolkit.text import Page, Protocol, choose_thresholds
 
 from .decode import Decoding
 from .detect import Detector

@@ -5,27 +5,37 @@ from pathlib import Path
 from typing import Any
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.shared import part_of
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights
-from mszoo.toolkit.weights.backbones import find_backbone, load_backbone, settings_of, standard_names
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import (
+from mszoo.toolkit.options import part_of
+from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
     Weights,
+    find_backbone,
     for_inference,
+    load_backbone,
     own_weights,
     read_any,
     read_whole,
+    rename_all,
+    settings_of,
+    standard_names,
     start_from,
     trained_with,
 )
-from mszoo.toolkit.weights.readers import rename_all
 
 from .architecture import Architecture, Settings
-from .config import PAPER_DECODING, ZOO_DECODING
 from .decode import Decoding
 from .network import PSENet
 
+PAPER_DECODING = {
+    "fit": "long",
+    "test_size": 2240,
+    "threshold": 1,
+    "min_seed_area": 5,
+    "min_area": 800,
+    "min_score": 0.93,
+}
+ZOO_DECODING = PAPER_DECODING | {"fit": "square", "test_size": 1920, "min_area": 600}
 MODEL = model_folder(__file__)
 _LAYER = r"(?:_(bn)|_\.(conv|bn))?\."  # toplayer, toplayer_bn, toplayer_.conv or toplayer_.bn
 _AUTHORS_PYRAMID = (

@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
-from mszoo.toolkit.nn.layers import Conv2d, Product
+from mszoo.toolkit.nn import Conv2d, Product
 
 from .architecture import MAX_POSITIONS
 

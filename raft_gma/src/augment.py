@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mszoo.toolkit.images.augment import jitter_colours
+from mszoo.toolkit.images import jitter_colours
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # frame 1, frame 2, flow
 

@@ -1,4 +1,4 @@
-"""Every option of the four scripts, and the presets."""
+"""The options of the four scripts. Each field is a flag, and the docstring under it is its help."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ from typing import Any, Literal
 import tyro
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.export import ExportOptions
-from mszoo.toolkit.options.shared import DeviceOptions, HeldOutOptions, TrainOptions
-from mszoo.toolkit.predict.media import FrameOptions
+from mszoo.toolkit.options import DeviceOptions, EvalOptions, ExportOptions, OptimizerName, Rare, TrainOptions
+from mszoo.toolkit.predict import FrameOptions
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 
@@ -19,9 +18,9 @@ SetName = Literal["chairs", "things", "sintel", "kitti", "kitti2012", "hd1k", "m
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionOptions:
-    position_only: bool = False
+    position_only: Rare[bool] = False
     """GMA attends by relative position instead of content. The authors' files do not say which was trained."""
-    position_and_content: bool = False
+    position_and_content: Rare[bool] = False
     """GMA attends by both."""
 
     def attention(self) -> str:
@@ -35,54 +34,48 @@ class Config(AttentionOptions, TrainOptions):
     """Train GMA or RAFT for optical flow."""
 
     num_steps: int | None = 100_000
-    """The length of the run in optimizer steps. 0 only validates."""
     batch_size: int | None = 6
-    """Pairs per device in one forward pass."""
     lr: float = 1.25e-4
-    """The peak of the one-cycle schedule. It is never scaled by the number of ranks."""
-    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "adamw"
-    """Each computes what its namesake in torch.optim does."""
+    optimizer: OptimizerName = "adamw"
     weight_decay: float = 5e-5
-    """On every parameter: decoupled in adamw, an L2 term in the others."""
     clip: float = 1.0
-    """The largest global norm of the gradients. 0 does not clip."""
     seed: int = 1234
-    """Decides the first weights, the order of the data and its augmentation."""
     val_freq: int = 10_000
-    """Steps between validations."""
+    warmup_steps: int | None = None
+    """Steps in which the learning rate rises to --lr. Default: 5% of the run."""
 
     model_name: Literal["gma", "raft", "raft_small"] = "gma"
     """The network."""
-    num_heads: int = 1
+    num_heads: Rare[int] = 1
     """GMA's attention heads."""
-    upsample: Literal["convex", "bilinear"] | None = None
+    upsample: Rare[Literal["convex", "bilinear"] | None] = None
     """How flow is brought to full size. Default: bilinear for raft_small, else convex."""
-    correlation: Literal["product", "softmax"] = "product"
+    correlation: Rare[Literal["product", "softmax"]] = "product"
     """product is the authors'. softmax makes it the chance of a match, with a loss of its own; it suits short runs."""
     iters: int = 12
     """Refinements of the flow in training."""
-    dropout: float = 0.0
-    """The share of the encoders' output channels that is dropped."""
+    dropout: Rare[float] = 0.0
+    """The fraction of the encoders' output channels that is dropped."""
     freeze_bn: bool = False
     """Keep the batch statistics that the network starts with, as RAFT does after the chairs stage."""
-    gamma: float = 0.8
+    gamma: Rare[float] = 0.8
     """Each iteration's loss counts this much of the next one's."""
 
     stage: Literal["chairs", "things", "sintel", "kitti"] | None = None
-    """Which data sets below --data_dir to mix, and the preset of that name. Default: the one set there."""
-    train_ds: Literal["C+T+K+S+H", "C+T+K/S"] = "C+T+K+S+H"
+    """Which datasets below --data_dir to mix, and the preset of that name. Default: the one set there."""
+    train_ds: Rare[Literal["C+T+K+S+H", "C+T+K/S"]] = "C+T+K+S+H"
     """The sintel stage's mixture: Sintel and Things, with KITTI and HD1K or without them."""
     from_photos: bool = False
     """--data_dir holds any photographs, from which pairs are made by moving layers. Validate by --eval_data_dir."""
     image_size: tuple[int, int] = (384, 512)
     """The height and width of a training crop."""
-    augment: Literal["full", "flip", "crop"] = "full"
+    augment: Rare[Literal["full", "flip", "crop"]] = "full"
     """full is the authors' colour, eraser, scale and flips; flip only flips and crops; crop only crops."""
-    add_noise: bool = False
+    add_noise: Rare[bool] = False
     """Add Gaussian noise with a deviation of up to 5 grey levels."""
     validation: tuple[SetName, ...] = ()
     """The sets to validate on. Default: the stage's usual one if it is there, else those in --eval_data_dir."""
-    val_iters: int | None = None
+    val_iters: Rare[int | None] = None
     """Refinements in validation. Default: as in eval.py."""
 
     def __post_init__(self) -> None:
@@ -108,11 +101,11 @@ class Config(AttentionOptions, TrainOptions):
         return super().unread() | dict.fromkeys(of_real_pairs, "--from_photos")
 
     @staticmethod
-    def choose_preset(given: Mapping[str, Any]) -> str | None:
-        """Return the preset asked for, or else --stage's published recipe: RAFT's for that network, otherwise GMA's."""
-        if "preset" in given or not given.get("stage"):
-            return given.get("preset")
-        return f"raft_{given['stage']}" if given.get("model_name") == "raft" else given["stage"]
+    def implied_by(given: Mapping[str, Any]) -> dict[str, Any]:
+        """--stage chooses its published recipe: RAFT's for that network, and otherwise GMA's."""
+        if "preset" in given or not (stage := given.get("stage")):
+            return {}
+        return {"preset": f"raft_{stage}" if given.get("model_name") == "raft" else stage}
 
     def architecture(self) -> Architecture:
         upsample = self.upsample or ("bilinear" if self.model_name == "raft_small" else "convex")
@@ -124,41 +117,6 @@ def _check_image_size(size: tuple[int, int]) -> None:
         raise UserError(f"--image_size is {size}; both must be multiples of {STRIDE}, and {MIN_SIDE} or more")
 
 
-def _stage(stage: str, crop: tuple[int, int], steps: int, batch: int, lr: float, **more: object) -> dict[str, object]:
-    decay, gamma = (1e-4, 0.8) if stage in ("chairs", "things") else (1e-5, 0.85)
-    recipe = {"image_size": crop, "num_steps": steps, "global_batch_size": batch, "lr": lr}
-    return {"stage": stage, "weight_decay": decay, "gamma": gamma, **recipe, **more}
-
-
-_SHORT = {"global_batch_size": 4, "weight_decay": 1e-4, "print_freq": 50}
-_DEMO = {**_SHORT, "image_size": (64, 64), "augment": "flip", "iters": 3}
-_LAYERS = {**_SHORT, "model_name": "raft_small", "correlation": "softmax", "from_photos": True}
-_LAYERS |= {"num_steps": 7000, "val_freq": 500, "print_freq": 100, "save_freq": 500}
-PRESETS: dict[str, dict[str, object]] = {
-    "demo": {**_DEMO, "model_name": "raft_small", "global_batch_size": 8, "lr": 1e-3, "num_steps": 300}
-    | {"val_freq": 150, "save_freq": 50},
-    "demo_gma": {**_DEMO, "lr": 4e-4, "num_steps": 600, "val_freq": 300, "save_freq": 100},
-    "cpu": {**_SHORT, "model_name": "raft_small", "image_size": (128, 160), "augment": "crop", "iters": 4}
-    | {"lr": 8e-4, "num_steps": 1000, "val_freq": 500, "save_freq": 250},
-    # The recipe of the shipped weights. The second stage takes the first as --pre_trained.
-    "layers": {**_LAYERS, "image_size": (128, 192), "global_batch_size": 2, "iters": 4, "lr": 8e-4},
-    "layers_wide": {**_LAYERS, "image_size": (192, 288), "global_batch_size": 1, "iters": 6, "lr": 4e-4}
-    | {"num_steps": 5000},
-    "finetune": {**_SHORT, "global_batch_size": 2, "image_size": (192, 256), "lr": 1e-4, "num_steps": 400}
-    | {"val_freq": 100, "save_freq": 100},
-    # GMA's recipe, which its authors ran with --mixed_precision. Each stage takes the last as --pre_trained.
-    "chairs": _stage("chairs", (368, 496), 120_000, 8, 2.5e-4),
-    "things": _stage("things", (400, 720), 120_000, 6, 1.25e-4),
-    "sintel": _stage("sintel", (368, 768), 120_000, 6, 1.25e-4),
-    "kitti": _stage("kitti", (288, 960), 50_000, 6, 1.25e-4),
-    # RAFT's.
-    "raft_chairs": _stage("chairs", (368, 496), 100_000, 10, 4e-4, model_name="raft"),
-    "raft_things": _stage("things", (400, 720), 100_000, 6, 1.25e-4, model_name="raft", freeze_bn=True),
-    "raft_sintel": _stage("sintel", (368, 768), 100_000, 6, 1.25e-4, model_name="raft", freeze_bn=True),
-    "raft_kitti": _stage("kitti", (288, 960), 50_000, 6, 1e-4, model_name="raft", freeze_bn=True),
-}
-
-
 @dataclass(frozen=True, kw_only=True)
 class InferenceOptions(AttentionOptions, DeviceOptions):
     ckpt_path: Path | None = None
@@ -166,25 +124,25 @@ class InferenceOptions(AttentionOptions, DeviceOptions):
     warm_start: bool = False
     """Start each pair of a sequence from the flow of the pair before."""
     max_memory: float | None = None
-    """Refuse frames that would need more than this many GB. Default: what is free on this host. Set it for a card."""
+    """Refuse frames that would need more than this many GB.
+    Default: what is free on this node. Set it for an NPU or GPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(HeldOutOptions, InferenceOptions):
+class EvalConfig(EvalOptions, InferenceOptions):
     """Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
 
     data_dir: Path | None = None
-    """A data set, or a folder of them. Default: the run's data, or else the demo data."""
+    """A dataset, or a folder of them. Default: the run's data, or else the demo data."""
     validation: tuple[SetName, ...] = ()
     """Which of the sets there to use. Default: all."""
     iters: int | None = None
     """Refinements. Default: the authors' number for the network and set; fewer if it was trained with under 12."""
     submission: Path | None = None
     """Instead of scoring, write the flow of the test split into this folder, as the benchmark wants it."""
-    json: bool = False
-    """Print the scores as one JSON object."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.require_at_least(1, "iters")
         if self.val_fraction and self.submission:
             raise UserError("--val_fraction has no effect with --submission")

@@ -1,4 +1,4 @@
-"""The training pool: several data sets, each repeated by its weight, to be shuffled as one."""
+"""The training pool: several datasets, each repeated by its weight, to be shuffled as one."""
 
 import bisect
 import itertools
@@ -11,10 +11,8 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.data.packed import Packed
-from mszoo.toolkit.data.problems import keep_good
-from mszoo.toolkit.images.files import side_by_side
+from mszoo.toolkit.data import Packed, Sample, keep_good
+from mszoo.toolkit.images import side_by_side
 
 from .augment import Augmentation, Triple
 from .colours import flow_picture

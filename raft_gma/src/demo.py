@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
+from mszoo.toolkit.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
 
 from .augment import Triple
 from .flow_files import write_flow

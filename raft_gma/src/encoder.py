@@ -3,8 +3,7 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import HeNormal, initializer
 
-from mszoo.toolkit.nn.layers import Conv2d
-from mszoo.toolkit.nn.norms import BatchNorm, InstanceNorm
+from mszoo.toolkit.nn import BatchNorm, Conv2d, InstanceNorm
 
 
 def _norm(kind: str, channels: int, relu: bool = True) -> nn.Cell:

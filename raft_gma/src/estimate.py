@@ -13,7 +13,7 @@ import psutil
 from scipy.spatial import KDTree
 
 from mszoo.common.errors import Diverged, UserError
-from mszoo.toolkit.predict.networks import Exported, fixed_size, infer_all
+from mszoo.toolkit.predict import Exported, fixed_size, infer_all
 
 from .architecture import MAX_POSITIONS, MIN_SIDE, STRIDE, Architecture
 
@@ -42,7 +42,7 @@ class Estimator:
         self.budget = self.max_memory * 1e9 if self.max_memory is not None else _free_memory()
 
     def iterations(self, data_set: str | None = None, submission: bool = False) -> int:
-        """Return the number of iterations to run on a data set.
+        """Return the number of iterations to run on a dataset.
 
         RAFT's authors score with more iterations than they train with; GMA's only in a submission. A network that was
         trained with only a few gets worse with more.

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.data.packed import Packed
-from mszoo.toolkit.data.splits import Origin, choose_validation, hold_out, readable
-from mszoo.toolkit.images.files import read_rgb, side_by_side
+from mszoo.toolkit.data import Origin, Packed, choose_validation, hold_out, readable
+from mszoo.toolkit.images import read_rgb, side_by_side
 
 from .colours import flow_picture, largest_motion
 from .config import Config, EvalConfig

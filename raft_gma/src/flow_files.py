@@ -12,7 +12,7 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.files import result_file
-from mszoo.toolkit.images.files import MAX_PIXELS, image_size
+from mszoo.toolkit.images import MAX_PIXELS, image_size
 
 _FLO_HEADER, _FLO_MAGIC = struct.Struct("<4sii"), b"PIEH"
 _FLO_UNKNOWN = 1e9  # values beyond it stand for unknown flow

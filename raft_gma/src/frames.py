@@ -12,9 +12,8 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.files import is_own_result
-from mszoo.toolkit.images.files import read_rgb
-from mszoo.toolkit.images.video import FrameRange, is_video, read_video
-from mszoo.toolkit.predict.outputs import find_inputs, name_results, refuse_foreign_files
+from mszoo.toolkit.images import FrameRange, is_video, read_rgb, read_video
+from mszoo.toolkit.predict import find_inputs, name_results, refuse_foreign_files
 
 Pair = tuple[np.ndarray, np.ndarray]
 _VIDEO_ENDING = "_flow.mp4"

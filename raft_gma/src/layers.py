@@ -12,10 +12,8 @@ import cv2
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.augment import jitter_colours
-from mszoo.toolkit.images.files import image_size, read_reduced, resized
-from mszoo.toolkit.images.finding import find_images
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import find_images, image_size, jitter_colours, read_reduced, resized
 
 from .augment import Triple
 from .config import Config

@@ -1,4 +1,4 @@
-"""Recognising the data sets in a folder, and pairing their files by name. README.md shows the layouts."""
+"""Recognising the datasets in a folder, and pairing their files by name. README.md shows the layouts."""
 
 import functools
 import os
@@ -9,8 +9,8 @@ from typing import Literal
 
 from mszoo.common.errors import UserError
 from mszoo.common.files import check_size
-from mszoo.toolkit.data.problems import report
-from mszoo.toolkit.images.finding import SUFFIXES, is_hidden
+from mszoo.toolkit.data import report
+from mszoo.toolkit.images import SUFFIXES, is_hidden
 
 from .pairs import Pair
 
@@ -19,7 +19,7 @@ _FLOW_SUFFIXES = frozenset({".flo", ".pfm", ".png"})
 _CHAIRS_SPLIT_FILES = ("FlyingChairs_train_val.txt", "chairs_split.txt")
 _MAX_SPLIT_BYTES = 16 * 2**20
 _SEARCH_DEPTH = 3
-_MOST_FOLDERS = 100  # a folder with more is some other data set, such as ImageNet, and is not searched
+_MOST_FOLDERS = 100  # a folder with more is some other dataset, such as ImageNet, and is not searched
 _SIGNS = {  # a set is recognised by holding one of these
     "sintel": ("training/clean", "training/final", "test/clean", "test/final"),
     "kitti": ("training/image_2", "testing/image_2"),
@@ -32,7 +32,7 @@ _SIGNS = {  # a set is recognised by holding one of these
 
 
 def find_sets(folder: Path, split: Split = "train") -> dict[str, Path]:
-    """Find the data sets in `folder` or a little below it, by name. `folder` may also be one split of a set."""
+    """Find the datasets in `folder` or a little below it, by name. `folder` may also be one split of a set."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder; check --data_dir and --eval_data_dir")
     found: dict[str, Path] = {}

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mszoo.toolkit.options.flags import Flags
-from mszoo.toolkit.options.old_flags import rename, rename_switch
+from mszoo.toolkit.old_flags import rename, rename_switch
+from mszoo.toolkit.options import Flags
 
 
 def translate_train_flags(flags: Flags) -> None:

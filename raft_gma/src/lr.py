@@ -8,4 +8,7 @@ _TAIL = 100  # the authors' cycle is this many steps longer than the run, so the
 
 
 def build_schedule(config: Config, num_steps: int) -> Schedule:
-    return one_cycle(config.lr, num_steps + _TAIL)
+    cycle = num_steps + _TAIL
+    if config.warmup_steps is None:
+        return one_cycle(config.lr, cycle)
+    return one_cycle(config.lr, cycle, rise=min(config.warmup_steps, num_steps) / cycle)

@@ -3,7 +3,7 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.nn.layers import Conv2d, chain
+from mszoo.toolkit.nn import Conv2d, chain
 
 from .architecture import STRIDE, Architecture
 from .attention import Attention

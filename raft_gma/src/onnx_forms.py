@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.export.onnx_forms import Forms, form
+from mszoo.toolkit.export import Forms, form
 
 from .architecture import MAX_POSITIONS
 from .attention import CHANNELS, Attention

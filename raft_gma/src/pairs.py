@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images.files import image_size, read_rgb
+from mszoo.toolkit.images import image_size, read_rgb
 
 from .flow_files import read_flow
 

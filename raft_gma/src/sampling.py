@@ -10,7 +10,7 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 
 from mszoo.toolkit.kernels import operators as native
-from mszoo.toolkit.nn.layers import Product
+from mszoo.toolkit.nn import Product
 
 from .architecture import LEVELS
 

@@ -2,7 +2,7 @@
 
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.nn.layers import Conv2d, Pair, chain
+from mszoo.toolkit.nn import Conv2d, Pair, chain
 
 from .attention import Aggregator
 from .sampling import LEVELS

@@ -7,12 +7,18 @@ from typing import Any
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import Arrays
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import Weights, for_inference, own_weights, read_whole, start_from, trained_with
-from mszoo.toolkit.weights.readers import rename_batch_norms
+from mszoo.toolkit.nn import Arrays
+from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
+    Weights,
+    for_inference,
+    own_weights,
+    read_whole,
+    rename_batch_norms,
+    start_from,
+    trained_with,
+)
 
 from .attention import CHANNELS
 from .config import AttentionOptions

@@ -3,40 +3,40 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from mszoo.toolkit.options.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
-from mszoo.toolkit.sources.header import Header, read_settings, wrong_model
+from mszoo.toolkit.options import IMAGENET_MEAN, IMAGENET_STD, Internal, Rare, ResNetOptions
+from mszoo.toolkit.sources import Header, read_settings, wrong_model
 
 from .conventions import ConventionName
 from .skeleton import Skeleton
 
 if TYPE_CHECKING:
-    from mszoo.toolkit.nn.resnet import Normalise
+    from mszoo.toolkit.nn import Normalise
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture(ResNetOptions):
     model_name: Literal["simple_baseline", "mspn"] = "simple_baseline"
     """The network. MSPN has a backbone of its own, whose first stage is --width wide."""
-    head_width: int = 256
+    head_width: Rare[int] = 256
     """Channels of the transposed convolutions."""
-    final_kernel: Literal[1, 3] = 1
+    final_kernel: Rare[Literal[1, 3]] = 1
     """The size of SimpleBaseline's last convolution."""
-    laterals: bool = False
-    """Add the ResNet's map of the same size to each transposed convolution's, which helps on small crops."""
-    mspn_stages: int = 4
+    laterals: Rare[bool] = False
+    """Add the ResNet's feature map of the same size to each transposed convolution's, which helps on small crops."""
+    mspn_stages: Rare[int] = 4
     """How often MSPN goes down and up."""
-    mspn_blocks: tuple[int, int, int, int] = (5, 5, 6, 3)
+    mspn_blocks: Rare[tuple[int, int, int, int]] = (5, 5, 6, 3)
     """Bottlenecks at each of the four sizes in a stage of MSPN."""
     image_size: tuple[int, int] = (256, 192)
     """The height and width of a crop. Both must be multiples of 32."""
-    convention: ConventionName = "microsoft"
+    convention: Rare[ConventionName] = "microsoft"
     """The heatmaps' grid, peak and loss, a box's padding, decoding and scores. softmax is ours, for short runs."""
-    colours: Literal["rgb", "bgr", "bgr_with_rgb_statistics"] = "rgb"
+    colours: Internal[Literal["rgb", "bgr", "bgr_with_rgb_statistics"]] = "rgb"
     """What the first layer expects. ImageNet weights need rgb; Microsoft's released ones need the last."""
 
     def normaliser(self) -> "Normalise":
         """Build the network's first layer, which always takes RGB."""
-        from mszoo.toolkit.nn.resnet import Normalise  # the options alone need no MindSpore
+        from mszoo.toolkit.nn import Normalise  # the options alone need no MindSpore
 
         order = -1 if self.colours == "bgr" else 1
         return Normalise(IMAGENET_MEAN[::order], IMAGENET_STD[::order], to_bgr=self.colours != "rgb")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.images.files import image_size
-from mszoo.toolkit.images.video import is_video, read_video
+from mszoo.toolkit.images import image_size, is_video, read_video
 
 from .coco import read_boxes
 from .layouts import Person

@@ -11,9 +11,8 @@ import numpy as np
 
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.log import log
-from mszoo.toolkit.data.problems import keep_good
-from mszoo.toolkit.labels.fit import check_inside
-from mszoo.toolkit.labels.records import as_size
+from mszoo.toolkit.data import keep_good
+from mszoo.toolkit.labels import as_size, check_inside
 
 from .skeleton import Skeleton
 

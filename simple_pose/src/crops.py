@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mszoo.toolkit.images.augment import warp
-from mszoo.toolkit.images.files import resized
+from mszoo.toolkit.images import resized, warp
 
 Size = tuple[int, int]  # height, width
 _MOST_FINER = 6  # samples along each side of a crop's pixel

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.images.augment import read_warped
+from mszoo.toolkit.data import Sample
+from mszoo.toolkit.images import read_warped
 
 from .config import Config
 from .conventions import CONVENTIONS

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mszoo.common.files import write_json
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
+from mszoo.toolkit.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, photo
 
 from .skeleton import COCO_NAMES, Skeleton
 

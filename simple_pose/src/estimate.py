@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
-from mszoo.toolkit.predict.networks import infer
+from mszoo.common.distributed import Ranks
+from mszoo.toolkit.predict import infer
 
 from .architecture import Architecture
 from .conventions import CONVENTIONS, Convention

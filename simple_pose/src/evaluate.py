@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
 from mszoo.common.log import log
-from mszoo.toolkit.data.splits import Origin, Split, choose_validation, readable
-from mszoo.toolkit.images.files import side_by_side
+from mszoo.toolkit.data import Origin, Split, choose_validation, readable
+from mszoo.toolkit.images import side_by_side
 
 from .coco import Annotations
 from .config import Config, EvalConfig
@@ -39,17 +39,17 @@ class HeldOut:
 
 def find_data(root: Path, config: Config) -> tuple[list[Annotations], HeldOut | None, Origin]:
     """Return the annotations that train.py trains on, what it validates on, and where that comes from."""
-    files, eval_dir = training_annotations(root, config.train_annotations), config.eval_data_dir or root
+    files, eval_dir = training_annotations(root, config.labels), config.eval_data_dir or root
 
     def divide_file(fraction: float) -> tuple[list[Annotations], Annotations | None]:
         if len(files) > 1:
-            raise UserError("--val_fraction divides one training file, and --train_annotations names several")
+            raise UserError("--val_fraction divides one training file, and --labels names several")
         training, truth = divide(files[0], fraction, config.split_version)
         return [training], truth
 
     def find(split: Split) -> Annotations | None:
-        if config.eval_data_dir or config.val_annotations:
-            return require_truth(eval_dir, config.val_annotations, split)
+        if config.eval_data_dir or config.eval_labels:
+            return require_truth(eval_dir, config.eval_labels, split)
         return _find_truth(root, None, split)
 
     training, truth, origin = choose_validation(config, files, divide_file, find)
@@ -61,10 +61,10 @@ def find_data(root: Path, config: Config) -> tuple[list[Annotations], HeldOut | 
 def scored_truth(root: Path, config: EvalConfig) -> Annotations:
     """Return the ground truth that eval.py scores against."""
     if not config.val_fraction:
-        return require_truth(root, config.annotations, config.split or "val")
+        return require_truth(root, config.labels, config.split or "val")
     if config.split == "test" and (test := _find_truth(root, None, "test")):
         return test
-    (annotations,) = training_annotations(root, [config.annotations] if config.annotations else [])
+    (annotations,) = training_annotations(root, [config.labels] if config.labels else [])
     return divide(annotations, config.val_fraction, config.split_version)[1]
 
 
@@ -86,7 +86,7 @@ def _find_truth(root: Path, annotations: Path | None, split: Split, or_rest: boo
 def _no_truth(root: Path) -> UserError:
     return UserError(
         f"{root} has no annotations/person_keypoints_val2017.json, nor other labels of a val or test split; "
-        "name the file to score against by --annotations (in train.py, --val_annotations)"
+        "name the file to score against by --labels (in train.py, --eval_labels)"
     )
 
 

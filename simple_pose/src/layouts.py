@@ -1,4 +1,4 @@
-"""Finding a data set's annotation files and pictures, and listing the persons in them."""
+"""Finding a dataset's annotation files and pictures, and listing the persons in them."""
 
 import functools
 import os
@@ -12,14 +12,9 @@ import numpy as np
 
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log, warn_once
-from mszoo.toolkit.data.packed import Packed
-from mszoo.toolkit.data.problems import keep_good
-from mszoo.toolkit.data.splits import Split, choose_split, hold_out, named_split, splits_of
-from mszoo.toolkit.images.files import image_size, read_rgb
-from mszoo.toolkit.images.finding import is_hidden
-from mszoo.toolkit.labels.records import as_size
-from mszoo.toolkit.labels.sets import format_of
-from mszoo.toolkit.labels.yolo import find_settings, read_yaml
+from mszoo.toolkit.data import Packed, Split, choose_split, hold_out, keep_good, named_split, splits_of
+from mszoo.toolkit.images import image_size, is_hidden, read_rgb
+from mszoo.toolkit.labels import as_size, find_settings, format_of, read_yaml
 
 from .coco import Annotations, Record, read_annotations, read_boxes
 from .skeleton import Skeleton
@@ -86,7 +81,7 @@ def training_annotations(root: Path, given: Sequence[Path]) -> list[Annotations]
     if None in paths:
         raise UserError(
             f"{root} has no annotations/person_keypoints_train2017.json, nor other labels of a known format "
-            "(COCO keypoints, YOLO-pose with its data.yaml); give --train_annotations"
+            "(COCO keypoints, YOLO-pose with its data.yaml); give --labels"
         )
     return [read_split(path, "train") for path in paths if path]
 

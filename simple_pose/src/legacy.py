@@ -1,20 +1,13 @@
 """The flags of the two scripts that this directory replaces: the MindSpore model zoo's and MegEngine's."""
 
-import sys
-from collections.abc import Sequence
-
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags
-from mszoo.toolkit.options.old_flags import drop_empty, refuse_modelarts, refuse_resuming_a_file, rename
+from mszoo.toolkit.old_flags import drop_empty, refuse_modelarts, refuse_resuming_a_file, rename
+from mszoo.toolkit.options import Flags
 
 from .zoo_config import translate_config_keys
 
 _ARCHITECTURES = {f"simplebaseline_res{depth}": ("megengine", f"resnet{depth}") for depth in (50, 101, 152)}
 SHORT_FLAGS = {"-a": "--arch", "-s": "--save", "-b": "--batch_size", "-lr": "--lr", "-n": "--ngpus", "-w": "--workers"}
-
-
-def spell_out_short_flags(argv: Sequence[str] | None) -> list[str]:
-    return [SHORT_FLAGS.get(word, word) for word in (sys.argv[1:] if argv is None else argv)]
 
 
 def translate_train_flags(flags: Flags) -> None:
@@ -24,8 +17,9 @@ def translate_train_flags(flags: Flags) -> None:
     _translate_shared(flags)
     if flags.get("end_epoch") == ["0"]:  # there, 0 meant the recipe's own length
         del flags["end_epoch"]
-    if "end_epoch" in flags and flags.get("lr_schedule", ["steps"]) == ["steps"]:  # it never moved the rate's drops
-        flags.setdefault("lr_steps", ["90", "120"])
+    if "end_epoch" in flags and flags.get("lr_schedule", ["step"]) in (["step"], ["steps"]):
+        rename(flags, lr_steps="milestones")
+        flags.setdefault("milestones", ["90", "120"])  # there, the length of the run did not move them
     refuse_resuming_a_file(flags)
     rename(flags, config_path="config", ckpt_save_dir="output", ckpt_path="output", end_epoch="epochs")
     rename(flags, save="output", initial_lr="lr", workers="num_workers")

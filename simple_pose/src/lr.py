@@ -8,8 +8,8 @@ DROPS = (90 / 140, 120 / 140)  # as shares of the run
 
 
 def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Schedule:
-    if config.lr_schedule == "steps":
-        drops = [epoch * steps_per_epoch for epoch in config.lr_steps] or [share * num_steps for share in DROPS]
+    if config.lr_schedule == "step":
+        drops = [epoch * steps_per_epoch for epoch in config.milestones] or [share * num_steps for share in DROPS]
         schedule = multi_step(config.lr, map(round, drops), config.lr_factor)
     else:
         schedule = (linear if config.lr_schedule == "linear" else cosine)(config.lr, num_steps)

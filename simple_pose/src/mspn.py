@@ -3,11 +3,8 @@
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, Resize, chain
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.resnet import he_conv, stage
-from mszoo.toolkit.nn.tensors import Tensors
-from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.nn import BatchNorm, Conv2d, Deconv2d, Resize, Tensors, chain, he_conv, stage
+from mszoo.toolkit.options import ResNetOptions
 
 from .architecture import Architecture
 

@@ -6,10 +6,7 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, chain, conv_norm
-from mszoo.toolkit.nn.norms import BatchNorm
-from mszoo.toolkit.nn.resnet import ResNet, he_conv
-from mszoo.toolkit.nn.tensors import Tensors
+from mszoo.toolkit.nn import BatchNorm, Conv2d, Deconv2d, ResNet, Tensors, chain, conv_norm, he_conv
 
 from .architecture import Architecture
 from .conventions import CONVENTIONS

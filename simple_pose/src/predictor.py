@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images.files import Picture, as_rgb
-from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.predict.networks import Exported
+from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 
 from .architecture import settings_in_header
 from .config import LoadOptions

@@ -1,4 +1,4 @@
-"""What a data set's joints are: their names, which mirror which, and how exactly each can be placed."""
+"""What a dataset's joints are: their names, which mirror which, and how exactly each can be placed."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -9,14 +9,22 @@ from mindspore import nn
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights
-from mszoo.toolkit.weights import importing
-from mszoo.toolkit.weights.backbones import find_backbone, load_backbone, settings_of, standard_names
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import for_inference, read_any, read_whole, start_from, trained_with
-from mszoo.toolkit.weights.readers import rename_all
+from mszoo.toolkit.nn import named_parameters, to_arrays
+from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.weights import (
+    Checkpoint,
+    find_backbone,
+    for_inference,
+    load_backbone,
+    read_any,
+    read_whole,
+    rename_all,
+    settings_of,
+    standard_names,
+    start_from,
+    trained_with,
+)
+from mszoo.toolkit.weights import Weights as BaseWeights
 
 from .architecture import Architecture, settings_in_header
 from .network import SimpleBaseline, build_network
@@ -39,7 +47,7 @@ _FAMILIES: dict[str, dict[str, Any]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Weights(importing.Weights[Architecture]):
+class Weights(BaseWeights[Architecture]):
     skeleton: Skeleton
     is_ours: bool
 

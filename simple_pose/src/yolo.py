@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.data.splits import Split
-from mszoo.toolkit.labels import read_labelled
-from mszoo.toolkit.labels.data_yaml import read_data_yaml
+from mszoo.toolkit.data import Split
+from mszoo.toolkit.labels import read_data_yaml, read_labelled
 
 from .coco import Annotations, Record, as_annotations
 from .skeleton import Skeleton

@@ -3,20 +3,20 @@
 import re
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags, numbers, switch
-from mszoo.toolkit.options.old_flags import drop_empty, drop_if, drop_with_warning, rename
+from mszoo.toolkit.old_flags import drop_empty, drop_if, drop_with_warning, rename
+from mszoo.toolkit.options import Flags, split_list, switch
 
 _OPTIONS = {
     **{"POSE_RESNET.FINAL_CONV_KERNEL": "final_kernel", "POSE_RESNET.SIGMA": "sigma", "TEST.FLIP_TEST": "flip_test"},
     **{"MODEL.PRETRAINED": "pre_trained", "DATASET.FLIP": "flip", "DATASET.ROT_FACTOR": "rotation"},
     **{"DATASET.SCALE_FACTOR": "scale_factor", "TRAIN.NUM_WORKERS": "num_workers", "TRAIN.PRINT_STEP": "print_freq"},
     **{"TRAIN.KEEP_CKPT_MAX": "keep_checkpoint_max", "TRAIN.LR": "lr", "TRAIN.LR_FACTOR": "lr_factor"},
-    "TRAIN.LR_STEP": "lr_steps",
+    "TRAIN.LR_STEP": "milestones",
 }
 _OVERRULED_BY = {"DATASET.ROOT": "dataset_path", "TRAIN.BATCH_SIZE": "batch_size", "TRAIN.END_EPOCH": "end_epoch"}
 _SETS = {
-    "DATASET.TRAIN_SET": ("train_annotations", "train2017"),
-    "DATASET.TEST_SET": ("val_annotations", "val2017"),
+    "DATASET.TRAIN_SET": ("labels", "train2017"),
+    "DATASET.TEST_SET": ("eval_labels", "val2017"),
 }
 _FIXED = {
     **{"POSE_RESNET.DECONV_WITH_BIAS": "false", "POSE_RESNET.NUM_DECONV_LAYERS": "3", "MODEL.NAME": "pose_resnet"},
@@ -36,7 +36,7 @@ def translate_config_keys(flags: Flags) -> None:
     for name, value in _FIXED.items():
         drop_if(flags, name, value, "it is a constant here")
     for name, value in (("MODEL.RESUME", "false"), ("TRAIN.BEGIN_EPOCH", "0")):
-        drop_if(flags, name, value, "--resume --output DIR carries on with a run")
+        drop_if(flags, name, value, "--resume --output DIR resumes a run")
     drop_with_warning(flags, filter(_MOOT.fullmatch, flags))
     drop_empty(flags, "DATASET.ROOT", "MODEL.PRETRAINED")
     for nested, name in _OVERRULED_BY.items():
@@ -56,7 +56,7 @@ def _translate_network(flags: Flags) -> None:
     if depth := flags.pop("POSE_RESNET.NUM_LAYERS", None):
         flags.setdefault("backbone", [f"resnet{depth[0]}"])
     if size := flags.pop("MODEL.IMAGE_SIZE", None):
-        flags.setdefault("image_size", numbers(size)[::-1])  # there, the width comes first
+        flags.setdefault("image_size", split_list(size)[::-1])  # there, the width comes first
     if widths := flags.pop("POSE_RESNET.NUM_DECONV_FILTERS", None):
         if len(set(widths)) > 1:
             raise UserError("POSE_RESNET.NUM_DECONV_FILTERS must repeat one number, which is --head_width here")

@@ -8,7 +8,7 @@ from mindspore import nn, ops
 from mszoo.toolkit.nn.layers import Conv2d
 from mszoo.toolkit.nn.norms import BatchNorm
 from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.optimizers import build_optimizer
 from mszoo.toolkit.training.train_step import TrainStep
 

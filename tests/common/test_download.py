@@ -15,7 +15,7 @@ import pytest
 
 from mszoo import wdsr
 from mszoo.common import UserError
-from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.options.command_line import parse
 from mszoo.toolkit.sources import download as downloads
 from mszoo.toolkit.sources.download import download
 from mszoo.wdsr.src.config import EvalConfig

@@ -6,8 +6,8 @@ import pytest
 
 from mszoo.common.errors import UserError
 from mszoo.common.files import export_file
+from mszoo.toolkit.options.command_line import parse
 from mszoo.toolkit.options.export import ExportOptions
-from mszoo.toolkit.options.flags import parse
 
 
 def options_of(flags):

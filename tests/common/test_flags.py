@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from helpers import words
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import parse
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.command_line import parse
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.configure import parse_training
 
 PRESETS = {"demo": {"lr": 0.5, "num_steps": 3}, "long": {"lr": 0.25, "seed": 5, "clip": 2.0, "num_steps": 1000}}

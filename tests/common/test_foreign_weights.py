@@ -10,8 +10,8 @@ from mindspore import nn
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.export.network import export_network
+from mszoo.toolkit.options.command_line import parse
 from mszoo.toolkit.options.export import ExportOptions
-from mszoo.toolkit.options.flags import parse
 from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.toolkit.weights.readers import read_weights
 

@@ -22,7 +22,7 @@ from mszoo.toolkit.cli import doctor
 from mszoo.toolkit.cli.trial_steps import judge
 from mszoo.toolkit.device import hardware
 from mszoo.toolkit.launch.topology import plan_topology
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training import run as run_module
 from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.wdsr import export

@@ -17,7 +17,7 @@ from mszoo.toolkit.nn.layers import Conv2d, Deconv2d, MaxPool, Product, use_stoc
 from mszoo.toolkit.nn.norms import BatchNorm, InstanceNorm
 from mszoo.toolkit.nn.resnet import ResNet
 from mszoo.toolkit.options.resnet import ResNetOptions
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 
 sides, channels, wide = st.integers(1, 40), st.integers(1, 20), st.integers(16, 80)
 odd = st.sampled_from([1, 3, 5, 7])

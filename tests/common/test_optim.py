@@ -10,7 +10,7 @@ from helpers import assert_within
 from mszoo.common import lr
 from mszoo.toolkit.kernels import operators
 from mszoo.toolkit.nn.tensors import scale, store
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.optimizers import SGD, Adam, build_optimizer
 from mszoo.toolkit.training.train_step import TrainStep
 

@@ -11,7 +11,7 @@ import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
 from mszoo.common.errors import UserError
 from mszoo.toolkit.cli import compare, shrink
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.validation import Validation
 from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 

@@ -1,4 +1,4 @@
-"""Text labels, data set layouts and the ICDAR 2015 protocol."""
+"""Text labels, dataset layouts and the ICDAR 2015 protocol."""
 
 import json
 import zipfile

@@ -14,7 +14,7 @@ from mszoo.common.distributed.ranks import in_job
 from mszoo.common.errors import UserError
 from mszoo.toolkit.launch.topology import plan_topology
 from mszoo.toolkit.options.launcher_arguments import name_launcher_arguments
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 
 
 def write(folder, table):
@@ -233,7 +233,7 @@ import os, sys
 from pathlib import Path
 from mszoo.toolkit.launch.job import Job
 from mszoo.toolkit.launch.topology import plan_topology
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 
 table, folder = map(Path, sys.argv[1:])
 job = Job(plan_topology(TrainOptions(rank_table=table, node_rank=1), "Ascend", 8), folder, folder)

@@ -29,7 +29,7 @@ from mszoo.simple_pose.src.boxes import persons_in
 from mszoo.toolkit.demo.photos import demo_folder, photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.options.flags import parse
+from mszoo.toolkit.options.command_line import parse
 
 TINY = words(*SMALLEST["crowd_det"], "--preset", "demo")
 PICTURE = photo("astronaut.png")[:70, 150:250]

@@ -18,7 +18,7 @@ from mszoo.moco_resnet.src.shuffle import key_order
 from mszoo.moco_resnet.src.weights import import_weights, load_network, load_pre_trained
 from mszoo.toolkit.nn.norms import BatchNorm
 from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.optimizers import SGD
 from mszoo.toolkit.training.train_step import TrainStep
 from mszoo.toolkit.weights.readers import read_weights

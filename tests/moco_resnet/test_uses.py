@@ -21,7 +21,7 @@ from mszoo.moco_resnet.src.network import Encoder
 from mszoo.moco_resnet.src.torchvision_file import write_backbone
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.options.shared import TrainOptions
+from mszoo.toolkit.options.training import TrainOptions
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ def test_a_plain_folder_trains_whole_and_has_no_validation(tmp_path):
     ("files", "message"),
     [
         (["HR/a.png", "HR/b.png", "LR_bicubic/X2/bx2.png"], "a.png has no partner such as ax2.png"),
-        (["Set5/HR/a.png", "Set5/LR/a.png", "T91/b.png"], "holds data sets, such as Set5"),
+        (["Set5/HR/a.png", "Set5/LR/a.png", "T91/b.png"], "holds datasets, such as Set5"),
         (["benchmark/Set5/HR/a.png", "benchmark/Set5/LR_bicubic/X2/a.png", "T91/b.png"], "low-resolution folder"),
         (["DIV2K_train_HR/0001.png"], "holds no validation pictures"),
         ([], "holds no validation pictures"),

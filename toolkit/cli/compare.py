@@ -16,9 +16,10 @@ from mszoo.common.events import Record
 from mszoo.common.files import result_file
 from mszoo.common.log import log, printable
 
-from ..options.entry_point import Argv, entry_point
-from ..options.flags import parse, to_words
-from ..options.shared import PLACEMENT, REPORTING
+from ..options.command_line import parse
+from ..options.script import Argv, entry_point
+from ..options.training import PLACEMENT, REPORTING
+from ..options.values import as_flags
 from ..training.run_folder import RunFolder
 from ..weights.format import load_checkpoint
 
@@ -103,7 +104,7 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
     lines = [["run", "score", "best", "at step", "last", "steps", "time", "options"]]
     for row in rows:
         best, last = ("-" if row[name] is None else f"{row[name]:.4f}" for name in ("best", "last"))
-        options = " ".join(" ".join([f"--{name}", *to_words(value)]) for name, value in row["options"].items())
+        options = " ".join(" ".join([f"--{name}", *words]) for name, words in as_flags(row["options"]).items())
         cells = row["run"], row["score"], best, row["best_step"], last, row["steps"]
         time = tqdm.format_interval(row["seconds"])
         lines.append(["-" if cell is None else printable(cell) for cell in (*cells, time, options)])

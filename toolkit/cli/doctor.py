@@ -21,9 +21,10 @@ from ..cores import count_host_cores
 from ..device.hardware import explain_absence, lacks_cann_packages, mounted_devices, signs_of
 from ..kernels import operators
 from ..launch.topology import plan_topology
-from ..options.entry_point import Argv, entry_point
-from ..options.flags import parse
-from ..options.shared import DeviceOptions, TrainOptions
+from ..options.command_line import parse
+from ..options.device import DeviceOptions
+from ..options.script import Argv, entry_point
+from ..options.training import TrainOptions
 from .new_model import installed_models
 from .trial_steps import compare_steps
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mszoo.common.log import printable
 
-from ..options.early import answer_early
+from ..options.help import help_early
 from ..sources.header import ZOO
 from .new_model import copy_model, installed_models
 
@@ -51,7 +51,7 @@ def main() -> None:
         print(f"try it: python {printable(shlex.quote(str(chosen.folder / 'train.py')))}", file=sys.stderr)
     else:
         sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
-        answer_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])
+        help_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])
         importlib.import_module(f"mszoo.{chosen.command}.{chosen.script}").main()
 
 

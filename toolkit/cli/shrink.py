@@ -6,8 +6,8 @@ from pathlib import Path
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
-from ..options.entry_point import Argv, entry_point
-from ..options.flags import parse
+from ..options.command_line import parse
+from ..options.script import Argv, entry_point
 from ..weights.format import save_rounded
 from ..weights.quantization import Bits
 from ..weights.readers import read_weights

@@ -18,7 +18,8 @@ from mszoo.common.events import Event
 
 from ..device import casts_to_float16, multiplies_in_float16, use_device
 from ..kernels.operators import uses_bfloat16
-from ..options.shared import DeviceOptions, part_of
+from ..options.device import DeviceOptions
+from ..options.fields import part_of
 
 STEPS = 2
 # Relative, for the loss and for the gradient's norm. They follow the bits that a product's factors keep.

@@ -1,1 +1,23 @@
 """From files to batches: the loader, pictures, augmentation and demo data."""
+
+from .loader import Sample
+from .overlap import warn_of_overlap
+from .packed import Packed
+from .problems import keep_good, report
+from .splits import Origin, Split, choose_split, choose_validation, hold_out, named_split, readable, splits_of
+
+__all__ = [
+    "Origin",
+    "Packed",
+    "Sample",
+    "Split",
+    "choose_split",
+    "choose_validation",
+    "hold_out",
+    "keep_good",
+    "named_split",
+    "readable",
+    "report",
+    "splits_of",
+    "warn_of_overlap",
+]

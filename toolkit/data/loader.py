@@ -1,4 +1,4 @@
-"""From a data set to batches.
+"""From a dataset to batches.
 
 A run reads one endless stream: epoch after epoch, each in an order of its own. Order and augmentation
 depend on (seed, epoch, index) alone, so the step number is all the state there is. That makes resuming

@@ -13,7 +13,7 @@ from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log, warn_once
 
 from ..images.files import read_rgb
-from ..options.shared import TrainOptions, check_val_fraction
+from ..options.training import TrainOptions, check_val_fraction
 from .problems import is_tolerant, keep_good
 
 Split = Literal["train", "val", "test"]

@@ -13,8 +13,9 @@ from mszoo.common.log import log, quiet
 
 from ..cores import count_cores
 from ..kernels import operators
+from ..options.device import DeviceOptions
 from ..options.export import ExportOptions
-from ..options.shared import DeviceOptions, TrainOptions
+from ..options.training import TrainOptions
 from .hardware import explain_absence, lacks_cann_packages, signs_of
 
 __all__ = [

@@ -21,7 +21,7 @@ from mszoo.common.log import log
 from mszoo.common.signals import STOP_SIGNALS, StopRequest
 
 from ..device import count_devices, resolve_target
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from ..training.run import batch_per_pass
 from ..training.run_folder import RunFolder
 from .job import Job, serve_as_scheduler

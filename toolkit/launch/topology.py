@@ -14,7 +14,7 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
 from ..device.hardware import mounted_devices
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 18118  # for several nodes, which cannot agree on a free one

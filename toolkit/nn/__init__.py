@@ -1,1 +1,32 @@
 """The parts that networks are built from: layers, norms, the ResNet, and their parameters."""
+
+from .layers import Conv2d, Deconv2d, Pair, Product, Resize, chain, conv_norm
+from .norms import BatchNorm, InstanceNorm
+from .parameters import Arrays, load_into, named_parameters, to_arrays
+from .resnet import MakeNorm, Normalise, ResNet, he_conv, stage
+from .size_limits import reserve
+from .tensors import Tensors, each
+
+__all__ = [
+    "Arrays",
+    "BatchNorm",
+    "Conv2d",
+    "Deconv2d",
+    "InstanceNorm",
+    "MakeNorm",
+    "Normalise",
+    "Pair",
+    "Product",
+    "ResNet",
+    "Resize",
+    "Tensors",
+    "chain",
+    "conv_norm",
+    "each",
+    "he_conv",
+    "load_into",
+    "named_parameters",
+    "reserve",
+    "stage",
+    "to_arrays",
+]

@@ -1,1 +1,40 @@
 """From a command line to options, and from an error to an exit status."""
+
+from .command_line import parse
+from .device import DeviceOptions
+from .evaluation import EvalOptions
+from .export import ExportOptions
+from .fields import Internal, Rare, given_of, part_of
+from .help import help_early
+from .resnet import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, Name, ResNetOptions, Stem
+from .script import Argv, entry_point, print_scores
+from .training import OptimizerName, TrainOptions, TuningOptions, check_val_fraction
+from .values import Flags, split_list, switch
+
+__all__ = [
+    "BLOCKS",
+    "IMAGENET_MEAN",
+    "IMAGENET_STD",
+    "Argv",
+    "DeviceOptions",
+    "EvalOptions",
+    "ExportOptions",
+    "Flags",
+    "Internal",
+    "Name",
+    "OptimizerName",
+    "Rare",
+    "ResNetOptions",
+    "Stem",
+    "TrainOptions",
+    "TuningOptions",
+    "check_val_fraction",
+    "entry_point",
+    "given_of",
+    "help_early",
+    "parse",
+    "part_of",
+    "print_scores",
+    "split_list",
+    "switch",
+]

@@ -9,14 +9,16 @@ import yaml
 from mszoo.common.errors import UserError, first_line
 from mszoo.common.log import log
 
-from .flags import Flags, Translate
-from .values import check_names
+from ..upgrade import upgrade
+from .fields import check_names
+from .model_files import from_model, translator_of
+from .values import Flags, as_flags, rename
 
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_BRACKETS = 200  # the parser's time grows with the square of their depth
 
 
-def read_config_file(cls: type[Any], path: Path, translate: Translate | None) -> Flags:
+def read_config_file(cls: type[Any], path: Path, command_line: Flags) -> Flags:
     """Return the keys of a YAML file as if they had been typed as flags. A key within a section is `SECTION.KEY`."""
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB; is it the right file?")
@@ -45,8 +47,12 @@ def read_config_file(cls: type[Any], path: Path, translate: Translate | None) ->
         if name in flags:
             raise UserError(f"{where}: {name} is set a second time")
         flags[name] = ["None" if item.tag.endswith(":null") else item.value for item in items]
-    if translate:
+    if translate := translator_of(cls):
+        needed = from_model(cls, "legacy", "FLAGS_FOR_FILE", ())
+        flags |= {name: command_line[name] for name in needed if name in command_line}
         translate(flags)
+    rename(flags, **cls.ALIASES)
+    flags = as_flags(upgrade(flags, cls))
     if nested := [name for name in flags if "." in name]:
         raise UserError(f"{path}: {nested[0]} is unknown; an option takes a value or a list of values, with no nesting")
     check_names(cls, flags, where=f"{path}: ")

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from mszoo.common.errors import UserError
 
-from .shared import DeviceOptions
+from .device import DeviceOptions
 
 # Suffixes that name a format. Any other, such as the .v1 of sr.v1, is part of the name.
 _FORMAT_SUFFIXES = ("MINDIR", "ONNX", "SAFETENSORS", "AIR", "OM", "MS", "CKPT", "PT", "PTH")

@@ -1,38 +1,79 @@
-"""A script's --help, in groups, with the model's own options first."""
+"""A script's --help and --help_all."""
 
 import dataclasses
+import importlib
+import inspect
+import sys
 import typing
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import docstring_parser
 import tyro
 
-from .shared import DeviceOptions, RankOptions, ReportOptions, RunOptions, SteeringOptions, StepOptions
+from .fields import Internal, Rare, marked
+from .model_files import OPTIONS_OF_SCRIPT, from_model, translator_of
+from .script import entry_point
+from .values import spec_of
 
-_OWN = "model"
-_SHARED = {
-    "run": RunOptions,
-    "step": StepOptions,
-    "steering": SteeringOptions,
-    "report": ReportOptions,
-    "device": DeviceOptions,
-    "distributed": RankOptions,
-}
+HELP_FLAGS = frozenset({"-h", "--help", "--help_all", "--help-all"})
 
 
-def print_help(cls: type[Any], description: str) -> None:
-    """Print the help of the dataclass `cls`, and exit. tyro draws a box for each nested dataclass."""
-    hints, helps = typing.get_type_hints(cls, include_extras=True), _field_docstrings(cls)
-    groups: dict[str, list[Any]] = {title: [] for title in (_OWN, *_SHARED)}
+def help_early(package: str, script: str, words: Sequence[str]) -> None:
+    """Answer --help from the config.py of a model's `package`, before its script waits for MindSpore to load."""
+    if HELP_FLAGS & set(words) and script in OPTIONS_OF_SCRIPT:
+        config = importlib.import_module(f"{package}.src.config")
+        if cls := getattr(config, OPTIONS_OF_SCRIPT[script], None):
+            entry_point(lambda _: print_help(cls, words))()
+
+
+def print_help(cls: type[Any], words: Sequence[str]) -> None:
+    """Print the options of the dataclass `cls` in their groups, and exit."""
+    shows_all = any(word in ("--help_all", "--help-all") for word in words)
+    rare = marked(cls, Rare)
+    paragraphs = [inspect.getdoc(cls)]
+    if hasattr(cls, "preset") and (presets := from_model(cls, "presets", "PRESETS")):
+        paragraphs.append(f"Presets: {', '.join(presets)}.")
+    if shows_all and (translator := translator_of(cls)):
+        paragraphs.append(inspect.getdoc(translator))
+    if rare and not shows_all:
+        paragraphs.append(f"--help_all shows {len(rare)} more options.")
+    hidden = marked(cls, Internal) | (set() if shows_all else rare)
+    try:
+        tyro.cli(
+            _grouped(cls, hidden),
+            args=["--help"],
+            description="\n".join(filter(None, paragraphs)),
+            use_underscores=True,
+            config=(tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes),
+        )
+    finally:
+        sys.stdout.flush()  # now, while a closed pipe can still be handled
+
+
+def _grouped(cls: type[Any], hidden: set[str]) -> type:
+    """Return a dataclass with a nested dataclass for each group, since tyro draws a box round each of those."""
+    hints, texts = typing.get_type_hints(cls, include_extras=True), _field_docstrings(cls)
+    titles = getattr(cls, "HELP_GROUPS", {})
+    title_of = {name: title for title, names in titles.items() for name in names.split()}
+    groups: dict[str, list[Any]] = {title: [] for title in (*titles, "model")}
     for field in dataclasses.fields(cls):
-        shared = (title for title, group in _SHARED.items() if issubclass(cls, group) and hasattr(group, field.name))
-        parts = hints[field.name], tyro.conf.arg(help=helps.get(field.name, ""))
-        hint: Any = Annotated[parts]
-        default = dataclasses.field(default=field.default, default_factory=field.default_factory)
-        groups[next(shared, _OWN)].append((field.name, hint, default))
-    boxes = [(title, _dataclass(fields)) for title, fields in groups.items() if fields]
-    settings = (tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes)
-    tyro.cli(_dataclass(boxes), args=["--help"], description=description, use_underscores=True, config=settings)
+        if field.name not in hidden:
+            appearance = _appearance(hints[field.name], field.default, texts.get(field.name, ""))
+            hint: Any = Annotated[hints[field.name], appearance]
+            default = dataclasses.field(default=field.default, default_factory=field.default_factory)
+            groups[title_of.get(field.name, "model")].append((field.name, hint, default))
+    return _dataclass([(title, _dataclass(fields)) for title, fields in groups.items() if fields])
+
+
+def _appearance(hint: Any, default: object, text: str) -> Any:
+    """Leave out what tells a reader nothing: None as a choice or a default, and the values of a switch."""
+    metavar = spec_of(hint).metavar.replace("{None}|", "").replace("None,", "").replace(",None", "")
+    return tyro.conf.arg(
+        help=" ".join(text.split()),
+        metavar="" if default is False else metavar,
+        help_behavior_hint="" if default is None or default is False else None,
+    )
 
 
 def _dataclass(fields: list[Any]) -> type:
@@ -40,7 +81,7 @@ def _dataclass(fields: list[Any]) -> type:
 
 
 def _field_docstrings(cls: type[Any]) -> dict[str, str]:
-    """Return the string that stands under each field. A subclass's replaces that of its base."""
-    documented = (base for base in reversed(cls.__mro__) if dataclasses.is_dataclass(base))
-    fields = (field for base in documented for field in docstring_parser.parse_from_object(base).params)
+    """Return the docstring under each field. A subclass that only changes a default keeps the docstring of its base."""
+    bases = (base for base in reversed(cls.__mro__) if dataclasses.is_dataclass(base))
+    fields = (field for base in bases for field in docstring_parser.parse_from_object(base).params)
     return {field.arg_name: field.description for field in fields if field.description}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from .fields import Internal, Rare
+
 Name = Literal["resnet16", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
 Stem = Literal["7x7", "3x3", "deep"]
 
@@ -23,15 +25,15 @@ class ResNetOptions:
 
     backbone: Name = "resnet50"
     """The ResNet. resnet16 is resnet18 without its last block and 40% of its weights, and starts from its files."""
-    width: int = 64
+    width: Rare[int] = 64
     """Channels in the ResNet's first stage."""
-    stem: Stem = "7x7"
+    stem: Rare[Stem] = "7x7"
     """The ResNet's first layer: one convolution of that size, or three of 3x3 (deep)."""
-    strided_conv: Literal[1, 2] | None = None
+    strided_conv: Rare[Literal[1, 2] | None] = None
     """Which convolution of a block halves the size. Default: the first 3x3. Caffe's weights need 1."""
-    pad_after: Literal["nothing", "pool", "all"] = "nothing"
+    pad_after: Internal[Literal["nothing", "pool", "all"]] = "nothing"
     """Which layers of stride 2 pad only right and below, as MindSpore's do by default."""
-    bn_epsilon: float = 1e-5
+    bn_epsilon: Internal[float] = 1e-5
     """Added to the variance in the ResNet's batch norms."""
 
     @property

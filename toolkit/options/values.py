@@ -1,101 +1,97 @@
-"""Giving Python's and JSON's values the types that a dataclass of options declares."""
+"""From the words of an option to its value.
 
-import contextlib
-import dataclasses
-import difflib
-import numbers
+Flags, YAML files, presets, stored runs and Python keywords are all written as words first, so they share one
+conversion and one set of messages.
+"""
+
 import os
-import types
+import re
 import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from mszoo.common.errors import UserError
 
-from ..sources.download import download, is_address
-from ..sources.shipped import PREFIX, find_shipped
+from .fields import check_names, field_types
 
-_NUMBERS: dict[type, Any] = {int: numbers.Integral, float: numbers.Real}
+Flags = dict[str, list[str]]
+"""Options before conversion: each name, without its dashes, and the words that follow it."""
 
-
-def field_types(cls: type[Any]) -> dict[str, Any]:
-    hints = typing.get_type_hints(cls)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+SWITCH_WORDS = {**dict.fromkeys(("1", "true", "yes", "on"), True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 
 
-def check_names(cls: type[Any], flags: Iterable[str], where: str = "") -> None:
-    """Refuse a name that is no field of `cls`, and suggest the nearest one."""
-    known = list(field_types(cls))
-    for name in flags:
-        if name not in known:
-            close = difflib.get_close_matches(name.lower(), known, n=1)
-            advice = f"did you mean --{close[0]}?" if close else "--help lists the options"
-            raise UserError(f"{where}unknown option --{name}; {advice}")
+def convert(cls: type[Any], flags: Flags, where: str = "") -> dict[str, Any]:
+    """Return the value of each flag, in the type that the dataclass `cls` declares. `where` starts a message."""
+    check_names(cls, flags, where)
+    hints, spellings = field_types(cls), getattr(cls, "SPELLINGS", {})
+    try:
+        return {name: _convert(name, hints[name], words, spellings.get(name, {})) for name, words in flags.items()}
+    except UserError as error:
+        raise UserError(f"{where}{error}") from None
 
 
-def local_path(name: str, hint: Any, text: str) -> str:
-    """Find weights that are given by an address or a shipped name, and expand a ~ if the option holds paths.
-
-    A shell leaves a ~ within quotes, after an =, or in a file.
-    """
-    names_weights = name.endswith(("ckpt_path", "pre_trained"))
-    if names_weights and is_address(text):
-        return str(download(text))
-    if names_weights and text.startswith(PREFIX):
-        return str(find_shipped(text.removeprefix(PREFIX)))
-    holds_paths = Path in (hint, *typing.get_args(hint)) or name == "pre_trained"
-    return os.path.expanduser(text) if holds_paths else text  # noqa: PTH111  # Path's own raises for ~scan.png
+def as_flags(values: Mapping[str, object]) -> Flags:
+    """Write Python values as a user would type them."""
+    flags = {}
+    for name, value in values.items():
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        flags[name] = [os.fspath(item) if isinstance(item, os.PathLike) else str(item) for item in items]
+    return flags
 
 
-def typed_keywords(cls: type[Any], keywords: Mapping[str, object]) -> dict[str, Any]:
-    """Check the options that a caller gives in Python. A list may stand for a tuple, and a string for a path."""
-    check_names(cls, keywords)
-    hints, values = field_types(cls), {}
-    for name, value in keywords.items():
-        try:
-            values[name] = as_type(hints[name], _with_local_paths(name, hints[name], value))
-        except TypeError:
-            kind = hints[name].__name__ if type(hints[name]) is type else str(hints[name]).replace("typing.", "")
-            raise UserError(f"{name} is {value!r}; it must be {kind}") from None
-    return values
+def switch(name: str, words: list[str]) -> bool:
+    """Return the value of a switch. A switch with no value is on."""
+    word = " ".join(words).lower() or "true"
+    if word not in SWITCH_WORDS:
+        raise UserError(f"--{name} is a switch: give it alone, or with true or false, not {word!r}")
+    return SWITCH_WORDS[word]
 
 
-def as_type(hint: Any, value: Any) -> Any:
-    """Return `value` as the type `hint`. Raises TypeError if it is another kind of thing."""
-    origin, members = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        if type(None) in members and (value is None or (isinstance(value, str) and value == "None")):
-            return None
-        for member in members:
-            with contextlib.suppress(TypeError):
-                return as_type(member, value)
-    elif origin is typing.Literal:
-        for choice in members:
-            if str(choice).lower() == str(value).lower():
-                return choice
-    elif origin is tuple:
-        kinds = members[:1] * len(value) if ... in members else members
-        if isinstance(value, list | tuple | np.ndarray) and len(value) == len(kinds):
-            return tuple(map(as_type, kinds, value))
-    elif hint in _NUMBERS:
-        if isinstance(value, _NUMBERS[hint]) and not isinstance(value, bool):
-            return hint(value)
-    elif hint in (Path, str):
-        return hint(os.fspath(value))
-    elif isinstance(value, hint):
-        return value
-    raise TypeError(f"{value!r} is no {hint}")
+def rename(flags: Flags, **new_names: str) -> None:
+    """Let each old name stand for a new one, as in `rename(flags, gclip="clip")`."""
+    for old, new in new_names.items():
+        if old in flags and flags.setdefault(new, flags[old]) != flags.pop(old):
+            raise UserError(f"--{old} and --{new} are the same option; give one of them")
 
 
-def _with_local_paths(name: str, hint: Any, value: object) -> object:
-    if isinstance(value, list | tuple):
-        return [_with_local_paths(name, hint, item) for item in value]
-    return local_path(name, hint, os.fspath(value)) if isinstance(value, str | os.PathLike) else value
+def split_list(words: list[str]) -> list[str]:
+    """Return the items of a list of numbers, however it was typed: `3 4`, `3,4` or `[3, 4]`."""
+    return re.findall(r"[^\s,()\[\]]+", " ".join(words))
 
 
-def without_none(hint: Any) -> Any:
-    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
-    return typing.get_args(hint)[0] if is_union else hint
+def spec_of(hint: Any) -> PrimitiveConstructorSpec[Any]:
+    """Return tyro's description of a type: how many words it takes, its choices, and how to build a value."""
+    spec = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(hint, set()))
+    if not isinstance(spec, PrimitiveConstructorSpec):
+        raise TypeError(f"an option cannot have the type {hint}")
+    return spec
+
+
+def _convert(name: str, hint: Any, words: list[str], spellings: Mapping[str, str]) -> Any:
+    if hint is bool:
+        return switch(name, words)
+    spec, leaves = spec_of(hint), _leaf_types(hint)
+    if spec.choices:  # --device_target cpu
+        choices = {**spellings, **{choice.lower(): choice for choice in spec.choices}}
+        words = [choices.get(word.lower(), word) for word in words]
+    elif Path in leaves:
+        if "" in words:  # an unset shell variable must not mean the working directory
+            raise UserError(f"--{name} is empty; give a path, or leave the option out")
+        words = [os.path.expanduser(word) for word in words]  # noqa: PTH111  # Path's own raises for ~scan.png
+    elif spec.nargs != 1 and str not in leaves:
+        words = split_list(words)
+    try:
+        if spec.nargs == 1 and len(words) != 1:
+            raise ValueError
+        return spec.instance_from_str(words)
+    except ValueError:
+        given = repr(" ".join(words)) if words else "empty"
+        raise UserError(f"--{name} is {given}; it takes {spec.metavar}") from None
+
+
+def _leaf_types(hint: Any) -> set[Any]:
+    members = typing.get_args(hint)
+    return {leaf for member in members for leaf in _leaf_types(member)} if members else {hint}

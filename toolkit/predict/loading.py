@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
 
-from ..options.shared import DeviceOptions
-from ..options.values import typed_keywords
+from ..options.command_line import from_keywords
+from ..options.device import DeviceOptions
 from .lock import mindspore_lock
 
 T = TypeVar("T", bound=DeviceOptions)
@@ -26,7 +26,7 @@ def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str,
         raise UserError("this model ships no weights; give load a checkpoint, such as runs/mine/best.ckpt")
     if importlib.util.find_spec("mindspore") is None and not is_exported(Path(str(weights))):
         raise UserError("MindSpore is not installed, so only the .onnx files of export.py can be used; give one")
-    return cls(**typed_keywords(cls, {**keywords, "ckpt_path": weights}))
+    return from_keywords(cls, {**keywords, "ckpt_path": weights})
 
 
 def load_keywords(config: object, cls: type[Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from mszoo.common.errors import DamagedFile, UserError, first_line
 
 from ..cores import count_cores
-from ..options.shared import DeviceOptions
+from ..options.device import DeviceOptions
 from ..sources.download import discarding_damaged_download
 from ..sources.header import HEADER, Header
 from .lock import mindspore_lock

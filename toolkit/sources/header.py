@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
 
+from ..upgrade import upgrade
+
 T = TypeVar("T")
 Header = Mapping[str, Any]
 HEADER = "mszoo"  # the name of its entry in a file
@@ -23,7 +25,7 @@ def read_settings(header: Header, cls: type[T], source: object) -> T:
     settings = header.get("network")
     try:
         if settings:
-            return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})  # JSON: no tuples
+            return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in upgrade(settings, cls).items()})
     except (TypeError, AttributeError):
         pass
     raise wrong_model(header, source)

@@ -19,7 +19,7 @@ from ..labels.records import MAX_COORDINATE
 
 LabelFormat = Literal["auto", "boxes", "quads", "polygons", "ctw1500_offsets"]
 SUFFIXES = (".txt", ".csv", ".xml", ".mat")
-MAX_LIST_BYTES = 2**30  # one file for a whole data set
+MAX_LIST_BYTES = 2**30  # one file for a whole dataset
 MAX_MAT_BYTES = 2**20  # it is compressed
 
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")

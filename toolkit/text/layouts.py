@@ -1,4 +1,4 @@
-"""Finding the pictures of a text data set, and the labels of each. Names decide, in any letter case."""
+"""Finding the pictures of a text dataset, and the labels of each. Names decide, in any letter case."""
 
 import re
 import zipfile
@@ -163,7 +163,7 @@ class _Survey:
         # Total-Text keeps masks, which are pictures too, among its labels.
         self.pictures = [p for p in find_images(root) if "groundtruth" not in str(p.parent.relative_to(root)).lower()]
         if not self.pictures:
-            raise UserError(f"{root} holds no pictures; name the data set's folder")
+            raise UserError(f"{root} holds no pictures; name the dataset's folder")
         keys = {key_of(picture) for picture in self.pictures}
         files = [f for f in find_files(root, (*SUFFIXES, ".json")) if not f.name.lower().startswith("res_")]
         exported = {(file.parent, file.suffix) for file in files if format_of(file)}

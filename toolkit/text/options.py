@@ -8,7 +8,8 @@ from typing import Any
 from mszoo.common.errors import UserError
 
 from ..data.splits import Origin, Split, choose_validation, hold_out, readable
-from ..options.shared import HeldOutOptions, TrainOptions, check_val_fraction
+from ..options.evaluation import EvalOptions
+from ..options.training import TrainOptions
 from ..predict.media import MediaOptions
 from .labels import Word
 from .layouts import LabelOptions, NoLabels, Page, find_held_out, find_pages, find_truth, key_of
@@ -49,21 +50,17 @@ class TextTrainOptions(LabelOptions, TrainOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextEvalOptions(LabelOptions, HeldOutOptions):
-    ckpt_path: Path | None = None
-    """The weights to score. Default: those that come with the model."""
+class TextEvalOptions(LabelOptions, EvalOptions):
     predictions: Path | None = None
     """Instead of weights, a zip or folder of results to score: one file for each picture."""
     data_dir: Path | None = None
-    """A data set, whose test split is used; with --predictions, its labels alone will do. Default: the run's data."""
+    """A dataset, whose test split is used; with --predictions, its labels alone will do. Default: the run's data."""
     labels: Path | None = None
     """The labels: a folder, a zip, or a PaddleOCR file. Default: found in --data_dir."""
     protocol: Protocol = "iou"
     """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
     submission: Path | None = None
     """Also write the detections to this zip, as the --protocol's server wants them."""
-    json: bool = False
-    """Print the scores as one JSON object."""
 
     @staticmethod
     def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +73,6 @@ class TextEvalOptions(LabelOptions, HeldOutOptions):
 
     def check(self, needs_weights: list[str]) -> None:
         """Refuse options that do not go together. `needs_weights` are those given that only a network could obey."""
-        check_val_fraction(self.val_fraction)
         if self.ckpt_path and self.predictions:
             raise UserError("give either --ckpt_path or --predictions")
         if not self.predictions and self.labels and not self.data_dir:

@@ -1,158 +1,142 @@
-"""The layers of a training run's options: defaults, a preset, the run resumed, a YAML file, flags and keywords."""
+"""The options of a training run. A later source wins: the preset, a checkpoint, the --config file, the flags."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
 
+from ..options.command_line import read_command_line, read_given
 from ..options.config_file import read_config_file
-from ..options.early import read_training_flags
-from ..options.flags import Translate, read_values, to_words
-from ..options.shared import ALTERNATIVES, EARLIER_VALUES, PLACEMENT, TrainOptions
-from ..options.values import as_type, check_names, field_types, typed_keywords
+from ..options.fields import field_types
+from ..options.model_files import from_model
+from ..options.script import Argv
+from ..options.training import PLACEMENT, TrainOptions
+from ..options.values import Flags, as_flags, convert
+from ..sources.header import Header
+from ..upgrade import is_whole_run, upgrade
+from ..weights.readers import locate, read_weights
+from .launcher_arguments import name_launcher_arguments
 from .run_folder import RunFolder, read_continued
 
 T = TypeVar("T", bound=TrainOptions)
-Values = dict[str, Any]  # options by name, each of its declared type
+Values = dict[str, Any]
+Presets = Mapping[str, Mapping[str, object]]
+# Each pair is two ways to say one thing, so a later source that gives one also cancels the other.
+_ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
 
 
 def parse_training(
-    cls: type[T],
-    presets: Mapping[str, Mapping[str, object]],
-    argv: Sequence[str] | None = None,
-    translate: Translate | None = None,
-    options_of_weights: Callable[[str], Mapping[str, object]] | None = None,
-    preset_option: str | None = None,
-    keywords: Mapping[str, object] | None = None,
-    fine_tuning_options: Callable[[str], Mapping[str, object] | None] | None = None,
+    cls: type[T], presets: Presets, argv: Argv = None, keywords: Mapping[str, object] | None = None
 ) -> T:
-    """Read train.py's command line, and the `keywords` of a caller in Python, which count as flags do.
+    """Read train.py's command line into the dataclass `cls`. A Python caller's `keywords` count as flags.
 
-    `options_of_weights` gives the architecture of a --pre_trained file. Without --preset, the value of
-    `preset_option` names one. `fine_tuning_options` gives what the finetune preset takes from such a file, or None
-    if that holds only a backbone.
+    A --pre_trained checkpoint of this zoo sets the options that build its network. To read other people's files, or
+    to pass more options on, the model's weights.py may define two functions of the file's name:
+
+    - `options_of_weights` returns the options that build the file's network or backbone.
+    - `fine_tuning_options` returns what the fine-tuning preset takes from a whole network, or None for a backbone.
     """
-    flags = read_training_flags(cls, presets, sys.argv[1:] if argv is None else argv, translate)
-    typed = read_values(cls, flags) | typed_keywords(cls, keywords or {})
-    from_file = _read_file(cls, typed["config"], translate, typed) if typed.get("config") else {}
-    given = _merge(_earlier_values(cls, from_file), from_file, typed)
-    if preset := cls.choose_preset(given):
-        given["preset"] = preset
+    words = name_launcher_arguments(cls, sys.argv[1:] if argv is None else argv)
+    flags = read_command_line(cls, words) | as_flags(keywords or {})
+    from_flags = read_given(cls, flags)
+    from_file = _read_file(cls, from_flags["config"], flags) if from_flags.get("config") else {}
+    given = _merge(from_file, from_flags)
+    implied = cls.implied_by(given)
 
-    stored = _stored_options(cls, given) if given.get("resume") else {}
-    if given.get("continue_from") and not stored:
-        stored = _continued_options(cls, given)
-    chosen = _merge(_earlier_values(cls, stored), stored, cls.implied_by(given), given)
+    from_checkpoint = _of_resumed_run(cls, given) or _of_continued_run(cls, given)
+    preset = given.get("preset") or from_checkpoint.get("preset") or implied.get("preset")
+    if not from_checkpoint and given.get("pre_trained"):
+        preset, from_checkpoint = _of_pre_trained(cls, presets, preset, given)
+    if not (preset or (from_checkpoint | given).get("data_dir")):
+        preset = "demo"
+    if preset and preset not in presets:
+        raise UserError(f"--preset {preset} does not exist; choose from {', '.join(presets)}")
 
-    source = None if stored else given.get("pre_trained")
-    carried = fine_tuning_options(source) if fine_tuning_options and source else None
-    if carried is not None:
-        chosen.setdefault("val_at_start", True)
-        if chosen.get("data_dir") and not any(name in given for name in ("preset", preset_option)):
-            log.info("%s is a whole network, so this run takes --preset %s", source, cls.FINE_TUNING_PRESET)
-            chosen["preset"] = cls.FINE_TUNING_PRESET
-    recipe = _recipe(cls, presets, chosen, preset_option)
-    if options_of_weights and source:
-        recipe = _merge(recipe, _with_types(cls, options_of_weights(source)))
-    if carried and recipe.get("preset") == cls.FINE_TUNING_PRESET:
-        recipe = _merge(recipe, _with_types(cls, carried))
-
-    config = cls(**_merge(recipe, chosen))
+    recipe = _merge(presets[preset] if preset else {}, from_checkpoint, implied)
+    recipe = convert(cls, as_flags({name: value for name, value in recipe.items() if name not in from_flags}))
+    config = cls(**_merge(recipe, given, {"preset": preset}))
     for name, reason in config.unread().items():
-        if name in typed and typed[name] != getattr(cls, name):
+        if name in from_flags and from_flags[name] != getattr(cls, name):
             raise UserError(f"--{name} has no effect with {reason}")
         if name in from_file and from_file[name] != recipe.get(name, getattr(cls, name)):
-            log.warning("%s sets %s, which has no effect with %s", typed["config"], name, reason)
+            log.warning("%s sets %s, which has no effect with %s", from_flags["config"], name, reason)
     return config
 
 
-def _read_file(cls: type[Any], path: Path, translate: Translate | None, overruled: Values) -> Values:
-    flags = read_config_file(cls, path, translate)
-    try:
-        return read_values(cls, {name: words for name, words in flags.items() if name not in overruled})
-    except SystemExit:  # tyro has named the option, as if it were a flag
-        log.error("that option is set in %s", path)
-        raise
+def _read_file(cls: type[Any], path: Path, flags: Flags) -> Values:
+    """Return the options of a YAML file, except those that the command line's `flags` overrule."""
+    in_file = read_config_file(cls, path, flags)
+    overruled = {cls.ALIASES.get(name, name) for name in flags}
+    return read_given(cls, {name: words for name, words in in_file.items() if name not in overruled}, f"{path}: ")
 
 
-def _stored_options(cls: type[Any], given: Values) -> Values:
-    """Return the options of the run that --resume carries on."""
+def _of_resumed_run(cls: type[Any], given: Values) -> Values:
+    """Return the options of the run that --resume resumes, if it has begun."""
+    if not given.get("resume"):
+        return {}
     if not given.get("output"):
         raise UserError("--resume needs --output, the folder of the run")
     folder = RunFolder(given["output"])
-    stored = _options_in(cls, folder.stored_header(), folder.path)
-    # Before the first checkpoint there is no run to conflict with, so a new recipe replaces the old.
+    stored = _stored_in(cls, folder.stored_header(), folder.path)
+    # Before the first checkpoint there is no run to conflict with, so a new recipe replaces the old one.
     has_recipe = any(given.get(name) for name in ("preset", "data_dir", "pre_trained", "continue_from"))
     if not stored and not has_recipe and folder.config.exists():
-        stored = _read_file(cls, folder.config, None, given)
+        stored = _read_file(cls, folder.config, as_flags(given))
     return {name: value for name, value in stored.items() if name not in PLACEMENT}
 
 
-def _continued_options(cls: type[Any], given: Values) -> Values:
-    """Return the options of the run that --continue_from goes on from."""
-    path = given["continue_from"]
-    stored = _options_in(cls, read_continued(path).header, path)
+def _of_continued_run(cls: type[Any], given: Values) -> Values:
+    """Return the options of the run that --continue_from names."""
+    if not (path := given.get("continue_from")):
+        return {}
+    stored = _stored_in(cls, read_continued(path).header, path)
     if given.get("preset") not in (None, stored.get("preset")):
         raise UserError("--preset has no effect with --continue_from, which brings its options; give the changes alone")
-    if given.get("pre_trained") and not _is_stored(given):
+    if given.get("pre_trained") and not is_whole_run(given):
         raise UserError("give --pre_trained or --continue_from, not both")
     return {name: value for name, value in stored.items() if name not in PLACEMENT}
 
 
-def _options_in(cls: type[Any], header: Mapping[str, Any], place: Path) -> Values:
-    if unknown := sorted(header.get("options", {}).keys() - field_types(cls).keys()):
+def _stored_in(cls: type[Any], header: Header, place: Path) -> Values:
+    options = upgrade(header.get("options", {}), cls)
+    if unknown := sorted(options.keys() - field_types(cls).keys()):
         owner = header.get("model", "another model")
         raise UserError(f"{place} holds a run of {owner}, whose {listing(unknown, 3)} are no options here")
-    return _with_types(cls, header.get("options", {}))
+    return options
 
 
-def _is_stored(options: Values) -> bool:
-    """Tell a run's options from a person's. Only a run names them all."""
-    return {"epsilon", "histograms", "keep_checkpoint_max"} <= options.keys()
+def _of_pre_trained(cls: type[Any], presets: Presets, preset: str | None, given: Values) -> tuple[str | None, Values]:
+    """Return the preset of a run that starts from --pre_trained, and the options that the file sets."""
+    source = given["pre_trained"]
+    options_of = from_model(cls, "weights", "options_of_weights")
+    fine_tuning_of = from_model(cls, "weights", "fine_tuning_options")
+    options = options_of(source) if options_of else _stored_architecture(cls, source)
+    carried = fine_tuning_of(source) if fine_tuning_of else {}
+    if carried is None:  # only a backbone
+        return preset, options
+    if not preset and given.get("data_dir") and cls.FINE_TUNING_PRESET in presets:
+        preset = cls.FINE_TUNING_PRESET
+        log.info("%s is a whole network, so this run takes --preset %s", source, preset)
+    return preset, options | (carried if preset == cls.FINE_TUNING_PRESET else {}) | {"val_at_start": True}
 
 
-def _earlier_values(cls: type[Any], options: Values) -> Values:
-    """Return what a stored run did where it lacks a later option."""
-    return {name: value for name, value in EARLIER_VALUES.items() if _is_stored(options) and name in field_types(cls)}
+def _stored_architecture(cls: type[Any], source: str) -> Values:
+    settings = upgrade(read_weights(locate(source)).header.get("network", {}), cls)
+    return {name: value for name, value in settings.items() if name in field_types(cls)}
 
 
-def _recipe(cls: type[Any], presets: Mapping[str, Mapping[str, object]], chosen: Values, option: str | None) -> Values:
-    """Return the options of the preset in force. A run without data takes the demo's."""
-    implied = str(chosen.get(option or "")).lower()
-    usual = (implied if implied in presets else None) if chosen.get("data_dir") else "demo"
-    preset = chosen.get("preset") or usual
-    if preset is None:
-        return {}
-    if preset not in presets:
-        raise UserError(f"--preset {preset} does not exist; choose from {', '.join(presets)}")
-    # A copy may have narrowed an option that its presets still set, which does no harm where it is overruled.
-    in_force = {name: value for name, value in presets[preset].items() if name not in chosen}
-    return _with_types(cls, {**in_force, "preset": preset})
-
-
-def _with_types(cls: type[Any], values: Mapping[str, object]) -> Values:
-    """Give each value its option's declared type: JSON has no tuples or paths, and a preset may write 1 for 1.0."""
-    check_names(cls, values)
-    hints, typed = field_types(cls), {}
-    for name, value in values.items():
-        try:
-            typed[name] = as_type(hints[name], value)
-        except TypeError:  # a copy's preset may spell a value as a flag would
-            typed |= read_values(cls, {name: to_words(value)})
-    return typed
-
-
-def _merge(*layers: Values) -> Values:
+def _merge(*sources: Mapping[str, Any]) -> Values:
     merged: Values = {}
-    for layer in layers:
-        merged.update(layer)
-        for pair in ALTERNATIVES:
-            chosen = [name for name in pair if layer.get(name) is not None]
-            if len(chosen) > 1:
-                raise UserError(f"give --{pair[0]} or --{pair[1]}, not both")
-            if chosen:
-                merged |= {name: None for name in pair if name not in chosen}
+    for source in sources:
+        merged.update(source)
+        for first, second in _ALTERNATIVES:
+            if source.get(first) is not None and source.get(second) is not None:
+                raise UserError(f"give --{first} or --{second}, not both")
+            if source.get(first) is not None:
+                merged[second] = None
+            if source.get(second) is not None:
+                merged[first] = None
     return merged

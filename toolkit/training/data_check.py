@@ -17,7 +17,7 @@ from ..data.problems import keep_good, reported
 from ..images.damage import check_picture
 from ..images.files import side_by_side, write_png
 from ..images.finding import SUFFIXES
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from ..predict.outputs import refuse_foreign_files
 from .run import Run
 
@@ -70,7 +70,7 @@ def _draw_sheet(dataset: Dataset, indices: Sequence[int], rng: np.random.Generat
 
 
 def _first_picture(sample: Sample) -> np.ndarray:
-    """Draw the sample of a data set that has no `draw`: its first array of (3, height, width), if it has one."""
+    """Draw the sample of a dataset that has no `draw`: its first array of (3, height, width), if it has one."""
     planes = next((array for array in sample if array.ndim == 3 and len(array) == 3), np.zeros((3, 1, 1)))
     return planes.clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
 

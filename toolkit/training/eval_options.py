@@ -1,6 +1,6 @@
 """The options of eval.py: first those of the run that wrote the checkpoint, and then the flags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,44 +9,51 @@ from mszoo.common.log import log
 
 from ..data.overlap import is_training_set
 from ..images.finding import find_images
-from ..options.flags import Translate, build, read_flags, read_values, to_words
-from ..options.shared import HeldOutOptions
+from ..options.command_line import build, read_command_line, read_given
+from ..options.evaluation import EvalOptions
+from ..options.model_files import from_model
+from ..options.script import Argv
+from ..options.values import as_flags, convert
 from ..predict.loading import is_exported
 from ..sources.shipped import PREFIX
+from ..upgrade import upgrade
 from ..weights.format import load_checkpoint
 from ..weights.readers import kind_of
 
-T = TypeVar("T", bound=HeldOutOptions)
+T = TypeVar("T", bound=EvalOptions)
 Values = Mapping[str, Any]
 
 
-def parse_evaluation(cls: type[T], argv: Sequence[str] | None = None, translate: Translate | None = None) -> T:
+def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
     """Read eval.py's command line. With --ckpt_path alone, the options repeat the validation of its run."""
-    flags = read_flags(cls, argv, translate)
-    given = read_values(cls, flags)
+    flags = read_command_line(cls, argv)
+    given = read_given(cls, flags)
     path = given.get("ckpt_path")
     if not path or flags["ckpt_path"][0].startswith(PREFIX) or is_exported(path) or kind_of(path) != "mindspore":
-        return build(cls, flags)
+        return build(cls, given)
 
     header = load_checkpoint(path).header
-    run = header.get("options", {})
+    run = upgrade(header.get("options", {}), from_model(cls, "config", "Config", cls))
+    header = header | {"options": run}
     known = cls.scoring_of(run)
     if "submission" not in given:  # a submission is always of the test split
         known |= _held_out_part(cls, header, given) if given.get("data_dir") else _validation_data(cls, header, given)
     if run and (known | given).get("val_fraction"):
         known["split_version"] = run.get("split_version", 1)
 
-    taken = {
-        name: to_words(value)
-        for name, value in known.items()
-        if name not in flags and value not in (None, [], getattr(cls, name))
-    }
+    taken = as_flags(
+        {
+            name: value
+            for name, value in known.items()
+            if name not in given and value not in (None, [], getattr(cls, name))
+        }
+    )
     if taken:
         log.info("as in the checkpoint's run: %s", " ".join(f"--{name} {' '.join(taken[name])}" for name in taken))
-    return build(cls, taken | flags)
+    return build(cls, convert(cls, taken) | given)
 
 
-def _validation_data(cls: type[HeldOutOptions], header: Values, given: Values) -> dict[str, Any]:
+def _validation_data(cls: type[EvalOptions], header: Values, given: Values) -> dict[str, Any]:
     """Return the options that find the run's validation data where the run found it."""
     run = dict(header.get("options", {}))
     if "data_dir" not in run:  # a quantized copy and other people's weights name no folders
@@ -61,7 +68,7 @@ def _validation_data(cls: type[HeldOutOptions], header: Values, given: Values) -
     return known | {"val_fraction": run.get("val_fraction"), "split": "val"}
 
 
-def _held_out_part(cls: type[HeldOutOptions], header: Values, given: Values) -> dict[str, Any]:
+def _held_out_part(cls: type[EvalOptions], header: Values, given: Values) -> dict[str, Any]:
     """Return the options that keep the training images out of the score, if --data_dir is the run's training set."""
     run, folder = header.get("options", {}), given["data_dir"]
     if not (run.get("val_fraction") and given.get("val_fraction", True) and folder.is_dir()):
@@ -87,4 +94,4 @@ def _moved(value: object, old: Path, new: Path) -> object:
 def _differs(given: object, stored: object) -> bool:
     if isinstance(given, Path):
         return given.resolve() != Path(str(stored)).resolve()
-    return to_words(given) != to_words(stored)
+    return given != stored

@@ -19,7 +19,7 @@ from mszoo.common.errors import UserError
 
 from ..kernels.operators import find_for_all
 from ..nn.tensors import Tensors, add, each, scale, store
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from .backbone import freeze
 
 Active: TypeAlias = Tensor | float  # 1 or 0

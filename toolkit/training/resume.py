@@ -15,7 +15,8 @@ from mszoo.common.lr import Schedule
 from ..data.loader import Batches, files_of
 from ..data.overlap import sketch_files
 from ..nn.parameters import Arrays, assign
-from ..options.shared import EARLIER_VALUES, PLACEMENT, REPORTING
+from ..options.training import PLACEMENT, REPORTING
+from ..upgrade import upgrade
 from .run import Run
 from .train_state import TrainState
 
@@ -62,7 +63,8 @@ def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Sched
     elif run.checkpoint is not None:
         path, checkpoint = run.checkpoint
         progress = Progress(**checkpoint.header["progress"])
-        conflicts = _conflicts(checkpoint.header, header) + _schedule_conflicts(progress, schedule, num_steps)
+        stored = checkpoint.header | {"options": upgrade(checkpoint.header["options"], type(run.options))}
+        conflicts = _conflicts(stored, header) + _schedule_conflicts(progress, schedule, num_steps)
         if conflicts:
             raise UserError(
                 f"cannot resume from {path}: {'; '.join(conflicts)}. Restore the run's options, "
@@ -93,9 +95,6 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False)
     before, now = old["options"], new["options"]
     moved = may_move or before["data_dir"] != now["data_dir"]
     free = PLACEMENT | REPORTING | _JUDGED_BY_EFFECT | _NO_PART_OF_A_STEP | (_FOLDERS if moved else set())
-    before = (
-        {"val_fraction": None, "freeze": False, "backbone_lr": None} | EARLIER_VALUES | before
-    )  # older runs lack these
     conflicts = [
         f"--{name} was {before[name]} and is now {value}"
         for name, value in now.items()

@@ -17,7 +17,7 @@ from mszoo.common.log import console_log, log
 from ..cores import count_host_cores
 from ..data.problems import tolerating
 from ..device import count_devices, use_device
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from ..sources.header import model_folder
 from ..weights.format import Checkpoint
 from .run_folder import RunFolder, read_continued

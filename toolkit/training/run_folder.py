@@ -15,7 +15,7 @@ from mszoo.common.errors import UserError, ZooError
 from mszoo.common.files import atomic, keep_aside, locked, remove_partial_files
 from mszoo.common.log import log
 
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from ..weights.format import Checkpoint, DamagedFile, load_checkpoint
 from ..weights.readers import kind_of
 

@@ -15,7 +15,7 @@ from mszoo.common.log import log
 from mszoo.common.signals import StopRequest
 
 from ..data.loader import Sample
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from .train_step import TrainStep
 
 Figures = dict[str, float]

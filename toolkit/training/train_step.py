@@ -11,7 +11,7 @@ from mszoo.common.distributed.reduce import FusedSum
 from ..device import casts_to_float16, multiplies_in_float16
 from ..kernels.operators import find_for_all
 from ..nn.tensors import Tensors, add, each, global_norm, scale, store
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from .backbone import Slowing
 from .optimizers import Active, Optimizer
 

@@ -19,7 +19,7 @@ from mszoo.common.log import log
 
 from ..data.splits import Origin
 from ..nn.parameters import assign
-from ..options.shared import TrainOptions
+from ..options.training import TrainOptions
 from ..weights.format import DamagedFile, load_checkpoint
 from .run import Run
 from .train_state import TrainState

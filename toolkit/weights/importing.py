@@ -1,7 +1,7 @@
 """What every model's src/weights.py shares. The model supplies `import_weights`, which knows its kinds of file."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -62,7 +62,7 @@ def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
     """Return those of the named options that a whole network's file records, or None if there is no such network."""
     if weights is None:
         return None
-    recorded = {**weights.header.get("options", {}), **weights.header.get("network", {})}
+    recorded = weights.header.get("options", {}) | asdict(weights.architecture) if weights.header else {}
     return {name: recorded[name] for name in names if name in recorded}
 
 

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
+from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.files import atomic, cache_folder
 from mszoo.common.log import log
-from mszoo.toolkit.data.loader import Sample
-from mszoo.toolkit.data.problems import keep_good
-from mszoo.toolkit.images.files import side_by_side
-from mszoo.toolkit.options.shared import part_of
+from mszoo.toolkit.data import Sample, keep_good
+from mszoo.toolkit.images import side_by_side
+from mszoo.toolkit.options import part_of
 
 from .config import Config
 from .degradation import Degradation

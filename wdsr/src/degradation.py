@@ -1,4 +1,4 @@
-"""Blur, noise and JPEG, which make a clean low-resolution picture look like a photograph."""
+"""Blur, noise and JPEG, which make a clean low-resolution image look like a photograph."""
 
 import io
 import math
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mszoo.common.errors import UserError
+from mszoo.toolkit.options import Rare
 
 from .bicubic import to_uint8
 
@@ -17,9 +18,9 @@ JPEG_BLOCK = 16  # pixels on a side, where colour has half the resolution
 
 @dataclass(frozen=True, kw_only=True)
 class Degradation:
-    blur: float = 0.0
+    blur: Rare[float] = 0.0
     """Blur half of the inputs, by a Gaussian whose sigma is up to this many low-resolution pixels."""
-    noise: float = 0.0
+    noise: Rare[float] = 0.0
     """Add Gaussian noise to half of the inputs, with a sigma up to this, in 0..255."""
     jpeg_quality: tuple[int, int] | None = None
     """Save each input as a JPEG, at a quality from the first number to the second."""
@@ -32,7 +33,7 @@ class Degradation:
             raise UserError(f"--jpeg_quality is {self.jpeg_quality}; give the lowest and the highest, from 1 to 100")
 
     def degrade(self, low: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Degrade a uint8 RGB picture in a camera's order. Without any option it draws nothing from `rng`."""
+        """Degrade a uint8 RGB image in a camera's order. Without any option it draws nothing from `rng`."""
         if self.blur and rng.integers(2):
             low = to_uint8(cv2.GaussianBlur(low.astype(np.float32), (0, 0), self.blur * (1 - rng.random())))
         if self.noise and rng.integers(2):
@@ -45,7 +46,7 @@ class Degradation:
         return low
 
     def degraded_patch(self, low: np.ndarray, top: int, left: int, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Cut a patch as if the whole picture had been degraded, with JPEG's blocks lying anywhere on it."""
+        """Cut a patch as if the whole image had been degraded, with JPEG's blocks lying anywhere on it."""
         if not (self.blur or self.noise or self.jpeg_quality):
             return low[top : top + size, left : left + size]
         margin = math.ceil(4 * self.blur)

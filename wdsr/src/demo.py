@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mszoo.toolkit.demo.photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
-from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
+from mszoo.toolkit.images import write_png
 
 from .bicubic import shrink
 

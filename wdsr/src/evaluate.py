@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.distributed.ranks import Ranks
-from mszoo.toolkit.images.files import read_rgb, side_by_side, write_png
+from mszoo.common.distributed import Ranks
+from mszoo.toolkit.images import read_rgb, side_by_side, write_png
 
 from .bicubic import enlarge
 from .degradation import CLEAN, Degradation

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from mszoo.common.errors import DamagedFile, first_line
-from mszoo.toolkit.nn.parameters import Arrays
+from mszoo.toolkit.nn import Arrays
 
 _MOST_COMPRESSION = 100  # trained weights hardly shrink at all
 

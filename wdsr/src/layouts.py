@@ -8,10 +8,19 @@ from typing import Any
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.data.problems import keep_good, report
-from mszoo.toolkit.data.splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
-from mszoo.toolkit.images.finding import find_images, is_hidden
-from mszoo.toolkit.options.shared import part_of
+from mszoo.toolkit.data import (
+    Origin,
+    Split,
+    choose_split,
+    choose_validation,
+    hold_out,
+    keep_good,
+    readable,
+    report,
+    splits_of,
+)
+from mszoo.toolkit.images import find_images, is_hidden
+from mszoo.toolkit.options import part_of
 
 from .config import Config, DataOptions, EvalConfig
 from .metrics import SSIM_WINDOW, Protocol
@@ -138,7 +147,7 @@ def _set_folders(data_dir: Path, names: str | None, option: str, must_be_set: bo
         if all(splits_of(inner, folder).values()):  # such as train/HR and val/HR
             return [folder]
         if must_be_set:  # read as plain pictures, its low-resolution ones would pass for truth
-            raise UserError(f"{folder} holds data sets, such as {inner[0].name}; choose with --{option}")
+            raise UserError(f"{folder} holds datasets, such as {inner[0].name}; choose with --{option}")
         return []
     folders = []
     for name in names.split("+"):

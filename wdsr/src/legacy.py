@@ -3,10 +3,11 @@
 import os
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options.flags import Flags
-from mszoo.toolkit.options.old_flags import drop_empty, drop_if, pop_switch, rename
+from mszoo.toolkit.old_flags import drop_empty, drop_if, pop_switch, rename
+from mszoo.toolkit.options import Flags
 
-from .config import PRESETS, Config
+from .config import Config
+from .presets import PRESETS
 
 _ENDLESS_EPOCHS = "10000"  # what that script made of --epochs 0
 

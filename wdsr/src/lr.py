@@ -11,9 +11,9 @@ def build_schedule(config: Config, num_steps: int) -> Schedule:
     if config.lr_schedule == "cosine":
         schedule = cosine(config.lr, num_steps)
     elif config.lr_schedule == "milestones":
-        schedule = multi_step(config.lr, [milestone * epoch for milestone in config.milestones], config.gamma)
+        schedule = multi_step(config.lr, [milestone * epoch for milestone in config.milestones], config.lr_factor)
     else:
-        schedule = _zoo_step_decay(config.lr, epoch, config.decay, config.gamma)
+        schedule = _zoo_step_decay(config.lr, epoch, config.decay, config.lr_factor)
     return warm_up(schedule, config.count_warmup_steps(num_steps))
 
 

@@ -6,8 +6,7 @@ import math
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from mszoo.toolkit.nn.layers import Conv2d, chain
-from mszoo.toolkit.nn.parameters import load_into
+from mszoo.toolkit.nn import Conv2d, chain, load_into
 
 from .architecture import Architecture
 

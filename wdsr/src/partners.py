@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.data.problems import keep_good, report
-from mszoo.toolkit.images.files import image_size, read_rgb
+from mszoo.toolkit.data import keep_good, report
+from mszoo.toolkit.images import image_size, read_rgb
 
 _SCALES = (2, 3, 4, 8)
 _SIZE_WORDS = re.compile(

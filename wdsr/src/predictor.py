@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.predict.loading import WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.predict.networks import Exported
-from mszoo.toolkit.sources.header import read_settings
+from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
+from mszoo.toolkit.sources import read_settings
 
 from .architecture import Architecture
 from .config import LoadOptions

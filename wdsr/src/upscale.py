@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from mszoo.common.errors import Diverged
-from mszoo.toolkit.images.files import Picture, as_picture
-from mszoo.toolkit.predict.networks import Exported, fixed_size, infer
+from mszoo.toolkit.images import Picture, as_picture
+from mszoo.toolkit.predict import Exported, fixed_size, infer
 
 from .architecture import Architecture
 from .bicubic import to_uint8

@@ -10,14 +10,10 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.nn.parameters import Arrays
-from mszoo.toolkit.sources.download import discarding_damaged_download
-from mszoo.toolkit.sources.header import model_folder
-from mszoo.toolkit.sources.shipped import default_weights, own_shipped
-from mszoo.toolkit.weights import importing
-from mszoo.toolkit.weights.format import Checkpoint
-from mszoo.toolkit.weights.importing import for_inference, read_whole, start_from, trained_with
-from mszoo.toolkit.weights.readers import kind_of
+from mszoo.toolkit.nn import Arrays
+from mszoo.toolkit.sources import default_weights, discarding_damaged_download, model_folder, own_shipped
+from mszoo.toolkit.weights import Checkpoint, for_inference, kind_of, read_whole, start_from, trained_with
+from mszoo.toolkit.weights import Weights as BaseWeights
 
 from .config import WeightsOptions
 from .keras_weights import read_keras_weights
@@ -27,7 +23,7 @@ MODEL = model_folder(__file__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Weights(importing.Weights[Architecture]):
+class Weights(BaseWeights[Architecture]):
     knows_res_scale: bool
 
 

@@ -13,6 +13,7 @@ from mszoo.common.errors import Stopped, UserError, ZooError, refuse_windows
 from mszoo.common.log import console_log, describe, log
 
 Argv = Sequence[str] | None
+"""A command line without the program's name. None stands for that of this process."""
 _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -57,4 +58,5 @@ def _reader_has_left() -> int:
 
 
 def print_scores(scores: Mapping[str, object], as_json: bool) -> None:
+    """Print eval.py's scores on stdout: as one JSON object, or as a line for people."""
     print(json.dumps(scores) if as_json else describe(scores))

@@ -10,14 +10,7 @@ from pathlib import Path
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
-from .flags import Flags, numbers, switch
-
-
-def rename(flags: Flags, **new_names: str) -> None:
-    """Let each old name stand for a new one."""
-    for old, new in new_names.items():
-        if old in flags and flags.setdefault(new, flags[old]) != flags.pop(old):
-            raise UserError(f"--{old} and --{new} are the same option; give one of them")
+from .options.values import Flags, rename, split_list, switch
 
 
 def rename_switch(flags: Flags, old: str, new: str, off: str, on: str) -> None:
@@ -70,7 +63,7 @@ def drop_if(flags: Flags, name: str, value: str, reason: str) -> None:
     if value in ("true", "false"):
         same = switch(name, given) == (value == "true")
     else:
-        same = [*map(_plain, numbers(given))] == [*map(_plain, numbers([value]))]
+        same = [*map(_plain, split_list(given))] == [*map(_plain, split_list([value]))]
     if not same:
         raise UserError(f"--{name} can only be {value}: {reason}")
 

@@ -1,7 +1,9 @@
-"""The arguments that scripts/run_distribute_train.sh takes without flags, in the orders of the replaced launchers."""
+"""The arguments that scripts/run_distribute_train.sh takes without flags, in the orders of the replaced launchers.
+
+They are the number of ranks, a rank table, weights, a data folder and a .yaml config file.
+"""
 
 import itertools
-import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +11,9 @@ from typing import Any
 from mszoo.common.distributed.rank_table import find_table_file
 from mszoo.common.errors import UserError
 
-from .values import field_types, without_none
+from ..options.fields import field_types
+from ..options.values import spec_of
 
-USAGE = (
-    "scripts/run_distribute_train.sh takes these before any option, without flags: the number of ranks, a rank table, "
-    "weights, a data folder and a .yaml config file."
-)
 _OPTION_OF_SUFFIX = {
     **dict.fromkeys((".yaml", ".yml"), "config"),
     **dict.fromkeys((".ckpt", ".pth", ".pt", ".tar", ".safetensors", ".npz", ".h5"), "pre_trained"),
@@ -40,7 +39,7 @@ def name_launcher_arguments(cls: type[Any], words: Sequence[str]) -> list[str]:
 def _option_of(cls: type[Any], word: str) -> str:
     if word.isdecimal():
         return "device_num"
-    choices = {name: typing.get_args(without_none(hint)) for name, hint in field_types(cls).items()}
+    choices = {name: spec_of(hint).choices or () for name, hint in field_types(cls).items()}
     if Path(word).is_dir():
         return "rank_table" if find_table_file(Path(word)).is_file() else "data_dir"
     if len(chosen := [name for name in choices if word in choices[name]]) == 1:  # such as the stage of a recipe

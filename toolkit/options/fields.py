@@ -1,0 +1,49 @@
+"""The fields of a dataclass of options: their types, their other names, and where --help shows them."""
+
+import dataclasses
+import difflib
+import typing
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+from mszoo.common.errors import UserError
+
+T = TypeVar("T")
+
+Rare = Annotated[T, "rare"]
+"""Marks an option that few people set, as in `gamma: Rare[float] = 0.8`. Only --help_all shows it."""
+Internal = Annotated[T, "internal"]
+"""Marks a value that comes from a preset or a checkpoint. It is stored with a run, but it is not a flag."""
+
+
+def field_types(cls: type[Any]) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+def marked(cls: type[Any], mark: Any) -> set[str]:
+    """Return the options that are `Rare`, or those that are `Internal`. A new default in a subclass keeps the mark."""
+    (label,) = mark.__metadata__
+    hints = (typing.get_type_hints(base, include_extras=True) for base in cls.__mro__)
+    return {name for each in hints for name, hint in each.items() if label in getattr(hint, "__metadata__", ())}
+
+
+def check_names(cls: type[Any], names: Iterable[str], where: str = "") -> None:
+    """Refuse a name that is not an option of `cls`, and suggest the nearest one."""
+    known = list(field_types(cls))
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            advice = f"did you mean --{close[0]}?" if close else "--help_all lists the options"
+            raise UserError(f"{where}unknown option --{name}; {advice}")
+
+
+def part_of(options: object, cls: type[T]) -> T:
+    """Fill the dataclass `cls` from the options of the same names."""
+    return cls(**{name: getattr(options, name) for name in field_types(cls)})
+
+
+def given_of(options: object, cls: type[Any]) -> dict[str, Any]:
+    """Return the options that have the names of the fields of `cls`, except those that are None."""
+    values = {name: getattr(options, name) for name in field_types(cls)}
+    return {name: value for name, value in values.items() if value is not None}
