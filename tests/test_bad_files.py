@@ -37,7 +37,8 @@ from mszoo.toolkit.text.layouts import list_files
 from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.toolkit.weights.readers import read_weights
-from mszoo.wdsr.src.config import PRESETS, Config
+from mszoo.wdsr.src.config import Config
+from mszoo.wdsr.src.presets import PRESETS
 from mszoo.wdsr.src.weights import load_network
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from mszoo.common.errors import UserError
 from mszoo.simple_pose.src.config import LoadOptions
-from mszoo.toolkit.options.values import typed_keywords
+from mszoo.toolkit.options.command_line import from_keywords
 
 POSE = """end_epoch: 0
 dataset_path: ''
@@ -41,11 +41,11 @@ def test_the_first_document_is_read_and_idle_keys_are_named(tmp_path, messages, 
 def test_nested_keys_are_applied_or_refused(tmp_path):
     got = configure(tmp_path, "simple_pose", POSE)
     assert (got.backbone, got.head_width, got.sigma, got.image_size) == ("resnet101", 64, 3, (384, 288))
-    assert (got.epochs, got.lr_steps, got.pre_trained, got.data_dir) == (9, (4, 7), None, Path.home() / "coco")
+    assert (got.epochs, got.milestones, got.pre_trained, got.data_dir) == (9, (4, 7), None, Path.home() / "coco")
     for text, message in (("TRAIN: {RATE: 1}", "TRAIN.RATE is unknown"), ("TEST: {OKS_THRE: 0.5}", "can only be")):
         with pytest.raises(UserError, match=message):
             configure(tmp_path, "simple_pose", text)
 
 
 def test_load_expands_the_home_folder():
-    assert typed_keywords(LoadOptions, {"ckpt_path": Path("~/a.ckpt")}) == {"ckpt_path": Path.home() / "a.ckpt"}
+    assert from_keywords(LoadOptions, {"ckpt_path": Path("~/a.ckpt")}).ckpt_path == Path.home() / "a.ckpt"

@@ -1,5 +1,9 @@
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -8,11 +12,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import words
+from helpers import ROOT, words
 from mszoo.common.errors import UserError
 from mszoo.toolkit.options.command_line import parse
 from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.configure import parse_training
+from mszoo.toolkit.upgrade import upgrade
 
 PRESETS = {"demo": {"lr": 0.5, "num_steps": 3}, "long": {"lr": 0.25, "seed": 5, "clip": 2.0, "num_steps": 1000}}
 
@@ -75,6 +80,11 @@ def test_values_as_people_type_them():
         ("--momentum 0.5", "no effect with --optimizer adam"),
         ("--data_dir=", "is empty"),
         ("stray", "follows no option"),
+        ("--lr 1 2", "--lr is '1 2'; it takes FLOAT"),
+        ("--lr", "--lr is empty"),
+        ("--betas 0.5", "it takes FLOAT FLOAT"),
+        ("--optimizer lion", "it takes {adam,adamw,sgd,rmsprop}"),
+        ("--val_at_start", "is not a flag"),
     ],
 )
 def test_mistakes_are_named(line, message):
@@ -109,7 +119,7 @@ def test_bad_yaml_is_named(tmp_path, content, message):
 
 
 def test_yaml_runs_no_code(tmp_path):
-    with pytest.raises(SystemExit):
+    with pytest.raises(UserError, match=r"a\.yaml: --lr is .* it takes FLOAT"):
         from_yaml(tmp_path, f"lr: !!python/object/apply:os.mkdir ['{tmp_path}/ran']".encode())
     assert not (tmp_path / "ran").exists()
 
@@ -134,22 +144,67 @@ def test_input_files_may_stand_anywhere():
     assert got == Predict(tuple(map(Path, ["a", "b", "c", "d", "--e"])), (1, 2), "n", True)
 
 
-def test_keywords_and_presets_are_merged_as_values_and_not_as_text():
+def test_keywords_and_presets_take_the_declared_types():
     presets = {"demo": {"betas": [0.5, 0.25], "lr": 1, "profile": "1:2", "data_dir": "None of these"}}
     got = parse_training(TrainOptions, presets, ["--seed", "3"], keywords={"output": "--a b", "epochs": np.int64(2)})
     assert (got.betas, repr(got.lr), got.data_dir) == ((0.5, 0.25), "1.0", Path("None of these"))
     assert (got.seed, got.output, repr(got.epochs)) == (3, Path("--a b"), "2")
-    with pytest.raises(UserError, match=r"seed is 1\.5; it must be int"):
+    with pytest.raises(UserError, match=r"--seed is '1\.5'; it takes INT"):
         parse_training(TrainOptions, presets, [], keywords={"seed": 1.5})
 
 
 def test_a_presets_value_that_a_copy_no_longer_allows_can_be_overruled():
     presets = {"demo": {"optimizer": "lion"}}
     assert parse_training(TrainOptions, presets, ["--optimizer", "sgd"]).optimizer == "sgd"
-    with pytest.raises(SystemExit):
+    with pytest.raises(UserError, match="--optimizer is 'lion'"):
         parse_training(TrainOptions, presets, [])
 
 
 def test_a_key_of_a_config_file_that_nothing_reads_is_named(tmp_path, messages):
     from_yaml(tmp_path, b"momentum: 0.5")
     assert "sets momentum, which has no effect with --optimizer adam" in messages.text
+
+
+def test_help_hides_rare_options_and_help_all_shows_them(capsys):
+    shown = {}
+    for flag in ("--help", "--help_all"):
+        with pytest.raises(SystemExit, match="0"):
+            options(flag)
+        shown[flag] = capsys.readouterr().out
+    assert "--data_dir" in shown["--help"] and "--master_port" not in shown["--help"]
+    assert "--master_port" in shown["--help_all"] and "--split_version" not in shown["--help_all"]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_help_into_a_closed_pipe_prints_no_error(unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, ROOT / "wdsr/train.py", "--help"]
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Renamed(TrainOptions):
+    ALIASES: ClassVar = {"gamma": "lr_factor"}
+    SPELLINGS: ClassVar = {"mode": {"eager": "pynative"}}
+
+    lr_factor: float = 0.5
+    reduced_decoding: bool = True
+
+
+def test_only_a_stored_run_gets_the_values_from_before_an_option_existed():
+    written = {"gamma": 0.25, "mode": "eager"}
+    assert upgrade(written, Renamed) == {"lr_factor": 0.25, "mode": "pynative"}
+    stored = upgrade(written | {"epsilon": 1e-8, "histograms": False, "keep_checkpoint_max": 5}, Renamed)
+    assert (stored["reduced_decoding"], stored["split_version"], "tune" in stored) == (False, 1, False)
+
+
+def test_an_option_and_its_alias_are_one_option(tmp_path):
+    (tmp_path / "a.yaml").write_text("gamma: 0.25")
+    assert parse_training(Renamed, PRESETS, words("--config", tmp_path / "a.yaml", "--lr_factor", 2)).lr_factor == 2
+    assert parse_training(Renamed, PRESETS, [], {"gamma": 3}).lr_factor == 3
+    with pytest.raises(UserError, match="are the same option"):
+        parse_training(Renamed, PRESETS, words("--gamma", 1, "--lr_factor", 2))

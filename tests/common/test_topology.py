@@ -13,8 +13,8 @@ from mszoo.common.distributed.rank_table import Server, read_rank_table
 from mszoo.common.distributed.ranks import in_job
 from mszoo.common.errors import UserError
 from mszoo.toolkit.launch.topology import plan_topology
-from mszoo.toolkit.options.launcher_arguments import name_launcher_arguments
 from mszoo.toolkit.options.training import TrainOptions
+from mszoo.toolkit.training.launcher_arguments import name_launcher_arguments
 
 
 def write(folder, table):

@@ -138,7 +138,7 @@ def test_coco_results_are_scored_by_their_ids_without_pictures(tmp_path):
     write_export(tmp_path, "COCO")
     (tmp_path / "a.png").unlink()
     (tmp_path / "found.json").write_text(json.dumps([{"image_id": 7, "bbox": [20, 10, 40, 40], "score": 0.9}]))
-    config = EvalConfig(predictions=tmp_path / "found.json", annotations=tmp_path / "labels.json", category="sheep")
+    config = EvalConfig(predictions=tmp_path / "found.json", labels=tmp_path / "labels.json", category="sheep")
     assert score(config)["ap50"] == pytest.approx(1)
 
 

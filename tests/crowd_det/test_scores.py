@@ -30,7 +30,7 @@ def result(persons, found, ignored=()):
 def test_the_scores_are_the_authors(shared, name):
     known = json.loads((shared / "reference/crowd_det_scores.json").read_text())["sets"][name]
     scores = eval_script.score(
-        EvalConfig(predictions=shared / known["detections_file"], annotations=shared / known["truth"])
+        EvalConfig(predictions=shared / known["detections_file"], labels=shared / known["truth"])
     )
     assert [scores[key] for key in ("ap", "mr", "ji")] == pytest.approx(
         [known[k] for k in ("AP", "MR", "JI")], abs=1e-6

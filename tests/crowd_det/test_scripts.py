@@ -22,7 +22,6 @@ from mszoo.crowd_det import export, load, predict, train
 from mszoo.crowd_det.src.boxes import iou
 from mszoo.crowd_det.src.config import EvalConfig
 from mszoo.crowd_det.src.demo import write_demo_data
-from mszoo.crowd_det.src.legacy import spell_out_short_flags, translate_eval_flags
 from mszoo.crowd_det.src.lr import build_schedule
 from mszoo.crowd_det.src.weights import load_network
 from mszoo.simple_pose.src.boxes import persons_in
@@ -86,9 +85,9 @@ def test_pictures_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tm
     options = (
         "--pre_trained",
         first,
-        "--frozen_stages",
+        "--freeze_stages",
         2,
-        "--frozen_norms",
+        "--freeze_bn",
         "--global_batch_size",
         1,
         "--print_freq",
@@ -133,14 +132,14 @@ def test_the_authors_flags_and_schedule():
     rate = build_schedule(config, 3000)  # epochs of 100 steps, so the warm-up outlasts the first
     expected = {0: 0.0066, 400: 0.0133, 800: 0.02, 2299: 0.02, 2300: 0.002, 2599: 0.002, 2600: 0.0002}
     assert {step: rate(step) for step in expected} == pytest.approx(expected)
-    scoring = parse(EvalConfig, spell_out_short_flags(words("-md", "mine", "-r", 30, "-d", 0)), translate_eval_flags)
+    scoring = parse(EvalConfig, words("-md", "mine", "-r", 30, "-d", 0))
     assert (scoring.ckpt_path, scoring.device_id) == (Path("../model/mine/outputs/model_dump/dump-30.pth"), 0)
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--frozen_norms", "random weights would be frozen"),
+        ("--freeze_bn", "random weights would be frozen"),
         ("--crop_size 100 128", "multiples of 64"),
         ("--test_size 8", "must be 0, or lie between"),
         ("--annotations a.odgt", "give --data_dir"),

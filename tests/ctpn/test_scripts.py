@@ -10,10 +10,10 @@ from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, tr
 from mszoo.common.errors import UserError
 from mszoo.ctpn import eval as eval_script
 from mszoo.ctpn import export, train
-from mszoo.ctpn.src.config import PRESETS, Config
+from mszoo.ctpn.src.config import Config
 from mszoo.ctpn.src.demo import draw_page
-from mszoo.ctpn.src.legacy import train_flag_translator
 from mszoo.ctpn.src.lr import build_schedule
+from mszoo.ctpn.src.presets import PRESETS
 from mszoo.ctpn.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
@@ -28,7 +28,7 @@ TINY += words(
 
 
 def parse(*argv):
-    return parse_training(Config, PRESETS, words(*argv), train_flag_translator(), None, "task_type")
+    return parse_training(Config, PRESETS, words(*argv))
 
 
 @pytest.fixture(scope="module")

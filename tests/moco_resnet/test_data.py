@@ -116,13 +116,13 @@ def test_avas_schedules():
     assert cosine(0) == cosine(9) == 0.03 / 4 and cosine(5000) == pytest.approx(0.015) and 0 < cosine(9999) < 1e-7
     by_step = build_schedule(Config(epochs=10, lr_mode="step"), 100, 10)
     assert by_step(5) == pytest.approx(0.015 * (1 + math.cos(math.pi / 20)))
-    stages = build_schedule(Config(epochs=1000, lr_schedule="step_cosine_lr", epoch_stage=(600, 400)), 10_000, 10)
+    stages = build_schedule(Config(epochs=1000, lr_schedule="step_cosine", epoch_stage=(600, 400)), 10_000, 10)
     assert [round(stages(step), 5) for step in (0, 5999, 6000, 9999)] == [0.03, 0.00321, 0.00314, 0.00261]
 
 
 @given(
     st.lists(st.integers(1, 9), min_size=1, max_size=5),
-    st.sampled_from(["cosine_lr", "step_cosine_lr", "step_lr"]),
+    st.sampled_from(["cosine", "step_cosine", "step"]),
     st.sampled_from(["epoch", "step"]),
     st.sampled_from([0, 2, 5]),
 )

@@ -14,13 +14,15 @@ from mszoo.crowd_det.src import weights as crowd_weights
 from mszoo.crowd_det.src.network import CrowdDet
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict, train
-from mszoo.moco_resnet.src.config import PRESETS, Config
-from mszoo.moco_resnet.src.legacy import translate_train_flags
+from mszoo.moco_resnet.src.config import Config
+from mszoo.moco_resnet.src.presets import PRESETS
 from mszoo.moco_resnet.src.weights import load_network
 from mszoo.psenet.src import config as psenet_config
+from mszoo.psenet.src import presets as psenet_presets
 from mszoo.psenet.src import weights as psenet_weights
 from mszoo.psenet.src.network import PSENet
 from mszoo.simple_pose.src import config as pose_config
+from mszoo.simple_pose.src import presets as pose_presets
 from mszoo.simple_pose.src import weights as pose_weights
 from mszoo.simple_pose.src.network import SimpleBaseline
 from mszoo.simple_pose.src.skeleton import Skeleton
@@ -92,12 +94,10 @@ def test_ava_learns_on_two_ranks(cifar, tmp_path):
 
 def test_the_backbone_arrives_in_psenet_and_simple_pose(trained):
     source, options = str(trained / "last.ckpt"), words("--pre_trained", trained / "last.ckpt")
-    config = parse_training(
-        psenet_config.Config, psenet_config.PRESETS, options, None, psenet_weights.options_of_weights
-    )
+    config = parse_training(psenet_config.Config, psenet_presets.PRESETS, options)
     detector = PSENet(config.architecture())
     psenet_weights.load_pre_trained(detector, source)
-    config = parse_training(pose_config.Config, pose_config.PRESETS, options, None, pose_weights.options_of_weights)
+    config = parse_training(pose_config.Config, pose_presets.PRESETS, options)
     estimator = SimpleBaseline(config.architecture(), 17)
     pose_weights.load_pre_trained(estimator, Skeleton.guess(17), source)
 
@@ -141,14 +141,14 @@ def test_exports_compute_the_backbones_features(trained, tmp_path, file_format):
 
 
 def parse(line):
-    return parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    return parse_training(Config, PRESETS, line.split())
 
 
 def test_the_replaced_scripts_command_lines():
     config = parse("--train_data_dir /a --test_data_dir /b --save_checkpoint_path out --net_work resnet50 --use_MLP")
     assert (config.method, config.epochs, config.backbone, config.output) == ("ava", 1000, "resnet50", Path("out"))
     config = parse("--data_dir /a --preset v1 --mlp --moco-t 0.2 --aug-plus --cos --moco-k 100 --wd 0.1")
-    assert (config.recipe(), config.lr_schedule, config.sigma, config.queue_length) == ("v2", "cosine_lr", 0.2, 100)
+    assert (config.recipe(), config.lr_schedule, config.sigma, config.queue_length) == ("v2", "cosine", 0.2, 100)
     assert [parse(f"--data_dir /a --stem {stem}").side for stem in ("cifar", "imagenet")] == [32, 224]
 
 

@@ -10,11 +10,11 @@ import pytest
 from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
 from mszoo.psenet import eval as eval_script
 from mszoo.psenet import export, load, predict, train
-from mszoo.psenet.src.config import PRESETS, Config
+from mszoo.psenet.src.config import Config
 from mszoo.psenet.src.demo import draw_page
-from mszoo.psenet.src.legacy import translate_train_flags
 from mszoo.psenet.src.lr import build_schedule
-from mszoo.psenet.src.weights import load_network, options_of_weights
+from mszoo.psenet.src.presets import PRESETS
+from mszoo.psenet.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.training.configure import parse_training
@@ -72,7 +72,7 @@ def test_a_submission_needs_no_labels(trained, pages, tmp_path):
 
 def test_fine_tuning_keeps_the_checkpoints_decoding(trained):
     options = words("--data_dir", "d", "--pre_trained", trained / "last.ckpt")
-    config = parse_training(Config, PRESETS, options, None, options_of_weights)
+    config = parse_training(Config, PRESETS, options)
     assert config.decoding() == load_network(trained / "last.ckpt")[1] and config.min_score == 0.5
 
 
@@ -130,7 +130,7 @@ def test_the_replaced_scripts_command_line():
         "--TRAIN_MODEL_SAVE_PATH out --TRAIN_DROP_REMAINDER True --enable_modelarts False "
         "--INFERENCE True --EVALDATA_GT="
     )
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    config = parse_training(Config, PRESETS, line.split())
     assert (config.data_dir, config.output, config.pre_trained) == (Path("/d"), Path("out"), None)
     assert (config.backbone, config.kernel_num, config.crop_size, config.fit) == ("resnet101", 6, 512, "square")
     rates = [build_schedule(config, 1620)(step) for step in (0, 620, 1120)]

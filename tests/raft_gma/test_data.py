@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from mszoo.common import augment
 from mszoo.common.errors import UserError
 from mszoo.raft_gma.src.augment import Augmentation, resize
 from mszoo.raft_gma.src.colours import flow_picture
@@ -22,6 +21,7 @@ from mszoo.raft_gma.src.layouts import find_sets, list_pairs
 from mszoo.raft_gma.src.metrics import summarise, tally
 from mszoo.toolkit.data.loader import Batches
 from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images import augment
 from mszoo.toolkit.images.files import write_png
 
 FORMATS = [".flo", ".pfm", ".png"]

@@ -20,12 +20,12 @@ from mszoo.common.errors import UserError
 from mszoo.raft_gma import eval as eval_script
 from mszoo.raft_gma import export, predict, train
 from mszoo.raft_gma.src import frames
-from mszoo.raft_gma.src.config import PRESETS, Config, EvalConfig, PredictConfig
+from mszoo.raft_gma.src.config import Config, EvalConfig, PredictConfig
 from mszoo.raft_gma.src.estimate import Estimator, padding, push_forward
 from mszoo.raft_gma.src.flow_files import read_flow
-from mszoo.raft_gma.src.legacy import translate_train_flags
 from mszoo.raft_gma.src.lr import build_schedule
 from mszoo.raft_gma.src.network import RAFT, Architecture
+from mszoo.raft_gma.src.presets import PRESETS
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.training.configure import parse_training
@@ -83,7 +83,7 @@ def test_the_replaced_scripts_command_line():
         "--epsilon 1e-7 --clip 2 --dropout 0.1 --upsample-learn --iters 6 --val_freq 50 --print_freq 10 "
         "--mixed_precision False --model_name gma --position_only --num_heads 2 --is_dist True"
     )
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    config = parse_training(Config, PRESETS, line.split())
     assert (config.data_dir, config.output, config.pre_trained) == (Path("/d"), Path("ckpt/bla"), "a.pth")
     assert (config.run_distribute, config.amp_level, config.weight_decay, config.gamma) == (True, "O0", 5e-5, 0.85)
     assert (config.validation, config.batch_size, config.global_batch_size) == (("sintel", "kitti"), 1, None)

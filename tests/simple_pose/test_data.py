@@ -30,12 +30,12 @@ def content(figures):
 def score_of(folder, content, results):
     write_json(folder / "truth.json", content)
     write_json(folder / "results.json", results)
-    return score(EvalConfig(predictions=folder / "results.json", annotations=folder / "truth.json"))
+    return score(EvalConfig(predictions=folder / "results.json", labels=folder / "truth.json"))
 
 
 def test_published_results_get_pycocotools_score(shared):
     folder = shared / "data/pose/eval"
-    scores = score(EvalConfig(predictions=folder / "detections.json", annotations=folder / "val_subset.json"))
+    scores = score(EvalConfig(predictions=folder / "detections.json", labels=folder / "val_subset.json"))
     assert round(scores["ap"], 4) == 0.3785
 
 

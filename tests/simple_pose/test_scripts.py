@@ -10,9 +10,9 @@ from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, tr
 from mszoo.common.files import write_json
 from mszoo.simple_pose import eval as eval_script
 from mszoo.simple_pose import export, predict, train
-from mszoo.simple_pose.src.config import PRESETS, Config
-from mszoo.simple_pose.src.legacy import translate_train_flags
+from mszoo.simple_pose.src.config import Config
 from mszoo.simple_pose.src.lr import build_schedule
+from mszoo.simple_pose.src.presets import PRESETS
 from mszoo.simple_pose.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb
@@ -110,7 +110,7 @@ def test_the_model_zoos_command_line():
     line = (
         "--dataset_path /d --ckpt_save_dir out --batch_size 64 --run_distribute=True --end_epoch 185 --coco_bbox_file="
     )
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    config = parse_training(Config, PRESETS, line.split())
     assert (config.data_dir, config.output, config.epochs, config.boxes) == (Path("/d"), Path("out"), 185, None)
     rates = [build_schedule(config, 1850, 10)(step) for step in (899, 900, 1199, 1200)]
     assert rates == pytest.approx([1e-3, 1e-4, 1e-4, 1e-5])
@@ -120,7 +120,7 @@ def test_megengines_command_line():
     line = (
         "--arch simplebaseline_res101 --save out --batch_size 32 --initial_lr 6e-4 --ngpus 8 --workers 3 --data_dir /d"
     )
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    config = parse_training(Config, PRESETS, line.split())
     assert (config.backbone, config.convention, config.final_kernel) == ("resnet101", "megengine", 3)
     assert (config.run_distribute, config.device_num, config.batch_size, config.weight_decay) == (True, 8, 32, 0)
     assert [build_schedule(config, 1000, 5)(step) for step in (0, 500)] == pytest.approx([6e-4, 3e-4])

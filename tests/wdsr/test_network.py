@@ -14,9 +14,10 @@ from mszoo.common.errors import UserError
 from mszoo.toolkit.nn.parameters import count_parameters, load_into, named_parameters
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr import train
-from mszoo.wdsr.src.config import PRESETS, Config, EvalConfig, WeightsOptions
+from mszoo.wdsr.src.config import Config, EvalConfig, WeightsOptions
 from mszoo.wdsr.src.loss import L1Loss
 from mszoo.wdsr.src.network import WDSR, Architecture
+from mszoo.wdsr.src.presets import PRESETS
 from mszoo.wdsr.src.weights import import_weights, load_network
 
 MEAN = 255 * np.array([0.4488, 0.4371, 0.4040])

@@ -30,10 +30,10 @@ from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.training.configure import parse_training
 from mszoo.wdsr import export, load, predict, train
-from mszoo.wdsr.src.config import PRESETS, Config
-from mszoo.wdsr.src.legacy import translate_train_flags
+from mszoo.wdsr.src.config import Config
 from mszoo.wdsr.src.lr import build_schedule
 from mszoo.wdsr.src.network import WDSR, Architecture
+from mszoo.wdsr.src.presets import PRESETS
 from mszoo.wdsr.src.upscale import Upscaler
 from mszoo.wdsr.src.weights import load_network
 
@@ -107,7 +107,7 @@ def test_the_replaced_scripts_command_line():
         "--pre_trained= --device_target Ascend --run_distribute 0 --device_num 1 --device_id 0 --rank_id 0 "
         "--r_mean .4488 --g_mean .4371 --b_mean .4040"
     )
-    config = parse_training(Config, PRESETS, line.split(), translate_train_flags)
+    config = parse_training(Config, PRESETS, line.split())
     assert (config.data_dir, config.output, config.save_dir) == (Path("/d"), Path("ckpt"), Path("out"))
     assert (config.scale, config.clip, config.save_freq, config.keep_checkpoint_max) == (3, 2, 1000, 3)
     assert (config.init_loss_scale, config.betas, config.pre_trained) == (65536, (0.9, 0.99), None)
