@@ -1,8 +1,9 @@
-"""What a model imports of the shared code, and that an editor finds it."""
+"""Who may import what, and that an editor finds it."""
 
 import ast
 import importlib
 import importlib.util
+import re
 import shutil
 import subprocess
 import sys
@@ -12,27 +13,41 @@ import pytest
 from helpers import MODELS, ROOT
 
 
-def module_of(path):
-    return ".".join(["mszoo", *path.relative_to(ROOT).with_suffix("").parts])
+def imports_of(folder):
+    """Yield (module, name) for all that the files in a folder import from the zoo."""
+    for path in (ROOT / folder).rglob("*.py"):
+        package = ".".join(["mszoo", *path.parent.relative_to(ROOT).parts])
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, None) for alias in node.names if alias.name.startswith("mszoo"))
+            elif isinstance(node, ast.ImportFrom):
+                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                if module.startswith("mszoo"):
+                    yield from ((module, alias.name) for alias in node.names)
 
 
-def imports_from_common(path):
-    """Yield (module, name) for all that a file takes from common/."""
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom):
-            package = module_of(path).rpartition(".")[0]
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            if module.startswith("mszoo.common"):
-                yield from ((module, alias.name) for alias in node.names)
+def folders_imported_by(folder):
+    return {f"{module}.{name}".split(".")[1] for module, name in imports_of(folder)}
+
+
+def test_common_imports_nothing_else_and_the_toolkit_only_common():
+    assert folders_imported_by("common") == {"common"}
+    assert folders_imported_by("toolkit") == {"common", "toolkit"}
+
+
+def test_shared_code_names_no_model():
+    names = re.compile("|".join(rf"\b{model}\b" for model in MODELS))
+    files = [*ROOT.glob("common/**/*.py"), *ROOT.glob("toolkit/**/*.py")]
+    assert [path.name for path in files if names.search(path.read_text())] == []
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_model_takes_only_public_names_and_its_train_script_from_few_places(model):
-    assert len({module for module, _ in imports_from_common(ROOT / model / "train.py")}) <= 4
-    taken = {pair for path in (ROOT / model).rglob("*.py") for pair in imports_from_common(path)}
-    names = [(importlib.import_module(module), name) for module, name in taken]
-    private = [(m.__name__, n) for m, n in names if hasattr(m, "__all__") and n not in m.__all__]
-    assert private == []
+def test_a_model_imports_only_from_the_top_of_each_part(model):
+    assert folders_imported_by(model) == {"common", "toolkit", model}
+    shared = {(module, name) for module, name in imports_of(model) if module.split(".")[1] != model}
+    assert [module for module, _ in shared if module.count(".") > 2] == []
+    parts = {module: importlib.import_module(module) for module, _ in shared}
+    assert [name for module, name in shared if name not in getattr(parts[module], "__all__", [name])] == []
 
 
 @pytest.mark.slow
@@ -41,8 +56,8 @@ def test_an_editor_finds_the_definitions(tmp_path):
     if not shutil.which("node"):
         pytest.skip("this machine has no Node.js for pyright")
     (tmp_path / "mine.py").write_text(
-        "from mszoo import wdsr\nfrom mszoo.common import fit\nreveal_type((wdsr.load, fit))"
+        "from mszoo import wdsr\nfrom mszoo.common.lr import cosine\nreveal_type((wdsr.load, cosine))"
     )
     command = [sys.executable, "-m", "pyright", "--project", ROOT, tmp_path / "mine.py"]
     printed = subprocess.run(command, capture_output=True, text=True).stdout
-    assert "-> Upscaler" in printed and "-> Progress" in printed and "0 errors" in printed
+    assert "-> Upscaler" in printed and "lr: float" in printed and "0 errors" in printed

@@ -17,7 +17,7 @@ def translate_train_flags(flags: Flags) -> None:
         flags.setdefault("output", [f"runs/{name}"])
         rename(flags, model_dir="preset")
     if (epoch := flags.pop("resume_weights", None)) is not None:
-        log.warning("-r %s carries on from the run's latest checkpoint, whichever epoch that is in", " ".join(epoch))
+        log.warning("-r %s resumes from the run's latest checkpoint, whichever epoch that is in", " ".join(epoch))
         flags["resume"] = []
 
 

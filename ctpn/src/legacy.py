@@ -27,15 +27,32 @@ _RECORDS = (
     *(f"{use}_dataset_file" for use in ("pretraining", "finetune", "test")),
 )
 _FIXED = {  # the keys that can only have the value that they had there
-    **{"rank_id": "0", "warmup_mode": "linear", "use_dropout": "false", "save_checkpoint": "true", "flip_ratio": "0"},
-    **{"num_anchors": "14", "anchor_base": "16", "anchor_width": "16", "anchor_height": str(HEIGHTS)},
-    **{"rpn_loss_cls_weight": "1", "rpn_loss_reg_weight": "3", "rpn_cls_out_channels": "2", "use_sigmoid_cls": "false"},
-    **{"activate_num_classes": "2", "neg_iou_thr": "0.5", "pos_iou_thr": "0.7", "min_pos_iou": "0.001"},
-    **{"text_proposals_nms_thresh": "0.2", "min_v_overlaps": "0.7", "min_size_sim": "0.7", "min_ratio": "0.5"},
-    **{"text_proposals_width": "16", "save_best_ckpt": "true"},
+    "rank_id": "0",
+    "warmup_mode": "linear",
+    "use_dropout": "false",
+    "save_checkpoint": "true",
+    "flip_ratio": "0",
+    "num_anchors": "14",
+    "anchor_base": "16",
+    "anchor_width": "16",
+    "anchor_height": str(HEIGHTS),
+    "rpn_loss_cls_weight": "1",
+    "rpn_loss_reg_weight": "3",
+    "rpn_cls_out_channels": "2",
+    "use_sigmoid_cls": "false",
+    "activate_num_classes": "2",
+    "neg_iou_thr": "0.5",
+    "pos_iou_thr": "0.7",
+    "min_pos_iou": "0.001",
+    "text_proposals_nms_thresh": "0.2",
+    "min_v_overlaps": "0.7",
+    "min_size_sim": "0.7",
+    "min_ratio": "0.5",
+    "text_proposals_width": "16",
+    "save_best_ckpt": "true",
 }
 # Caps that are gone, sizes that follow from others, counts in epochs, and what served MindRecord and other tools.
-_MOOT = re.compile(
+_WITHOUT_EFFECT = re.compile(
     r"rpn_(proposal|nms|max|min)_.*|rpn_(in|feat)_channels|test_(iou_thr|max_per_img|batch_size|dataset_path)|num_gts"
     r"|num_expected_pos|photo_ratio|expand_ratio|feature_shapes|num_step|rnn_batch_size|use_python_proposal|run_eval"
     r"|save_checkpoint_epochs|eval_(start_epoch|interval)|coco.*|(icdar\d+|flick|svt)_t\w+_path|\w+_url|object_name"
@@ -86,10 +103,10 @@ def _translate_shared(flags: Flags) -> None:
     refuse_modelarts(flags)
     for name in _RECORDS:
         if flags.pop(name, [""]) != [""]:
-            raise UserError(f"--{name} names a MindRecord, which is not needed; give the pictures in --data_dir")
+            raise UserError(f"--{name} names a MindRecord, which is not needed; give the images in --data_dir")
     for name, value in _FIXED.items():
         drop_if(flags, name, value, "it is a constant here")
-    drop_with_warning(flags, filter(_MOOT.fullmatch, flags))
+    drop_with_warning(flags, filter(_WITHOUT_EFFECT.fullmatch, flags))
     drop_empty(flags, "eval_image_path")
     rename_switch(flags, "keep_ratio", "fit", off="stretch", on="keep")
     _join_size(flags, "test_size")

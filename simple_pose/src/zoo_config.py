@@ -7,10 +7,18 @@ from mszoo.toolkit.old_flags import drop_empty, drop_if, drop_with_warning, rena
 from mszoo.toolkit.options import Flags, split_list, switch
 
 _OPTIONS = {
-    **{"POSE_RESNET.FINAL_CONV_KERNEL": "final_kernel", "POSE_RESNET.SIGMA": "sigma", "TEST.FLIP_TEST": "flip_test"},
-    **{"MODEL.PRETRAINED": "pre_trained", "DATASET.FLIP": "flip", "DATASET.ROT_FACTOR": "rotation"},
-    **{"DATASET.SCALE_FACTOR": "scale_factor", "TRAIN.NUM_WORKERS": "num_workers", "TRAIN.PRINT_STEP": "print_freq"},
-    **{"TRAIN.KEEP_CKPT_MAX": "keep_checkpoint_max", "TRAIN.LR": "lr", "TRAIN.LR_FACTOR": "lr_factor"},
+    "POSE_RESNET.FINAL_CONV_KERNEL": "final_kernel",
+    "POSE_RESNET.SIGMA": "sigma",
+    "TEST.FLIP_TEST": "flip_test",
+    "MODEL.PRETRAINED": "pre_trained",
+    "DATASET.FLIP": "flip",
+    "DATASET.ROT_FACTOR": "rotation",
+    "DATASET.SCALE_FACTOR": "scale_factor",
+    "TRAIN.NUM_WORKERS": "num_workers",
+    "TRAIN.PRINT_STEP": "print_freq",
+    "TRAIN.KEEP_CKPT_MAX": "keep_checkpoint_max",
+    "TRAIN.LR": "lr",
+    "TRAIN.LR_FACTOR": "lr_factor",
     "TRAIN.LR_STEP": "milestones",
 }
 _OVERRULED_BY = {"DATASET.ROOT": "dataset_path", "TRAIN.BATCH_SIZE": "batch_size", "TRAIN.END_EPOCH": "end_epoch"}
@@ -19,12 +27,19 @@ _SETS = {
     "DATASET.TEST_SET": ("eval_labels", "val2017"),
 }
 _FIXED = {
-    **{"POSE_RESNET.DECONV_WITH_BIAS": "false", "POSE_RESNET.NUM_DECONV_LAYERS": "3", "MODEL.NAME": "pose_resnet"},
-    **{"POSE_RESNET.NUM_DECONV_KERNELS": "4 4 4", "POSE_RESNET.TARGET_TYPE": "gaussian", "TEST.POST_PROCESS": "true"},
-    **{"TEST.SHIFT_HEATMAP": "true", "TEST.OKS_THRE": "0.9", "TEST.IN_VIS_THRE": "0.2", "TEST.IMAGE_THRE": "0"},
+    "POSE_RESNET.DECONV_WITH_BIAS": "false",
+    "POSE_RESNET.NUM_DECONV_LAYERS": "3",
+    "MODEL.NAME": "pose_resnet",
+    "POSE_RESNET.NUM_DECONV_KERNELS": "4 4 4",
+    "POSE_RESNET.TARGET_TYPE": "gaussian",
+    "TEST.POST_PROCESS": "true",
+    "TEST.SHIFT_HEATMAP": "true",
+    "TEST.OKS_THRE": "0.9",
+    "TEST.IN_VIS_THRE": "0.2",
+    "TEST.IMAGE_THRE": "0",
 }
 # What follows from the data or the crop, and what served ModelArts and the other scripts.
-_MOOT = re.compile(
+_WITHOUT_EFFECT = re.compile(
     r"(data|train|checkpoint)_url|(data|output|load|air|img)_path|modelarts_dataset_unzip_name|infer_result_dir|EPOCH"
     r"|EXPORT_FILE_FORMAT|EXPORT\.FILE_(NAME|FORMAT)|INFER\.(PRE|POST)_RESULT_PATH|eval_model_file|MODEL\.NUM_JOINTS"
     r"|POSE_RESNET\.HEATMAP_SIZE|TRAIN\.(SINK_MODE|SAVE_EPOCH)"
@@ -37,7 +52,7 @@ def translate_config_keys(flags: Flags) -> None:
         drop_if(flags, name, value, "it is a constant here")
     for name, value in (("MODEL.RESUME", "false"), ("TRAIN.BEGIN_EPOCH", "0")):
         drop_if(flags, name, value, "--resume --output DIR resumes a run")
-    drop_with_warning(flags, filter(_MOOT.fullmatch, flags))
+    drop_with_warning(flags, filter(_WITHOUT_EFFECT.fullmatch, flags))
     drop_empty(flags, "DATASET.ROOT", "MODEL.PRETRAINED")
     for nested, name in _OVERRULED_BY.items():
         if nested in flags and flags.get(name, [""]) in ([""], ["0"], flags[nested]):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .device import DeviceOptions
-from .fields import Internal
+from .fields import Rare
 from .training import check_val_fraction
 
 
@@ -22,8 +22,8 @@ class EvalOptions(DeviceOptions):
     """The split to score, if the data has both."""
     val_fraction: float | None = None
     """Score the fraction of the training images that train.py held out. Default: the checkpoint's, on its own data."""
-    split_version: Internal[Literal[1, 2]] = 2
-    """The rule by which the checkpoint's run held those images out."""
+    split_version: Rare[Literal[1, 2]] = 2
+    """The rule that held those images out. Default: the checkpoint's. An ONNX export does not record it."""
     json: bool = False
     """Print the scores as one JSON object."""
 

@@ -39,8 +39,8 @@ def translate_eval_flags(flags: Flags) -> None:
     """The MindSpore model zoo's flags work too: --dir_data, --task_id and --save_result."""
     _translate_shared(flags)
     drop_if(flags, "test_only", "true", "eval.py never trains")
-    drop_if(flags, "batch_size", "1", "pictures are scored one at a time")
-    drop_if(flags, "ext", "img", "eval.py reads the pictures themselves")
+    drop_if(flags, "batch_size", "1", "images are scored one at a time")
+    drop_if(flags, "ext", "img", "eval.py reads the images themselves")
 
 
 def translate_export_flags(flags: Flags) -> None:
@@ -51,7 +51,7 @@ def translate_export_flags(flags: Flags) -> None:
 def _translate_shared(flags: Flags) -> None:
     rename(flags, dir_data="data_dir")
     drop_if(flags, "model", "WDSR", "this directory holds no other")
-    drop_if(flags, "n_colors", "3", "grey pictures are read as RGB")
+    drop_if(flags, "n_colors", "3", "grey images are read as RGB")
     if pop_switch(flags, "save_result"):
         flags.setdefault("save_dir", ["result"])
     scales = " ".join(flags.get("scale", [])).split("+")
