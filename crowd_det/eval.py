@@ -16,9 +16,9 @@ from mszoo.toolkit.weights import warn_if_trained_on
 from .src import metrics
 from .src.architecture import Task
 from .src.config import EvalConfig, LoadOptions
+from .src.data import scored_scenes
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate
-from .src.layouts import scored_scenes
 from .src.predictor import load
 from .src.results import read_results
 from .src.weights import shipped_weights
@@ -34,7 +34,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     detector = load(path, **load_keywords(config, LoadOptions)).detector
     task = dataclasses.replace(part_of(detector.network.architecture, Task), **given_of(config, Task))
     scenes = scored_scenes(data_dir, config, task)
-    warn_if_trained_on(path, [scene.picture for scene in scenes])
+    warn_if_trained_on(path, [scene.image_path for scene in scenes])
     return evaluate(detector, scenes)
 
 

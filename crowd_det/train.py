@@ -15,11 +15,11 @@ from mszoo.toolkit.options import Argv, entry_point
 from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
 
 from .src.config import Config
+from .src.data import find_data
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
 from .src.evaluate import best_threshold, evaluate, sample_pictures
-from .src.layouts import training_scenes
 from .src.loss import PARTS, DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
@@ -29,7 +29,7 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        scenes, held_out, origin = training_scenes(config.data_dir or demo_folder(write_demo_data), config)
+        scenes, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
         dataset = Crops(scenes, config)
 
         settings = config.settings()
@@ -48,7 +48,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             score=lambda: evaluate(detector, held_out, run.ranks),
             key="ap",
             pictures=lambda: sample_pictures(detector, held_out),
-            files=[scene.picture for scene in held_out],
+            files=[scene.image_path for scene in held_out],
             truth=held_out,
             origin=origin,
             thresholds=best_threshold if tunes else None,

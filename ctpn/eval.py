@@ -28,7 +28,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     data_dir = config.data_dir or demo_folder(write_demo_data)
     pages = config.find_pages(data_dir)
     detector = load_detector(dataclasses.replace(config, ckpt_path=path))
-    warn_if_trained_on(path, [page.picture for page in pages])
+    warn_if_trained_on(path, [page.image_path for page in pages])
     return evaluate(detector, pages, config.protocol, submission=config.submission)
 
 

@@ -12,7 +12,7 @@ from mszoo.common.events import Callback
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import launch
 from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.text import TextValidation
+from mszoo.toolkit.text import TextValidation, find_data
 from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
 
 from .src.config import Config
@@ -29,7 +29,7 @@ from .src.weights import load_pre_trained
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        pages, held_out, origin = config.find_pages(data_dir)
+        pages, held_out, origin = find_data(data_dir, config)
         dataset = Crops(pages, config)
 
         architecture, decoding = config.architecture(), config.decoding()
@@ -50,7 +50,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             score=judge.score,
             key="hmean",
             pictures=judge.pictures,
-            files=[page.picture for page in held_out],
+            files=[page.image_path for page in held_out],
             truth=held_out,
             origin=origin,
             thresholds=judge.thresholds,

@@ -18,7 +18,7 @@ from mszoo.toolkit.predict import find_inputs, finish_good_files, is_exported, l
 
 from .src.config import KnnOptions, LoadOptions, PredictConfig
 from .src.gallery import gallery_rows, list_neighbours
-from .src.layouts import Pictures, training_pictures
+from .src.images import Images, training_images
 from .src.neighbours import sheet
 from .src.predictor import Embedder, load
 
@@ -44,8 +44,8 @@ def predict(config: PredictConfig) -> None:
     except UserError as error:
         failure = error
     if good:
-        pictures = Pictures(config.inputs[0], good)
-        bank = training_pictures(config.data_dir).at_most(KnnOptions.bank_size) if config.data_dir else pictures
+        pictures = Images(config.inputs[0], good)
+        bank = training_images(config.data_dir).at_most(KnnOptions.bank_size) if config.data_dir else pictures
         rows = embedder.rows(pictures)
         bank_rows = rows if bank is pictures else gallery_rows(bank, embedder, config)
         write_png(sheet_file, sheet(pictures, rows, bank, bank_rows))
@@ -60,7 +60,7 @@ def predict(config: PredictConfig) -> None:
 
 
 def _name_classes(
-    records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, pictures: Pictures, rows: np.ndarray
+    records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, pictures: Images, rows: np.ndarray
 ) -> None:
     """Add each image's likeliest classes to its record, if the weights come with a probe."""
     if is_exported(config.ckpt_path):

@@ -31,11 +31,11 @@ def score(config: EvalConfig) -> dict[str, object]:
     data_dir = config.data_dir or demo_folder(write_demo_data)
     pages = config.find_pages(data_dir)
     detector = load_detector(dataclasses.replace(config, ckpt_path=path))
-    warn_if_trained_on(path, [page.picture for page in pages])
+    warn_if_trained_on(path, [page.image_path for page in pages])
     if config.tune_on:
         training = find_pages(data_dir, "train", config.labels if config.val_fraction else None, config)
-        scored = {page.picture for page in pages}
-        training = [page for page in training if page.picture not in scored][: config.tune_on]
+        scored = {page.image_path for page in pages}
+        training = [page for page in training if page.image_path not in scored][: config.tune_on]
         if not training:
             raise UserError(f"--tune_on needs a training split, and {data_dir} has only the pictures to be scored")
         detector = Detector(detector.network, tune(detector, training, config.protocol))

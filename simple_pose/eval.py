@@ -46,7 +46,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         return evaluate(estimator, held_out, results_file=config.results)
     use_device(config)
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    warn_of_overlap(weights.header, [person.picture for person in held_out.persons])
+    warn_of_overlap(weights.header, [person.image_path for person in held_out.persons])
     check_joints(weights.skeleton, held_out, named=weights.is_ours)
     skeleton = weights.skeleton if weights.is_ours else held_out.truth.skeleton
     estimator = Estimator(network, weights.architecture, skeleton, config.flip_test)

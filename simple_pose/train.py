@@ -15,11 +15,11 @@ from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_train
 
 from .src.architecture import settings_for_checkpoint
 from .src.config import Config
+from .src.data import find_data
 from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import check_joints, evaluate, find_data, sample_pictures
-from .src.layouts import persons_to_train
+from .src.evaluate import check_joints, evaluate, sample_pictures
 from .src.loss import build_loss
 from .src.lr import build_schedule
 from .src.network import backbone_of, build_network
@@ -30,8 +30,7 @@ from .src.weights import load_pre_trained
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
-        files, held_out, origin = find_data(data_dir, config)
-        persons, skeleton = persons_to_train(data_dir, files)
+        (persons, skeleton), held_out, origin = find_data(data_dir, config)
         dataset = Crops(persons, skeleton, config)
 
         architecture = config.architecture()
@@ -53,7 +52,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 score=lambda: evaluate(estimator, held_out, run.ranks),
                 key="ap" if config.boxes else "pck",
                 pictures=lambda: sample_pictures(estimator, held_out),
-                files=[person.picture for person in held_out.persons],
+                files=[person.image_path for person in held_out.persons],
                 truth=held_out.persons,
                 origin=origin,
             )

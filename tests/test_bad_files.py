@@ -19,21 +19,21 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mszoo.common.errors import UserError
-from mszoo.moco_resnet.src.layouts import training_pictures
+from mszoo.moco_resnet.src.images import training_images
 from mszoo.raft_gma.src.flow_files import read_flow
 from mszoo.simple_pose.src.coco import read_annotations, read_boxes
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_network as load_pose_network
 from mszoo.toolkit.data.packed import Packed
 from mszoo.toolkit.demo.photos import photo
-from mszoo.toolkit.images.damage import check_picture
+from mszoo.toolkit.images.damage import check_image
 from mszoo.toolkit.images.files import read_rgb
 from mszoo.toolkit.labels.coco import read_coco
 from mszoo.toolkit.labels.cvat import read_cvat
 from mszoo.toolkit.labels.labelme import read_labelme
 from mszoo.toolkit.labels.voc import read_voc
 from mszoo.toolkit.text.labels import read_label_files, read_outlines, read_paddle_list
-from mszoo.toolkit.text.layouts import list_files
+from mszoo.toolkit.text.samples import list_files
 from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.toolkit.weights.readers import read_weights
@@ -53,13 +53,13 @@ def test_the_data_check_names_a_jpeg_with_a_gap_and_not_one_with_a_trailer(tmp_p
     content, path = encoded("JPEG", mode, progressive=progressive), tmp_path / "a.jpg"
     path.write_bytes(content + b"a phone's video")
     assert np.abs(read_rgb(path).mean(axis=2) - photo("astronaut.png").mean(axis=2)).mean() < 10
-    assert check_picture(path) is None
+    assert check_image(path) is None
     for start in (
         content,
         content.replace(b"JFIF\0\1", b"JFIF\0\2"),
     ):  # the second hides the gap behind another warning
         path.write_bytes(start[:-6000] + content[-3000:])
-        assert "a.jpg may be damaged" in check_picture(path)
+        assert "a.jpg may be damaged" in check_image(path)
 
 
 def test_padding_in_a_jpeg_changes_nothing(tmp_path):
@@ -71,10 +71,10 @@ def test_padding_in_a_jpeg_changes_nothing(tmp_path):
 
 def test_a_png_that_ends_in_black_is_whole_and_one_that_lacks_rows_is_not(tmp_path):
     Image.new("RGB", (5, 4)).save(tmp_path / "a.png")
-    assert check_picture(tmp_path / "a.png") is None
+    assert check_image(tmp_path / "a.png") is None
     tall_png(tmp_path / "a.png")
     with pytest.raises(UserError, match="fewer rows"):
-        check_picture(tmp_path / "a.png")
+        check_image(tmp_path / "a.png")
 
 
 def tall_png(path):
@@ -130,7 +130,7 @@ def laughs(path):
         ("a.ckpt", deep_mspn, load_pose_network, "claims more"),
         ("a.json", sparse, read_annotations, "limit of 2 GB"),
         ("a.txt", sparse, read_paddle_list, "limit of 1 GB"),
-        ("train.bin", sparse, lambda path: training_pictures(path.parent), "limit of 2 GB"),
+        ("train.bin", sparse, lambda path: training_images(path.parent), "limit of 2 GB"),
         (
             "config.yaml",
             laughs,

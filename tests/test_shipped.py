@@ -15,8 +15,8 @@ from helpers import ROOT, words
 from mszoo import crowd_det, ctpn, psenet, raft_gma
 from mszoo.crowd_det.src import config as crowd_config
 from mszoo.crowd_det.src.architecture import Task
+from mszoo.crowd_det.src.data import scored_scenes
 from mszoo.crowd_det.src.evaluate import evaluate as evaluate_boxes
-from mszoo.crowd_det.src.layouts import scored_scenes
 from mszoo.pipelines import people
 from mszoo.psenet.src import config as psenet_config
 from mszoo.toolkit.demo.photos import photo

@@ -12,14 +12,14 @@ from .anchors import anchor_levels, sample_anchors
 from .boxes import area
 from .config import Config
 from .drawing import draw_truth
-from .scenes import BLANK, Scene, scale_for
+from .samples import BLANK, BoxSample, scale_for
 
 _LEAST_LEFT = 0.3  # a person of whom the crop leaves a smaller share becomes an ignore region
 _TO_LAST_PIXEL = np.array([0, 0, -1, -1])  # see coding.py
 
 
 class Crops:
-    def __init__(self, scenes: Sequence[Scene], config: Config) -> None:
+    def __init__(self, scenes: Sequence[BoxSample], config: Config) -> None:
         self.scenes, self.config = scenes, config
         # Room for the fullest picture, so that no person is dropped and then taught as background.
         self.room = max([2, *(len(scene.persons) + len(scene.ignored) for scene in scenes)])
@@ -30,7 +30,7 @@ class Crops:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """Return the arguments of DetectionLoss, for one picture."""
         scene, config = self.scenes[index], self.config
-        size = np.array(image_size(scene.picture, scene.upright)[::-1])
+        size = np.array(image_size(scene.image_path, scene.upright)[::-1])
         scale = scale_for(tuple(size), config.test_size) * (1 + config.scale_jitter) ** rng.uniform(-1, 1)
         window, scaled = np.array(config.crop_size[::-1]), size * scale
         corner, flipped = rng.uniform(0, np.maximum(scaled - window, 0)), rng.random() < 0.5
@@ -38,7 +38,7 @@ class Crops:
         gain = np.array([-scale if flipped else scale, scale])
         offset = np.array([scaled[0] * flipped, 0]) - corner
         matrix = np.column_stack([np.diag(gain), offset + (gain - 1) / 2])  # it moves pixels' centres, not corners
-        image = read_warped(scene.picture, scene.upright, matrix, config.crop_size, BLANK)
+        image = read_warped(scene.image_path, scene.upright, matrix, config.crop_size, BLANK)
         width, height = np.minimum(np.ceil(scaled), window).astype(int)
         strength = config.colour_jitter
         image[:height, :width] = jitter_colours(image[:height, :width], rng, strength, strength, strength, 0)
@@ -56,7 +56,7 @@ class Crops:
         return image.transpose(2, 0, 1), np.array([scale], np.float32), truth, kinds, draws, *anchors
 
     def files(self) -> list[Path]:
-        return [scene.picture for scene in self.scenes]
+        return [scene.image_path for scene in self.scenes]
 
     def draw(self, sample: Sample) -> np.ndarray:
         image, _, truth, kinds, *_ = sample

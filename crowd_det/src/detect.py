@@ -10,7 +10,7 @@ from mszoo.toolkit.images import resized
 from mszoo.toolkit.predict import Exported, fixed_size, infer
 
 from .boxes import set_nms
-from .scenes import BLANK, scale_for
+from .samples import BLANK, scale_for
 
 if TYPE_CHECKING:
     from .network import CrowdDet

@@ -12,11 +12,11 @@ from .architecture import SHOWN_SCORE
 from .detect import SCORE_FLOOR, Detector
 from .drawing import draw_boxes, draw_truth
 from .metrics import result_of, score
-from .scenes import Scene
+from .samples import BoxSample
 
 
-def evaluate(detector: Detector, scenes: Sequence[Scene], ranks: Ranks | None = None) -> dict[str, object]:
-    def find(scene: Scene) -> tuple[np.ndarray, tuple[int, ...]]:
+def evaluate(detector: Detector, scenes: Sequence[BoxSample], ranks: Ranks | None = None) -> dict[str, object]:
+    def find(scene: BoxSample) -> tuple[np.ndarray, tuple[int, ...]]:
         image = scene.read_image()
         return detector(image), image.shape[:2]
 
@@ -29,11 +29,11 @@ def best_threshold(scores: Mapping[str, Any]) -> dict[str, float]:
     return {"min_score": max(scores["ji_threshold"], SCORE_FLOOR)} if scores["ji"] else {}
 
 
-def sample_pictures(detector: Detector, scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
+def sample_pictures(detector: Detector, scenes: Sequence[BoxSample]) -> dict[str, np.ndarray]:
     """Draw detections beside the truth."""
     pictures = {}
     for scene in scenes[:4]:
         image = scene.read_image()
         found = draw_boxes(image, detector(image, SHOWN_SCORE)[:, :4])
-        pictures[scene.picture.stem] = side_by_side([found, draw_truth(image, scene.persons, scene.ignored)])
+        pictures[scene.image_path.stem] = side_by_side([found, draw_truth(image, scene.persons, scene.ignored)])
     return pictures

@@ -7,7 +7,7 @@ from mszoo.common.log import warn_once
 from mszoo.toolkit.labels import ANY_CLASS, Labelled
 
 from .boxes import from_xywh
-from .scenes import Scene
+from .samples import BoxSample
 
 
 def choose_category(labelled: Sequence[Labelled], given: str | None) -> str:
@@ -24,12 +24,16 @@ def choose_category(labelled: Sequence[Labelled], given: str | None) -> str:
     return wanted
 
 
-def scene_of(labelled: Labelled, category: str) -> Scene:
+def scene_of(labelled: Labelled, category: str) -> BoxSample:
     """A crowd, and a box that is marked as difficult, becomes an ignore region."""
     shapes = [shape for shape in labelled.shapes if shape.name.casefold() in (category.casefold(), ANY_CLASS)]
     solid = [shape for shape in shapes if min(shape.box[2:]) > 0]
     if len(solid) < len(shapes):
-        warn_once(f"{labelled.picture}: {len(shapes) - len(solid)} boxes have no width or no height, and are left out")
+        warn_once(
+            f"{labelled.image_path}: {len(shapes) - len(solid)} boxes have no width or no height, and are left out"
+        )
     persons, ignored = (from_xywh([shape.box for shape in solid if shape.ignored == flag]) for flag in (False, True))
     size = labelled.size[::-1] if labelled.size else None
-    return Scene(labelled.picture, persons, ignored, upright=labelled.upright, size=size, image_id=labelled.image_id)
+    return BoxSample(
+        labelled.image_path, persons, ignored, upright=labelled.upright, size=size, image_id=labelled.image_id
+    )

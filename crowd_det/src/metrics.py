@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from mszoo.common.errors import UserError
 
 from .boxes import iou, share_inside, to_xywh
-from .scenes import Scene
+from .samples import BoxSample
 
 MATCH_IOU = IGNORED_SHARE = 0.5
 FALSE_ALARMS = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)  # a picture, where misses are read
@@ -30,7 +30,7 @@ class Result:
     scores: np.ndarray
 
 
-def result_of(scene: Scene, found: np.ndarray, size: Sequence[int] | None) -> Result:
+def result_of(scene: BoxSample, found: np.ndarray, size: Sequence[int] | None) -> Result:
     """Sort (n, 5) detections, and clip them and the truth to a picture of `size` (height, width), if that is known."""
 
     def clipped(boxes: np.ndarray) -> np.ndarray:

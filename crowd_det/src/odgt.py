@@ -13,24 +13,24 @@ from mszoo.toolkit.data import keep_good
 
 from .architecture import BoxKind
 from .boxes import from_xywh
-from .scenes import Scene
+from .samples import BoxSample
 
 MAX_FILE_BYTES = 2**31
 MAX_COORDINATE = 1e6
 _KEYS: dict[BoxKind, str] = {"full": "fbox", "visible": "vbox", "head": "hbox"}
 
 
-def read_odgt(path: Path, kind: BoxKind = "full") -> list[Scene]:
+def read_odgt(path: Path, kind: BoxKind = "full") -> list[BoxSample]:
     """Read the labels. Each scene's picture is named after its ID, and is still to be found."""
     seen = set()
 
-    def read(line: tuple[str, str]) -> Scene:
+    def read(line: tuple[str, str]) -> BoxSample:
         place, text = line
         with blaming(place):
             scene = _scene_of(json.loads(text), kind, path)
-            if scene.picture in seen:
-                raise ValueError(f"the ID {scene.picture.stem} has a line already")
-        seen.add(scene.picture)
+            if scene.image_path in seen:
+                raise ValueError(f"the ID {scene.image_path.stem} has a line already")
+        seen.add(scene.image_path)
         return scene
 
     return keep_good(read, numbered_lines(path, read_text(path)))
@@ -73,7 +73,7 @@ def listed(record: Any, key: str) -> list[Any]:
     return record[key]
 
 
-def _scene_of(record: Any, kind: BoxKind, path: Path) -> Scene:
+def _scene_of(record: Any, kind: BoxKind, path: Path) -> BoxSample:
     if type(record["ID"]) not in (str, int) or record["ID"] == "":
         raise ValueError("an ID must be a picture's name")
     persons: list[list[float]] = []
@@ -88,7 +88,7 @@ def _scene_of(record: Any, kind: BoxKind, path: Path) -> Scene:
             warn_once(f"{path} has boxes with a negative width or height, which are left out")
         else:
             (ignored if is_ignored else persons).append(box)
-    return Scene(Path(f"{record['ID']}.jpg"), from_xywh(persons), from_xywh(ignored))
+    return BoxSample(Path(f"{record['ID']}.jpg"), from_xywh(persons), from_xywh(ignored))
 
 
 def _is_ignored(entry: Any, kind: BoxKind) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 from mszoo.toolkit.sources import read_settings
 
@@ -29,13 +29,13 @@ class PersonFinder:
     detector: Detector
     min_score: float
 
-    def __call__(self, picture: Picture) -> list[Person]:
+    def __call__(self, picture: ImageLike) -> list[Person]:
         """Find the people in a uint8 RGB array, a Pillow image or a file. Boxes are clipped to it, and best first."""
         image = as_rgb(picture)
         found = self.detector(image, self.min_score).clip(0, [*image.shape[1::-1] * 2, 1])
         return [Person(tuple(row[:4]), row[4]) for row in found[area(found) > 0].tolist()]
 
-    def why_none(self, picture: Picture) -> str:
+    def why_none(self, picture: ImageLike) -> str:
         """Say how near an image without people came to having one."""
         best = self.detector.predictions(as_rgb(picture))[..., 4].max()
         return f"the best candidate scores {best:.3f}, under --min_score {self.min_score:g}"

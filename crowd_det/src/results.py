@@ -15,10 +15,10 @@ from mszoo.toolkit.images import image_size
 from .boxes import from_xywh
 from .metrics import Result, result_of
 from .odgt import blaming, listed, numbered_lines, numbers, read_text
-from .scenes import Scene
+from .samples import BoxSample
 
 
-def read_results(path: Path, scenes: Sequence[Scene]) -> list[Result]:
+def read_results(path: Path, scenes: Sequence[BoxSample]) -> list[Result]:
     """Pair a file's detections with the truth. A picture without a record has none; one without labels is refused."""
     text, index = read_text(path), _Index(scenes)
     rows: dict[int, list[list[float]]] = defaultdict(list)
@@ -62,10 +62,10 @@ def read_results(path: Path, scenes: Sequence[Scene]) -> list[Result]:
 class _Index:
     """Finds a scene by its picture's name, or by its id in COCO's labels."""
 
-    def __init__(self, scenes: Sequence[Scene]) -> None:
+    def __init__(self, scenes: Sequence[BoxSample]) -> None:
         self.by_stem = defaultdict(list)
         for number, scene in enumerate(scenes):
-            self.by_stem[scene.picture.stem].append(number)
+            self.by_stem[scene.image_path.stem].append(number)
         self.by_id = {scene.image_id: number for number, scene in enumerate(scenes) if scene.image_id is not None}
 
     def find(self, stem: object) -> int:
@@ -89,5 +89,5 @@ def _row(record: Any, key: str) -> list[float]:
     return box + numbers([record["score"]], 1, "score")
 
 
-def _size_of(scene: Scene) -> tuple[int, int] | None:
-    return scene.size or (image_size(scene.picture, scene.upright) if scene.picture.is_file() else None)
+def _size_of(scene: BoxSample) -> tuple[int, int] | None:
+    return scene.size or (image_size(scene.image_path, scene.upright) if scene.image_path.is_file() else None)

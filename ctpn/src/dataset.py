@@ -10,7 +10,7 @@ import numpy as np
 from mszoo.toolkit.data import Sample
 from mszoo.toolkit.images import image_size, jitter_colours, read_warped
 from mszoo.toolkit.options import IMAGENET_MEAN
-from mszoo.toolkit.text import Page
+from mszoo.toolkit.text import TextSample
 
 from .anchors import STRIDE, column_anchors, decode
 from .config import Config
@@ -23,7 +23,7 @@ _FILL = tuple(255 * mean for mean in IMAGENET_MEAN)
 
 @dataclasses.dataclass(frozen=True)
 class Crops:
-    pages: Sequence[Page]
+    pages: Sequence[TextSample]
     config: Config
 
     def __len__(self) -> int:
@@ -32,16 +32,16 @@ class Crops:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """Return a uint8 picture (3, height, width), and each anchor's class and deltas."""
         page, size = self.pages[index], self.config.crop() or self.config.test_size
-        scale, shift = self._place(page, image_size(page.picture, page.upright), size, rng)
+        scale, shift = self._place(page, image_size(page.image_path, page.upright), size, rng)
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])  # OpenCV counts from pixels' centres
-        crop = read_warped(page.picture, page.upright, matrix, size, _FILL, self.config.reduced_decoding)
+        crop = read_warped(page.image_path, page.upright, matrix, size, _FILL, self.config.reduced_decoding)
         words = [dataclasses.replace(word, points=_edges(word.points) * scale + shift) for word in page.words]
         classes, deltas = assign(words, size, self.config.anchors)
         crop = jitter_colours(crop, rng, 32 / 255, 0.5, 0.5, 0.05)
         return crop.transpose(2, 0, 1), draw_samples(classes, self.config.samples, rng), deltas
 
     def files(self) -> list[Path]:
-        return [page.picture for page in self.pages]
+        return [page.image_path for page in self.pages]
 
     def draw(self, sample: Sample) -> np.ndarray:
         """Outline the strip that each sampled text anchor is to predict."""
@@ -54,7 +54,7 @@ class Crops:
         return picture
 
     def _place(
-        self, page: Page, sides: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator
+        self, page: TextSample, sides: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw the scale and the shift, each for x and y, that place the picture in the crop."""
         own, window = np.array(sides[::-1]), np.array(size[::-1])

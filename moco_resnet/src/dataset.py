@@ -9,12 +9,12 @@ from mszoo.toolkit.images import side_by_side
 
 from .augment import harsh_view, view
 from .config import Config
-from .layouts import Pictures
+from .images import Images
 
 
 @dataclass(frozen=True)
 class Views:
-    pictures: Pictures
+    pictures: Images
     config: Config
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from mszoo.toolkit.predict import Exported, infer
 
 from .architecture import Layer
 from .augment import plain_view
-from .layouts import Pictures
+from .images import Images
 
 if TYPE_CHECKING:
     from .network import Encoder
@@ -24,7 +24,7 @@ def encode(encoder: "Encoder | Exported", views: Sequence[np.ndarray], layer: La
     return infer(run, np.stack(views).transpose(0, 3, 1, 2))
 
 
-def embed(encoder: "Encoder | Exported", pictures: Pictures, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
+def embed(encoder: "Encoder | Exported", pictures: Images, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
     """Return one row for each picture, in their order."""
     side = encoder.architecture.side
     size = max(_PIXELS_PER_BATCH // side**2, 16)

@@ -15,7 +15,7 @@ from . import probe
 from .classifier import Probe, save_with_probe
 from .config import Config, EvalConfig, KnnOptions
 from .embed import embed
-from .layouts import Pictures, held_out_pictures, training_pictures
+from .images import Images, held_out_images, training_images
 from .neighbours import SHEET_ROWS, knn_votes, sheet
 from .network import Encoder
 
@@ -26,8 +26,8 @@ _SHEET_BANK = 500
 class Task:
     """Labelled pictures to compare with, and others to classify."""
 
-    bank: Pictures
-    test: Pictures
+    bank: Images
+    test: Images
 
     def __post_init__(self) -> None:
         for pictures in (self.bank, self.test):
@@ -38,17 +38,17 @@ class Task:
         if self.test.folders & self.bank.folders:
             raise UserError(f"the pictures in {self.test.source} are among those that train; hold them out")
 
-    def classes(self, pictures: Pictures) -> np.ndarray:
+    def classes(self, pictures: Images) -> np.ndarray:
         """Return each picture's class number, which is its label's place among the bank's sorted labels."""
         return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(pictures.labels, str))
 
 
-def find_task(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
+def find_task(pictures: Images, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
     """Return the task of classifying a split, if the data has that split.
 
     Pre-training needs no labels, so their absence is an error only if validation was asked for.
     """
-    test = held_out_pictures(data_dir, eval_data_dir, [split])
+    test = held_out_images(data_dir, eval_data_dir, [split])
     try:
         return None if test is None else Task(pictures, test)
     except UserError as error:
@@ -58,11 +58,11 @@ def find_task(pictures: Pictures, data_dir: Path, eval_data_dir: Path | None, sp
         return None
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[Pictures, Task | None, Origin]:
+def find_data(data_dir: Path, config: Config) -> tuple[Images, Task | None, Origin]:
     """Return what train.py trains on, what it validates on, and where that comes from."""
-    pictures = training_pictures(data_dir)
+    pictures = training_images(data_dir)
 
-    def divide(fraction: float) -> tuple[Pictures, Task | None]:
+    def divide(fraction: float) -> tuple[Images, Task | None]:
         task = Task(*pictures.divide(fraction, config.split_version))
         return task.bank, task
 
@@ -78,11 +78,11 @@ def find_data(data_dir: Path, config: Config) -> tuple[Pictures, Task | None, Or
 
 def scored_task(data_dir: Path, config: EvalConfig) -> Task:
     """Return what eval.py scores."""
-    bank = training_pictures(data_dir)
+    bank = training_images(data_dir)
     if config.val_fraction:
         task = find_task(bank, data_dir, None, "test") if config.split == "test" else None
         return task or Task(*bank.divide(config.val_fraction, config.split_version))
-    test = held_out_pictures(data_dir, config.eval_data_dir, [config.split or "val", "val", "test"])
+    test = held_out_images(data_dir, config.eval_data_dir, [config.split or "val", "val", "test"])
     if test is None:
         raise UserError(f"{data_dir} has no held-out split, such as val/; give --eval_data_dir or --val_fraction")
     return Task(bank, test)

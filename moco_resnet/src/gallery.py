@@ -11,12 +11,12 @@ from mszoo.common.files import atomic, cache_folder, sha256_of
 from mszoo.common.log import log
 
 from .config import PredictConfig
-from .layouts import Pictures
+from .images import Images
 from .neighbours import nearest
 from .predictor import Embedder
 
 
-def gallery_rows(gallery: Pictures, embedder: Embedder, config: PredictConfig) -> np.ndarray:
+def gallery_rows(gallery: Images, embedder: Embedder, config: PredictConfig) -> np.ndarray:
     """Return the gallery's embeddings, from the cache while the pictures, the weights and the code are the same."""
     files = gallery.files()
     states = [(state.st_size, state.st_mtime_ns) for state in (Path(f).stat() for f in files if Path(f).exists())]
@@ -34,7 +34,7 @@ def gallery_rows(gallery: Pictures, embedder: Embedder, config: PredictConfig) -
 
 
 def list_neighbours(
-    queries: Pictures, rows: np.ndarray, gallery: Pictures, their_rows: np.ndarray, count: int
+    queries: Images, rows: np.ndarray, gallery: Images, their_rows: np.ndarray, count: int
 ) -> Iterator[dict[str, object]]:
     """Yield a record for each query. Among its own kind, a picture is not its own neighbour."""
     files, among_own = gallery.files(), gallery is queries

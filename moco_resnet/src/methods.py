@@ -12,7 +12,7 @@ from mszoo.toolkit.training import Run
 
 from .config import BN_GROUPS, Config
 from .embed import embed
-from .layouts import Pictures
+from .images import Images
 from .loss import AvaLoss, MoCoLoss
 from .network import Encoder, MoCo
 
@@ -56,7 +56,7 @@ def _queue_length(config: Config, run: Run, num_images: int) -> int:
     return config.queue_length
 
 
-def collapse_check(network: Encoder, pictures: Pictures, run: Run) -> Callback:
+def collapse_check(network: Encoder, pictures: Images, run: Run) -> Callback:
     """Return a callback that warns, before each periodic checkpoint, if different pictures get one embedding."""
     watched = pictures.at_most(_WATCHED)
 

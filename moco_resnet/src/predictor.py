@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 from mszoo.toolkit.sources import read_settings
 
@@ -13,7 +13,7 @@ from .architecture import Architecture, Layer
 from .augment import plain_view
 from .config import LoadOptions
 from .embed import embed, encode
-from .layouts import Pictures
+from .images import Images
 
 if TYPE_CHECKING:
     from .network import Encoder
@@ -24,12 +24,12 @@ class Embedder:
     encoder: "Encoder | Exported[Architecture]"
     layer: Layer
 
-    def __call__(self, picture: Picture) -> np.ndarray:
+    def __call__(self, picture: ImageLike) -> np.ndarray:
         """Return a float32 vector of length 1, so that the dot product of two is their cosine."""
         (vector,) = encode(self.encoder, [plain_view(as_rgb(picture), self.encoder.architecture.side)], self.layer)
         return vector / np.maximum(np.linalg.norm(vector), np.float32(1e-12))
 
-    def rows(self, pictures: Pictures) -> np.ndarray:
+    def rows(self, pictures: Images) -> np.ndarray:
         """Embed many images in batches. These vectors keep their own lengths."""
         return embed(self.encoder, pictures, self.layer)
 

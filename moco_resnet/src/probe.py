@@ -12,7 +12,7 @@ from mszoo.common.lr import multi_step
 
 from .augment import crop_and_flip
 from .embed import encode
-from .layouts import Pictures
+from .images import Images
 from .network import Encoder
 
 Classifier = Callable[[np.ndarray], np.ndarray]  # from features to a score for each class
@@ -44,7 +44,7 @@ def solve(features: np.ndarray, classes: np.ndarray) -> Linear:
     return Linear(np.vstack([slopes, found.x.reshape(shape)[-1] - mean @ slopes]))
 
 
-def train(encoder: Encoder, pictures: Pictures, classes: np.ndarray, epochs: int, lr: float) -> Linear:
+def train(encoder: Encoder, pictures: Images, classes: np.ndarray, epochs: int, lr: float) -> Linear:
     """Train a linear classifier by MoCo's protocol.
 
     That is SGD with momentum on fresh crops, with the rate cut to a tenth after 60% and again after 80% of the epochs.

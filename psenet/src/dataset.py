@@ -9,7 +9,7 @@ import numpy as np
 
 from mszoo.toolkit.data import Sample
 from mszoo.toolkit.images import image_size, jitter_colours, read_warped
-from mszoo.toolkit.text import Page, Word
+from mszoo.toolkit.text import TextSample, Word
 
 from .config import Config
 from .rendered import render_crop
@@ -20,7 +20,7 @@ MAX_ANGLE = 10  # degrees
 
 @dataclasses.dataclass(frozen=True)
 class Crops:
-    pages: Sequence[Page]
+    pages: Sequence[TextSample]
     config: Config
 
     def __len__(self) -> int:
@@ -39,7 +39,7 @@ class Crops:
         return crop.transpose(2, 0, 1), maps, mask & covered
 
     def files(self) -> list[Path]:
-        return [page.picture for page in self.pages]
+        return [page.image_path for page in self.pages]
 
     def draw(self, sample: Sample) -> np.ndarray:
         """Tint the text green, its smallest kernel red, and what does not count blue."""
@@ -48,12 +48,12 @@ class Crops:
         picture = crop.transpose(1, 2, 0)
         return np.where(tint.any(axis=2, keepdims=True), picture // 2 + 127 * tint, picture).astype(np.uint8)
 
-    def _cut(self, page: Page, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
+    def _cut(self, page: TextSample, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
         """Return a crop of the page, the words in the crop's pixels, and where the crop shows the page."""
-        side, sides = self.config.crop_size, image_size(page.picture, page.upright)
+        side, sides = self.config.crop_size, image_size(page.image_path, page.upright)
         matrix, canvas = self._distortion(np.array(sides[::-1]), rng)
         matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
-        crop = read_warped(page.picture, page.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
+        crop = read_warped(page.image_path, page.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
         return crop, _moved(page.words, matrix), _covered(sides, matrix, side)
 
     def _distortion(self, size: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from mszoo.common.log import log
-from mszoo.toolkit.text import Page, Protocol, choose_thresholds
+from mszoo.toolkit.text import Protocol, TextSample, choose_thresholds
 
 from .decode import Decoding
 from .detect import Detector
 
 
-def tune(detector: Detector, pages: Sequence[Page], protocol: Protocol) -> Decoding:
+def tune(detector: Detector, pages: Sequence[TextSample], protocol: Protocol) -> Decoding:
     """Return the decoding whose thresholds give the best H-mean on `pages`, which must not be scored later."""
     best, scores = choose_thresholds(detector, pages, protocol)
     log.info(

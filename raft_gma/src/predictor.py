@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 from mszoo.toolkit.sources import read_settings
 
@@ -26,7 +26,7 @@ class FlowFinder:
         self.estimator, self.warm_start = estimator, warm_start
         self._last: tuple[np.ndarray, Callable[[], np.ndarray]] | None = None  # a second frame, and the start after it
 
-    def __call__(self, first: Picture, second: Picture, source: object = "the first frame") -> np.ndarray:
+    def __call__(self, first: ImageLike, second: ImageLike, source: object = "the first frame") -> np.ndarray:
         """Return float32 (height, width, 2): how far each pixel moves right and down. Messages name the `source`."""
         first, second = as_rgb(first), as_rgb(second)
         if first.shape != second.shape:

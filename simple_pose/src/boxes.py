@@ -9,7 +9,7 @@ from mszoo.common.log import log
 from mszoo.toolkit.images import image_size, is_video, read_video
 
 from .coco import read_boxes
-from .layouts import Person
+from .persons import Person
 
 
 def persons_in(

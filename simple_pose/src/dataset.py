@@ -14,7 +14,7 @@ from .conventions import CONVENTIONS
 from .crops import Window, clip_box, mirror
 from .drawing import draw_pose
 from .heatmaps import decode, encode
-from .layouts import Person
+from .persons import Person
 from .skeleton import Skeleton
 
 TURNED_SHARE = 0.6
@@ -48,11 +48,13 @@ class Crops:
             *(encode(placed, config.image_size, s, convention) for s in config.sigmas()), strict=True
         )
         matrix = window.matrix(config.image_size) @ flip
-        crop = read_warped(person.picture, upright, matrix, config.image_size, convention.fill, config.reduced_decoding)
+        crop = read_warped(
+            person.image_path, upright, matrix, config.image_size, convention.fill, config.reduced_decoding
+        )
         return crop.transpose(2, 0, 1), np.stack(maps), visibility[-1]
 
     def files(self) -> list[Path]:
-        return [person.picture for person in self.persons]
+        return [person.image_path for person in self.persons]
 
     def draw(self, sample: Sample) -> np.ndarray:
         """Draw the skeleton that the finest heatmaps decode to."""

@@ -13,7 +13,7 @@ from .architecture import Architecture
 from .conventions import CONVENTIONS, Convention
 from .crops import Window, clip_box
 from .heatmaps import decode, unmirror
-from .layouts import Person
+from .persons import Person
 from .skeleton import Skeleton
 
 Located = tuple[np.ndarray, float]  # a person's joints, and the area of the padded box
@@ -79,8 +79,8 @@ class Estimator:
         ]
 
     def _read_and_locate(self, persons: Sequence[Person]) -> list[Located]:
-        images = {picture: person.read_image() for picture, person in {p.picture: p for p in persons}.items()}
-        return self._locate(persons, [images[person.picture] for person in persons])
+        images = {picture: person.read_image() for picture, person in {p.image_path: p for p in persons}.items()}
+        return self._locate(persons, [images[person.image_path] for person in persons])
 
     def _locate(self, persons: Sequence[Person], images: Sequence[np.ndarray]) -> list[Located]:
         size, convention = self.architecture.image_size, self.convention

@@ -17,7 +17,8 @@ from .coco import Annotations
 from .config import Config, EvalConfig
 from .drawing import draw_pose
 from .estimate import MIN_CONFIDENCE, Estimator
-from .layouts import (
+from .metrics import coco_scores, pck
+from .persons import (
     Person,
     detected_persons,
     divide,
@@ -26,7 +27,6 @@ from .layouts import (
     read_split,
     training_annotations,
 )
-from .metrics import coco_scores, pck
 from .skeleton import COCO_NAMES, DEFAULT_SIGMA, Skeleton
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images import Picture, as_rgb
+from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 
 from .architecture import settings_in_header
 from .config import LoadOptions
 from .drawing import draw_pose
 from .estimate import MIN_CONFIDENCE, Estimator, Pose
-from .layouts import Person
+from .persons import Person
 from .skeleton import Skeleton
 
 
@@ -28,7 +28,7 @@ class PoseFinder:
         """The joints' `names`, and the `links` between them."""
         return self.estimator.skeleton
 
-    def __call__(self, picture: Picture, boxes: ArrayLike | None = None) -> list[Pose]:
+    def __call__(self, picture: ImageLike, boxes: ArrayLike | None = None) -> list[Pose]:
         """Return one pose for each box (left, top, right, bottom), in their order. No boxes mean the whole image."""
         image = as_rgb(picture)
         height, width = image.shape[:2]

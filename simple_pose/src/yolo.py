@@ -26,7 +26,7 @@ def read_yolo_pose(path: Path, split: Split, or_rest: bool = False) -> Annotatio
     for number, each in enumerate(read_labelled(root, split, root if or_rest else None), 1):
         assert each.size
         images.append(
-            {"id": number, "file_name": each.picture.absolute(), "width": each.size[0], "height": each.size[1]}
+            {"id": number, "file_name": each.image_path.absolute(), "width": each.size[0], "height": each.size[1]}
         )
         for shape in each.shapes:
             joints = [] if shape.keypoints is None else shape.keypoints.ravel().tolist()

@@ -36,7 +36,7 @@ def test_each_epoch_has_each_sample_once_in_a_new_order_with_new_augmentation():
     assert len({tuple(epoch) for epoch in epochs}) == 3 and len(set(draws)) == 60
 
 
-class Pictures(Numbers):
+class Images(Numbers):
     """Larger than a pipe's buffer, as real batches are."""
 
     def sample(self, index, rng):
@@ -44,9 +44,9 @@ class Pictures(Numbers):
 
 
 def test_workers_run_ahead_but_not_far_and_end_with_the_stream():
-    numbers = Pictures(10)
+    numbers = Images(10)
     with load(Batches(numbers, 0, 1), range(5, 10**9), num_workers=2) as stream:
-        np.testing.assert_array_equal(next(stream), Batches(Pictures(10), 0, 1)[5])
+        np.testing.assert_array_equal(next(stream), Batches(Images(10), 0, 1)[5])
         time.sleep(1)
         assert 1 < numbers.served.value <= 5
     assert not multiprocessing.active_children()

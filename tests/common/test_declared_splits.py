@@ -38,7 +38,7 @@ def yolo_files(*images):
 
 def stems(root):
     splits = ("train", "val", "test")
-    return ["".join(each.picture.stem for each in read_labelled(root, split)) for split in splits]
+    return ["".join(each.image_path.stem for each in read_labelled(root, split)) for split in splits]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_vocs_image_sets(tmp_path, lists):
     for name in ("a", "b.1", "c", "d"):
         files |= {f"Annotations/{name}.xml": VOC, f"JPEGImages/{name}.jpg": None, f"SegmentationClass/{name}.png": None}
     assert stems(lay_out(tmp_path, files)) == ["ab.1", "c", "d"]
-    assert read_labelled(tmp_path, "val")[0].picture == tmp_path / "JPEGImages/c.jpg"
+    assert read_labelled(tmp_path, "val")[0].image_path == tmp_path / "JPEGImages/c.jpg"
 
 
 def test_cvats_subsets(tmp_path):
@@ -124,7 +124,7 @@ def test_a_yolo_image_without_a_file_is_background_but_not_one_with_a_bad_file(t
     }
     lay_out(tmp_path, files | {"labels/train/bad.txt": "?"})
     with tolerating():
-        assert [(each.picture.stem, len(each.shapes)) for each in read_labelled(tmp_path, "train")] == [
+        assert [(each.image_path.stem, len(each.shapes)) for each in read_labelled(tmp_path, "train")] == [
             ("a", 1),
             ("empty", 0),
         ]

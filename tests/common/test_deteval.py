@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mszoo.common.errors import UserError
 from mszoo.toolkit.text.deteval import count_credits
 from mszoo.toolkit.text.labels import Word, read_label_files
-from mszoo.toolkit.text.layouts import LabelOptions, find_truth
+from mszoo.toolkit.text.samples import LabelOptions, find_truth
 from mszoo.toolkit.text.scoring import score
 
 

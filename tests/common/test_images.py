@@ -12,7 +12,7 @@ from PIL import Image, PngImagePlugin
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.images.augment import read_warped
-from mszoo.toolkit.images.files import as_rgb, image_size, read_picture, read_rgb, resized
+from mszoo.toolkit.images.files import as_rgb, image_size, read_pil_image, read_rgb, resized
 from mszoo.toolkit.images.finding import find_images
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
@@ -52,7 +52,7 @@ def test_exif_rotation(tmp_path, suffix, orientation, turns):
 def test_a_palettes_transparency_becomes_alpha(tmp_path):
     image = Image.fromarray(RGB).quantize(256)
     image.save(tmp_path / "a.png", transparency=0)
-    np.testing.assert_array_equal(np.asarray(read_picture(tmp_path / "a.png"))[..., 3] == 0, np.asarray(image) == 0)
+    np.testing.assert_array_equal(np.asarray(read_pil_image(tmp_path / "a.png"))[..., 3] == 0, np.asarray(image) == 0)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".ppm", ".webp"])
@@ -98,7 +98,7 @@ def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path):
     )  # a resolution as text
     Image.fromarray(GREY).save(tmp_path / "a.png", exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4))
     np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), np.rot90(GREY, -1))
-    np.testing.assert_array_equal(as_rgb(read_picture(tmp_path / "a.png")), np.rot90(GREY, -1))  # and only once
+    np.testing.assert_array_equal(as_rgb(read_pil_image(tmp_path / "a.png")), np.rot90(GREY, -1))  # and only once
 
 
 def test_a_long_history_in_a_png_is_no_obstacle(tmp_path):

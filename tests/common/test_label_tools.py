@@ -12,11 +12,11 @@ from helpers import ROOT
 from mszoo.common.errors import UserError
 from mszoo.crowd_det.src.odgt import read_odgt
 from mszoo.simple_pose.src.evaluate import as_held_out
-from mszoo.simple_pose.src.layouts import divide, find_annotations, training_annotations, training_persons
 from mszoo.simple_pose.src.metrics import coco_scores
+from mszoo.simple_pose.src.persons import divide, find_annotations, training_annotations, training_persons
 from mszoo.toolkit.data.problems import reported, tolerating
 from mszoo.toolkit.labels import read_labelled
-from mszoo.toolkit.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
+from mszoo.toolkit.text.samples import LabelOptions, find_held_out, find_pages, find_truth
 
 BOX = [[10, 10], [50, 10], [50, 30], [10, 30]]
 QUAD = "10,10,50,10,50,30,10,30"
@@ -66,7 +66,7 @@ def paddle_line(name, points=BOX, **more):
 def test_every_format_gives_the_same_word_in_each_split(tmp_path, name, content):
     files = {f"{split}/{n}": c for split in ("train", "valid") for n, c in (("a.jpg", None), (name, content))}
     pages = pages_of(tmp_path, files) + find_held_out(tmp_path, LabelOptions())
-    assert [page.picture.parent.name for page in pages] == ["train", "valid"]
+    assert [page.image_path.parent.name for page in pages] == ["train", "valid"]
     np.testing.assert_allclose([[word.points for word in page.words] for page in pages], [[BOX]] * 2)
 
 
@@ -107,7 +107,7 @@ def test_a_train_station_hides_nothing(tmp_path):
 def test_batches_of_ppocrlabel(tmp_path):
     files = {f"{n}/Label.txt": paddle_line(f"old{n}/a.jpg", difficult=bool(n)) for n in (0, 1)}
     pages = pages_of(tmp_path, files | {"0/a.jpg": None, "1/a.jpg": None})
-    assert [(page.picture.parent.name, page.words[0].ignored) for page in pages] == [("0", False), ("1", True)]
+    assert [(page.image_path.parent.name, page.words[0].ignored) for page in pages] == [("0", False), ("1", True)]
 
 
 def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
@@ -138,7 +138,7 @@ def test_every_bad_line_is_named_and_its_picture_left_out(tmp_path, good):
     with tolerating():
         pages = pages_of(tmp_path, {"a.jpg": None, "b.jpg": None, "a.txt": f"x\n{good}\ny", "b.txt": good})
         assert [re.search(r"a\.txt, line (\d)", problem)[1] for problem in reported()] == ["1", "3"]
-    assert [page.picture.name for page in pages] == ["b.jpg"]
+    assert [page.image_path.name for page in pages] == ["b.jpg"]
 
 
 def test_yolo_pose(tmp_path):

@@ -71,7 +71,7 @@ def test_a_librarys_error_costs_one_input_and_a_full_disk_ends_the_batch():
 def test_the_next_image_is_read_and_the_last_is_written_while_the_network_works(tmp_path, monkeypatch):
     first, second = tmp_path / "a", tmp_path / "b"
     second_is_read, second_has_begun, written = threading.Event(), threading.Event(), []
-    monkeypatch.setattr(media, "read_picture", lambda source: source == second and second_is_read.set())
+    monkeypatch.setattr(media, "read_pil_image", lambda source: source == second and second_is_read.set())
 
     def on_image(source, _):
         assert second_is_read.wait(30)

@@ -12,8 +12,8 @@ from PIL import Image
 from mszoo.common.errors import UserError
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.text.labels import Word, read_label_files
-from mszoo.toolkit.text.layouts import LabelOptions, find_held_out, find_pages, find_truth
 from mszoo.toolkit.text.results import score_results, write_results
+from mszoo.toolkit.text.samples import LabelOptions, find_held_out, find_pages, find_truth
 from mszoo.toolkit.text.scoring import count_matches
 
 QUAD = "1,2,30,2,30,12,1,12"
@@ -109,7 +109,7 @@ def test_splits_are_paired_in_any_letter_case_and_junk_is_passed_over(tmp_path):
     files |= {"IC/ch4_test_images/img_1.png": None, "IC/Challenge4_Test_Task1_GT/gt_img_1.txt": f"{QUAD},two"}
     files |= {"IC/ch4_test_images/Thumbs.db": "", "IC/ch4_test_images/._img_1.png": "junk"}
     root = lay_out(tmp_path / "文 本", files)
-    found = {s: {p.picture.name: [w.text for w in p.words] for p in pages_of(root, s)} for s in ("train", "test")}
+    found = {s: {p.image_path.name: [w.text for w in p.words] for p in pages_of(root, s)} for s in ("train", "test")}
     assert found == {"train": {"img_1.PNG": ["one"], "a.b.png": []}, "test": {"img_1.png": ["two"]}}
     assert [len(find_held_out(root, LabelOptions(), split)) for split in ("val", "test")] == [0, 1]
 
@@ -124,7 +124,7 @@ def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp
     for number, labels in enumerate((in_list, in_files)):
         root = lay_out(tmp_path / str(number), pictures | labels)
         for split in ("train", "val", "test"):
-            assert [(p.picture.stem, p.words[0].text) for p in pages_of(root, split)] == [(split[:2], "a")]
+            assert [(p.image_path.stem, p.words[0].text) for p in pages_of(root, split)] == [(split[:2], "a")]
 
 
 def test_unlabelled_test_pictures_do_not_stop_training(tmp_path, messages):
@@ -152,7 +152,7 @@ def test_paddleocr_lists(tmp_path):
     words = json.dumps([{"transcription": text, "points": CURVE.tolist()} for text in ("路", "*", "###")])
     root = lay_out(tmp_path, {"imgs/a b.png": None, "train_label.txt": f"\ufeffimgs\\a b.png\t{words}\r\n"})
     (page,) = pages_of(root, "train")
-    assert page.picture == root / "imgs/a b.png" and [word.ignored for word in page.words] == [False, True, True]
+    assert page.image_path == root / "imgs/a b.png" and [word.ignored for word in page.words] == [False, True, True]
     (root / "train_label.txt").write_text(f"imgs/a b.png\t{words}\nimgs/a b.png\t[{{}}]")
     with pytest.raises(UserError, match="line 2: 'points' is missing"):
         pages_of(root, "train")

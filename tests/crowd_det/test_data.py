@@ -14,11 +14,11 @@ from mszoo.crowd_det.src.anchors import SAMPLES, anchor_levels
 from mszoo.crowd_det.src.architecture import Task
 from mszoo.crowd_det.src.boxes import from_xywh, iou, share_inside
 from mszoo.crowd_det.src.config import EvalConfig
+from mszoo.crowd_det.src.data import find_data, find_scenes
 from mszoo.crowd_det.src.dataset import Crops
 from mszoo.crowd_det.src.demo import draw_crowd
-from mszoo.crowd_det.src.layouts import find_scenes, training_scenes
 from mszoo.crowd_det.src.odgt import read_odgt
-from mszoo.crowd_det.src.scenes import Scene, scale_for
+from mszoo.crowd_det.src.samples import BoxSample, scale_for
 from mszoo.crowd_det.train import configure
 from mszoo.toolkit.data.problems import reported, tolerating
 from mszoo.toolkit.images.files import write_png
@@ -38,7 +38,7 @@ def write_odgt(path, **boxes):
 
 
 def scenes_in(folder, **options):
-    return training_scenes(folder, configure(data_dir=folder, **options))[:2]
+    return find_data(folder, configure(data_dir=folder, **options))[:2]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def block(tmp_path_factory):
     path, image = tmp_path_factory.mktemp("block") / "a.png", np.zeros((90, 150, 3), np.uint8)
     image[20:70, 30:80] = 255
     write_png(path, image)
-    return Scene(path, np.array([[30.0, 20, 80, 70]]), NONE)
+    return BoxSample(path, np.array([[30.0, 20, 80, 70]]), NONE)
 
 
 def test_each_kind_of_box_is_read_with_its_own_ignore_regions(tmp_path):
@@ -65,7 +65,7 @@ def test_bad_lines_are_named_and_can_be_skipped(tmp_path):
     with pytest.raises(UserError, match=r"a\.odgt, line 2 cannot be read: fbox must be 4"):
         read_odgt(path)
     with tolerating():
-        assert [scene.picture.stem for scene in read_odgt(path)] == ["a", "d"]
+        assert [scene.image_path.stem for scene in read_odgt(path)] == ["a", "d"]
         assert len(reported()) == 4 and "has no fbox" in reported()[1] and "has a line already" in reported()[2]
 
 
@@ -84,7 +84,7 @@ def test_crowdhuman_is_read_as_unpacked_and_a_missing_picture_is_named(tmp_path)
         write_png(tmp_path / name, np.zeros((8, 8, 3), np.uint8))
     write_odgt(tmp_path / "annotation_train.odgt", **{"1,a": [PERSON]})
     write_odgt(tmp_path / "annotation_val.odgt", **{"2,b": [PERSON]})
-    assert [[scene.picture.name for scene in split] for split in scenes_in(tmp_path)] == [["1,a.png"], ["2,b.png"]]
+    assert [[scene.image_path.name for scene in split] for split in scenes_in(tmp_path)] == [["1,a.png"], ["2,b.png"]]
     (tmp_path / "CrowdHuman_val/Images/2,b.png").unlink()
     with pytest.raises(UserError, match="labels 2,b, but"):
         scenes_in(tmp_path)
@@ -153,7 +153,7 @@ def test_boxes_that_do_not_fit_their_picture_are_refused(tmp_path, box, message)
 def test_the_coco_and_odgt_forms_of_the_real_persons_agree(shared):
     folder = shared / "data/persons"
     labels = folder / "annotation_val.odgt", folder / "annotations/person_keypoints_val2017.json"
-    odgt, coco = ({s.picture: s for s in find_scenes(folder, "val", file, Task())[0]} for file in labels)
+    odgt, coco = ({s.image_path: s for s in find_scenes(folder, "val", file, Task())[0]} for file in labels)
     assert odgt.keys() == coco.keys() and sum(len(scene.persons) for scene in coco.values()) == 896
     for picture, scene in odgt.items():
         np.testing.assert_allclose(coco[picture].persons, scene.persons, atol=1e-6)
@@ -180,7 +180,7 @@ CROPPING = configure(test_size=90, crop_size=(64, 128), scale_jitter=0.8)
 
 def test_anchors_in_an_ignore_region_are_background_and_no_box_is_dropped(block):
     everything, crowd = np.array([[0.0, 0, 150, 90]]), from_xywh([[n % 100, n // 100, 20, 50] for n in range(600)])
-    scenes = [Scene(block.picture, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
+    scenes = [BoxSample(block.image_path, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
     crops = Crops(scenes, configure(test_size=0, crop_size=(192, 192)))
     samples = [crops.sample(index, np.random.default_rng(0)) for index in range(3)]
     assert len({tuple(array.shape for array in sample) for sample in samples}) == 1

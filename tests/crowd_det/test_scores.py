@@ -14,7 +14,7 @@ from mszoo.crowd_det.src.boxes import from_xywh
 from mszoo.crowd_det.src.config import EvalConfig
 from mszoo.crowd_det.src.metrics import result_of, score
 from mszoo.crowd_det.src.results import read_results
-from mszoo.crowd_det.src.scenes import Scene
+from mszoo.crowd_det.src.samples import BoxSample
 
 
 def row_of_boxes(count):
@@ -22,7 +22,7 @@ def row_of_boxes(count):
 
 
 def result(persons, found, ignored=()):
-    scene = Scene(Path("a.jpg"), persons, np.reshape(ignored, (-1, 4)))
+    scene = BoxSample(Path("a.jpg"), persons, np.reshape(ignored, (-1, 4)))
     return result_of(scene, np.column_stack([found, np.linspace(0.99, 0.95, len(found))]), None)
 
 
@@ -59,7 +59,7 @@ def test_no_detections_and_pictures_without_boxes_have_scores():
         score([result(row_of_boxes(0), row_of_boxes(1))])
 
 
-SCENES = [Scene(Path(f"{n:012}.jpg"), row_of_boxes(1), row_of_boxes(0), size=(20, 99)) for n in (1, 2)]
+SCENES = [BoxSample(Path(f"{n:012}.jpg"), row_of_boxes(1), row_of_boxes(0), size=(20, 99)) for n in (1, 2)]
 BOX = {"bbox": [0, 0, 10, 30], "score": 0.5}
 LINE = {"ID": "000000000002", "height": 20, "width": 99, "dtboxes": [{"box": [0, 0, 10, 30], "score": 0.5}]}
 

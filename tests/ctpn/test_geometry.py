@@ -18,7 +18,7 @@ from mszoo.ctpn.src.detect import Detector
 from mszoo.ctpn.src.targets import assign, cut_strips, draw_samples
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.text.labels import Word
-from mszoo.toolkit.text.layouts import Page
+from mszoo.toolkit.text.samples import TextSample
 
 seeds = st.integers(0, 10**6)
 
@@ -104,7 +104,7 @@ def test_strips_are_cut_after_scaling_and_stay_on_their_word(tmp_path, crop_size
     image[30:70, 100:300] = 255
     write_png(tmp_path / "a.png", image)
     crops = Crops(
-        [Page(tmp_path / "a.png", [box(100, 30, 299, 69)])], Config(test_size=(192, 320), crop_size=crop_size)
+        [TextSample(tmp_path / "a.png", [box(100, 30, 299, 69)])], Config(test_size=(192, 320), crop_size=crop_size)
     )
     checked = 0
     for seed in range(12):

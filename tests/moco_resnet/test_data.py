@@ -15,7 +15,7 @@ from mszoo.moco_resnet.src.augment import random_box
 from mszoo.moco_resnet.src.config import Config
 from mszoo.moco_resnet.src.dataset import Views
 from mszoo.moco_resnet.src.evaluate import Task, find_task
-from mszoo.moco_resnet.src.layouts import Pictures, held_out_pictures, training_pictures
+from mszoo.moco_resnet.src.images import Images, held_out_images, training_images
 from mszoo.moco_resnet.src.lr import build_schedule
 from mszoo.moco_resnet.src.neighbours import knn_votes
 from mszoo.moco_resnet.src.rand_augment import OPERATIONS
@@ -30,30 +30,30 @@ def lay_out(root, *names):
 
 
 def test_cifars_test_split_never_trains(cifar):
-    pictures = training_pictures(cifar)
-    assert (len(pictures), len(held_out_pictures(cifar, None))) == (96, 20)
+    pictures = training_images(cifar)
+    assert (len(pictures), len(held_out_images(cifar, None))) == (96, 20)
     record = (cifar / "data_batch_2.bin").read_bytes()[3073 : 2 * 3073]
     assert pictures.labels[51] == record[0] and pictures[51][5, 7].tolist() == list(record[1 + 5 * 32 + 7 :: 1024])
 
 
 def test_cifar_100_takes_the_fine_label_and_a_cut_file_is_refused(tmp_path):
     (tmp_path / "train.bin").write_bytes(bytes([3, 99] + [7] * 3072) * 2)
-    pictures = training_pictures(tmp_path)
+    pictures = training_images(tmp_path)
     assert pictures.labels.tolist() == [99, 99] and (pictures[1] == 7).all()
     (tmp_path / "train.bin").write_bytes(bytes(5000))
     with pytest.raises(UserError, match=r"train\.bin is cut short"):
-        training_pictures(tmp_path)
+        training_images(tmp_path)
 
 
 def test_cifars_pickles_are_not_opened(tmp_path):
     (tmp_path / "data_batch_1").write_bytes(b"\x80\x02")
     with pytest.raises(UserError, match="get the binary version"):
-        training_pictures(tmp_path)
+        training_images(tmp_path)
 
 
 def test_a_class_that_validation_lacks_shifts_no_other(tmp_path):
     root = lay_out(tmp_path, "set/Train/ant/1.png", "set/Train/猫/1.png", "set/val/猫/1.png")
-    task = Task(training_pictures(root), held_out_pictures(root, None))
+    task = Task(training_images(root), held_out_images(root, None))
     assert task.classes(task.bank).tolist() == [0, 1] and task.classes(task.test).tolist() == [1]
 
 
@@ -67,21 +67,21 @@ def test_a_class_that_validation_lacks_shifts_no_other(tmp_path):
 )
 def test_which_folders_are_splits(tmp_path, names, labels, held_out):
     (lay_out(tmp_path, *names) / "labels").mkdir()
-    assert training_pictures(tmp_path).labels.tolist() == labels
-    assert len(held_out_pictures(tmp_path, None) or []) == held_out
+    assert training_images(tmp_path).labels.tolist() == labels
+    assert len(held_out_images(tmp_path, None) or []) == held_out
 
 
 def test_validation_that_cannot_work_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch):
     root = lay_out(tmp_path, "train/a/1.png", "train/b/1.png", "val/images/1.png")
-    assert find_task(training_pictures(root), root, None, "val") is None
+    assert find_task(training_images(root), root, None, "val") is None
     monkeypatch.chdir(root)
     with pytest.raises(UserError, match="among those that train"):
-        find_task(training_pictures(root), root, Path("train"), "val")
+        find_task(training_images(root), root, Path("train"), "val")
 
 
 def test_a_plain_folder_has_no_labels_and_a_bad_picture_is_named(tmp_path):
     (lay_out(tmp_path, "a.png", "test/c.png") / "b.JPEG").write_bytes(b"\xff\xd8 cut")
-    pictures = training_pictures(tmp_path)
+    pictures = training_images(tmp_path)
     assert len(pictures) == 2 and pictures.labels is None
     with pytest.raises(UserError, match=r"b\.JPEG cannot be read"):
         pictures[1]
@@ -96,8 +96,8 @@ def test_a_crop_lies_inside_its_picture(height, width, seed):
 @pytest.mark.parametrize(("method", "recipe"), [("moco", "v1"), ("moco", "v2"), ("moco", "cifar"), ("ava", None)])
 def test_all_views_come_from_one_read_and_differ(tmp_path, monkeypatch, method, recipe):
     reads = []
-    monkeypatch.setattr(Pictures, "__getitem__", lambda _, index: reads.append(index) or photo("chelsea.png"))
-    (views,) = Views(Pictures(tmp_path, np.zeros(5)), Config(method=method, augment=recipe)).sample(
+    monkeypatch.setattr(Images, "__getitem__", lambda _, index: reads.append(index) or photo("chelsea.png"))
+    (views,) = Views(Images(tmp_path, np.zeros(5)), Config(method=method, augment=recipe)).sample(
         4, np.random.default_rng(0)
     )
     assert reads == [4] and views.shape[1:] == (3, 32, 32) and views.dtype == np.uint8

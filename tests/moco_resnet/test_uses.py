@@ -15,7 +15,7 @@ from mszoo.common.events import Event, Progress
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict
 from mszoo.moco_resnet.src.architecture import Architecture
-from mszoo.moco_resnet.src.layouts import held_out_pictures, training_pictures
+from mszoo.moco_resnet.src.images import held_out_images, training_images
 from mszoo.moco_resnet.src.methods import collapse_check
 from mszoo.moco_resnet.src.network import Encoder
 from mszoo.moco_resnet.src.torchvision_file import write_backbone
@@ -41,7 +41,7 @@ def test_a_saved_probe_names_classes_as_well_as_it_scored(weights, cifar, tmp_pa
     saved = tmp_path / "probe.ckpt"
     eval_script.main(words("--ckpt_path", weights, "--data_dir", tmp_path, "--save_probe", saved, "--json"))
     scored = json.loads(capsys.readouterr().out)["linear_top1"]
-    test = held_out_pictures(tmp_path, None)
+    test = held_out_images(tmp_path, None)
     for number in range(len(test)):
         write_png(tmp_path / f"in/{number}_{('down', 'across')[test.labels[number]]}.png", test[number])
     for features in ("backbone", "head"):
@@ -101,7 +101,7 @@ def test_export_says_where_torchvision_differs(weights, tmp_path, capsys):
 
 @pytest.mark.parametrize("collapsed", [False, True])
 def test_a_run_warns_when_all_pictures_get_one_embedding(cifar, messages, collapsed):
-    encoder, pictures = Encoder(Architecture(width=4)).set_train(False), training_pictures(cifar)
+    encoder, pictures = Encoder(Architecture(width=4)).set_train(False), training_images(cifar)
     centre = encoder.head(encoder.features(ms.Tensor(pictures.items, ms.float32))).mean(axis=0)
     encoder.head[0].bias.set_data(encoder.head[0].bias + (10 if collapsed else -1) * centre)
     run = SimpleNamespace(folder=True, options=TrainOptions(save_freq=100))

@@ -18,7 +18,7 @@ from mszoo.psenet.src.expand import expand
 from mszoo.psenet.src.targets import draw_targets, shrink
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.text.labels import Word
-from mszoo.toolkit.text.layouts import Page
+from mszoo.toolkit.text.samples import TextSample
 
 
 def rectangle(left, top, width, height):
@@ -117,7 +117,11 @@ def test_labels_stay_on_their_word_and_stay_binary(tmp_path, scaling, around):
     image[60:111, 40:191] = 255
     write_png(tmp_path / "a.png", image)
     config = Config(crop_size=128, test_size=200, scaling=scaling, crop_around=around)
-    crops, shared_pixels, all_pixels = Crops([Page(tmp_path / "a.png", [rectangle(40, 60, 150, 50)])], config), 0, 0
+    crops, shared_pixels, all_pixels = (
+        Crops([TextSample(tmp_path / "a.png", [rectangle(40, 60, 150, 50)])], config),
+        0,
+        0,
+    )
     for seed in range(20):
         crop, maps, _ = crops.sample(0, np.random.default_rng(seed))
         assert maps.shape == (7, 128, 128) and maps.max() <= 1 and (maps[-1] <= maps[0]).all()

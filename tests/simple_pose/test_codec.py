@@ -14,7 +14,7 @@ from mszoo.simple_pose.src.crops import Window, clip_box, mirror
 from mszoo.simple_pose.src.dataset import Crops, half_body_box
 from mszoo.simple_pose.src.estimate import Pose, rescore, suppress
 from mszoo.simple_pose.src.heatmaps import decode, encode, unmirror
-from mszoo.simple_pose.src.layouts import Person
+from mszoo.simple_pose.src.persons import Person
 from mszoo.simple_pose.src.presets import PRESETS
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.toolkit.images.files import write_png

@@ -15,8 +15,8 @@ from mszoo.simple_pose.src.coco import read_annotations
 from mszoo.simple_pose.src.config import EvalConfig
 from mszoo.simple_pose.src.estimate import Pose
 from mszoo.simple_pose.src.evaluate import as_held_out, require_truth
-from mszoo.simple_pose.src.layouts import Person, training_persons
 from mszoo.simple_pose.src.metrics import pck
+from mszoo.simple_pose.src.persons import Person, training_persons
 from mszoo.simple_pose.src.skeleton import Skeleton
 
 VAL = "annotations/person_keypoints_val2017.json"
@@ -43,15 +43,15 @@ def test_several_files_whose_pictures_lie_in_either_folder(shared):
     names = ["train2017", "train2017_extra_rebuilt", "val2017_extra_rebuilt"]
     root = shared / "data/pose/coco"
     persons, skeleton = training_persons(root, [root / f"annotations/person_keypoints_{name}.json" for name in names])
-    assert len(persons) == 545 and {person.picture.parent.name for person in persons} == {"train2017", "val2017"}
+    assert len(persons) == 545 and {person.image_path.parent.name for person in persons} == {"train2017", "val2017"}
     assert skeleton.mirror == (0, *(joint + step for joint in range(1, 17, 2) for step in (1, 0)))
     held_out = as_held_out(root, require_truth(root, None), None).persons
-    assert len(held_out) == 160 and not {p.picture for p in held_out} & {p.picture for p in persons}
+    assert len(held_out) == 160 and not {p.image_path for p in held_out} & {p.image_path for p in persons}
 
 
 def test_joints_pairs_and_sigmas_come_from_the_data_set(figures):
     persons, skeleton = training_persons(figures, [])
-    assert persons[0].joints.shape == (22, 3) and persons[0].picture == figures / "images/train2017/shot 99.png"
+    assert persons[0].joints.shape == (22, 3) and persons[0].image_path == figures / "images/train2017/shot 99.png"
     assert skeleton.mirror[15:] == (16, 15, 18, 17, 19, 21, 20) and skeleton.sigmas == (0.1,) * 22
 
 

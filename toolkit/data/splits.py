@@ -157,7 +157,7 @@ def readable(items: Sequence[Item], read: Callable[[Item], object] | None = None
         return items
 
     def check(item: Item) -> Item:
-        read(item) if read else read_rgb(item.picture)  # type: ignore[attr-defined]
+        read(item) if read else read_rgb(item.image_path)  # type: ignore[attr-defined]
         return item
 
     return keep_good(check, items)

@@ -3,8 +3,8 @@
 from .augment import change_saturation, jitter_colours, read_warped, warp
 from .files import (
     MAX_PIXELS,
-    Picture,
-    as_picture,
+    ImageLike,
+    as_pil_image,
     as_rgb,
     image_size,
     read_reduced,
@@ -20,8 +20,8 @@ __all__ = [
     "MAX_PIXELS",
     "SUFFIXES",
     "FrameRange",
-    "Picture",
-    "as_picture",
+    "ImageLike",
+    "as_pil_image",
     "as_rgb",
     "change_saturation",
     "find_files",

@@ -8,12 +8,12 @@ import simplejpeg
 
 from mszoo.common.errors import UserError, first_line
 
-from .files import read_picture
+from .files import read_pil_image
 
 
-def check_picture(path: Path) -> str | None:
+def check_image(path: Path) -> str | None:
     """Raise UserError if an image cannot be read. Return a decoder's warning, which may be only a camera's quirk."""
-    image = read_picture(path)
+    image = read_pil_image(path)
     if image.format in ("JPEG", "MPO"):
         try:
             content = path.read_bytes()

@@ -15,7 +15,7 @@ from mszoo.common.errors import UserError, first_line
 from mszoo.common.files import result_file
 from mszoo.common.log import warn_once
 
-Picture = np.ndarray | Image.Image | str | os.PathLike[str]
+ImageLike = np.ndarray | Image.Image | str | os.PathLike[str]
 MAX_PIXELS = 150_000_000
 # Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF", "AVIF")
@@ -26,7 +26,7 @@ _HEIC_START = re.compile(rb"....ftyp(hei|hev|mif1|msf1)", re.DOTALL)
 
 
 def image_size(path: Path, upright: bool = True) -> tuple[int, int]:
-    """Read an image's height and width from its header, as `read_picture` would give them."""
+    """Read an image's height and width from its header, as `read_pil_image` would give them."""
     return image_sizes(path)[upright]
 
 
@@ -43,7 +43,7 @@ def is_turned(path: Path) -> bool:
         return _orientation(image) > 1
 
 
-def read_picture(path: Path, upright: bool = True) -> Image.Image:
+def read_pil_image(path: Path, upright: bool = True) -> Image.Image:
     """Read an image as 8-bit RGB, or RGBA if it has transparency. `upright` applies its EXIF rotation."""
     with _open(path) as file:
         return _to_8_bit_colour(file, path, upright)
@@ -51,7 +51,7 @@ def read_picture(path: Path, upright: bool = True) -> Image.Image:
 
 def read_rgb(path: Path, upright: bool = True) -> np.ndarray:
     """Read an image as uint8 of (height, width, 3). Transparent pixels become white."""
-    return _on_white(read_picture(path, upright))
+    return _on_white(read_pil_image(path, upright))
 
 
 def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.ndarray, int]:
@@ -70,10 +70,10 @@ def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.nd
         return _on_white(_to_8_bit_colour(file, path, upright)), round(width / drafted[1][2]) if drafted else 1
 
 
-def as_picture(picture: Picture) -> Image.Image:
-    """Take what a caller gives a model as `read_picture` takes a file."""
+def as_pil_image(picture: ImageLike) -> Image.Image:
+    """Take what a caller gives a model as `read_pil_image` takes a file."""
     if isinstance(picture, str | os.PathLike):
-        return read_picture(Path(picture))
+        return read_pil_image(Path(picture))
     if isinstance(picture, np.ndarray):
         if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)):
             raise UserError(f"an image must be uint8 of (height, width, 3), not {picture.dtype} of {picture.shape}")
@@ -85,9 +85,9 @@ def as_picture(picture: Picture) -> Image.Image:
     return _to_8_bit_colour(picture, "the image", upright=True)
 
 
-def as_rgb(picture: Picture) -> np.ndarray:
+def as_rgb(picture: ImageLike) -> np.ndarray:
     """Take what a caller gives a model as `read_rgb` takes a file."""
-    return _on_white(as_picture(picture))
+    return _on_white(as_pil_image(picture))
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

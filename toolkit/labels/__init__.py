@@ -5,7 +5,7 @@ from .fit import check_inside, fits_upright
 from .formats import TOOL_FORMATS
 from .formats import NoLabels as UnknownFormat
 from .records import ANY_CLASS, Labelled, Shape, as_size
-from .sets import format_of, read_labelled, read_without_pictures
+from .sets import format_of, read_labelled, read_without_images
 from .yolo import find_settings, read_yaml
 
 FORMATS = tuple(each.name for each in TOOL_FORMATS)
@@ -24,6 +24,6 @@ __all__ = [
     "format_of",
     "read_data_yaml",
     "read_labelled",
-    "read_without_pictures",
+    "read_without_images",
     "read_yaml",
 ]

@@ -23,7 +23,7 @@ def fit_to_images(labelled: Sequence[Labelled]) -> list[Labelled]:
     """
 
     def measure(each: Labelled) -> tuple[Labelled, _Sizes, bool | None]:
-        stored, upright = image_sizes(each.picture)
+        stored, upright = image_sizes(each.image_path)
         sizes = {False: stored[::-1], True: upright[::-1]}
         return each, sizes, _only_way(each, sizes)
 
@@ -35,7 +35,7 @@ def fit_to_images(labelled: Sequence[Labelled]) -> list[Labelled]:
         usual = votes > 0 if votes else each.upright
         upright = usual if way is None else way
         each = replace(each, shapes=[shape.in_pixels(sizes[upright]) for shape in each.shapes])
-        check_inside(_polygons(each), sizes[upright], each.picture)
+        check_inside(_polygons(each), sizes[upright], each.image_path)
         return replace(each, size=sizes[upright], upright=upright)
 
     return keep_good(fit, measured)
@@ -44,7 +44,7 @@ def fit_to_images(labelled: Sequence[Labelled]) -> list[Labelled]:
 def _only_way(each: Labelled, sizes: _Sizes) -> bool | None:
     """Return whether the labels are upright, if their declared size or their positions show it."""
     if each.size and each.size not in sizes.values():
-        raise UserError(f"{each.picture} is {sizes[True]}, but was labelled at {each.size}; was it resized since?")
+        raise UserError(f"{each.image_path} is {sizes[True]}, but was labelled at {each.size}; was it resized since?")
     if sizes[True] == sizes[False] or each.size_is_unrotated:
         return None
     if each.size:

@@ -47,7 +47,7 @@ class Shape:
 class Labelled:
     """One image with its labels. A reader fills in what the file says, and `read_labelled` what the image shows."""
 
-    picture: Path  # from a reader, the name that the tool wrote
+    image_path: Path  # from a reader, the name that the tool wrote
     shapes: list[Shape]
     file: LabelFile
     size: Size | None = None

@@ -36,7 +36,7 @@ def read_labelled(
     return _Dataset(root, labels, flag, formats).read(split, or_rest or labels is not None)
 
 
-def read_without_pictures(source: Path, formats: Sequence[Format] = TOOL_FORMATS) -> list[Labelled]:
+def read_without_images(source: Path, formats: Sequence[Format] = TOOL_FORMATS) -> list[Labelled]:
     """Read labels alone, which is enough to score results."""
     kind, files = find_labels(source, formats, "--annotations")
     labelled = kind.read(files, source if source.is_dir() else source.parent)
@@ -78,7 +78,7 @@ class _Dataset:
         samples += self._without_labels(samples, everything, files, declared)
         if self.format.per_image:
             order = {image: number for number, image in enumerate(self.images)}
-            samples.sort(key=lambda each: order.get(each.picture, 0))
+            samples.sort(key=lambda each: order.get(each.image_path, 0))
         fitted = fit_to_images(samples)
         if not fitted and (samples or not everything) and (causes := reported()[problems:]):
             raise UserError(f"{self.source} has no usable {split} image. The first problem is: {causes[0]}")
@@ -106,7 +106,7 @@ class _Dataset:
         orphans = []
 
         def find(each: Labelled) -> Labelled | None:
-            file, name = _path(each.file), each.picture
+            file, name = _path(each.file), each.image_path
             own_split, per_image = self.file_splits[file], self.format.per_image
             if per_image and self.index.has(Path(file.stem)):  # renaming leaves the name inside the file stale
                 name = name.parent / file.stem
@@ -116,7 +116,7 @@ class _Dataset:
                 return None
             if not image and not (file.parent / name).is_file():  # which may lie outside the dataset
                 raise UserError(f"{file} labels the image {name}, which is not in {self.root}")
-            return replace(each, picture=image or file.parent / name)
+            return replace(each, image_path=image or file.parent / name)
 
         found = [each for each in keep_good(find, labelled) if each]
         if orphans and not found:
@@ -132,17 +132,19 @@ class _Dataset:
         splits: dict[Path, Split | None] = {}
         declared_kinds = set(declared.values())
         for each in labelled:
-            named = self.file_splits[_path(each.file)] or self.named.get(each.picture.parent)
-            splits[each.picture] = each.split or declared.get(each.picture, None if named in declared_kinds else named)
+            named = self.file_splits[_path(each.file)] or self.named.get(each.image_path.parent)
+            splits[each.image_path] = each.split or declared.get(
+                each.image_path, None if named in declared_kinds else named
+            )
         chosen = set(choose_split(splits, split, or_rest))
-        return [each for each in labelled if each.picture in chosen]
+        return [each for each in labelled if each.image_path in chosen]
 
     def _refuse_repeats(self, samples: Sequence[Labelled]) -> None:
         seen: dict[Path, Labelled] = {}
         for each in samples:
-            if (first := seen.setdefault(each.picture, each)) is not each:
+            if (first := seen.setdefault(each.image_path, each)) is not each:
                 fix = "keep one of them" if first.file is each.file else f"name one in {self.flag}"
-                raise UserError(f"{each.picture} is labelled twice, in {first.file} and in {each.file}; {fix}")
+                raise UserError(f"{each.image_path} is labelled twice, in {first.file} and in {each.file}; {fix}")
 
     def _without_labels(
         self,
@@ -152,12 +154,12 @@ class _Dataset:
         declared: Mapping[Path, Split],
     ) -> list[Labelled]:
         """Deal with the split's images that have no labels. Return them if the format means them as background."""
-        key, labelled = self.format.key, {each.picture for each in everything}
+        key, labelled = self.format.key, {each.image_path for each in everything}
         of_bad_files = {key(file.stem) for file in files} - {key(each.file.stem) for each in everything}
         # A folder that no split names may also hold images of the files that were not read.
-        folders = {each.picture.parent for each in samples}
+        folders = {each.image_path.parent for each in samples}
         folders = {folder for folder in folders if self.named.get(folder) or len(files) == len(self.files)}
-        splits = {declared.get(each.picture) for each in samples}
+        splits = {declared.get(each.image_path) for each in samples}
         images = [
             image
             for image in self.images

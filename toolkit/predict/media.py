@@ -18,7 +18,7 @@ from mszoo.common.errors import UserError
 from mszoo.common.files import keep_aside, result_file, write_json
 from mszoo.common.log import log
 
-from ..images.files import as_rgb, read_picture, write_png
+from ..images.files import as_rgb, read_pil_image, write_png
 from ..images.video import FrameRange, VideoFrame, is_video, read_video
 from .outputs import finish_good_files, plan_outputs
 
@@ -75,7 +75,7 @@ def process_files(
     """
     videos = set(filter(is_video, sources))
     with ThreadPoolExecutor(1) as reader, _in_background() as write:
-        reads = (reader.submit(read_picture, source) for source in sources if source not in videos)
+        reads = (reader.submit(read_pil_image, source) for source in sources if source not in videos)
         one_ahead = itertools.pairwise(itertools.chain(reads, [None]))
 
         def process(source: Path) -> None:

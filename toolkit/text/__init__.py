@@ -3,26 +3,27 @@
 from .detection import MAX_INPUT_SIDE, Detection, evaluate, write_predictions
 from .finder import TextFinder
 from .labels import Word
-from .layouts import Page, find_pages
-from .options import TextEvalOptions, TextPredictOptions, TextTrainOptions
+from .options import TextEvalOptions, TextPredictOptions, TextTrainOptions, find_data
 from .results import score_results
+from .samples import TextSample, find_pages
 from .scoring import Protocol
 from .tuning import TextValidation, Thresholds, choose_thresholds, threshold_grid
 
 __all__ = [
     "MAX_INPUT_SIDE",
     "Detection",
-    "Page",
     "Protocol",
     "TextEvalOptions",
     "TextFinder",
     "TextPredictOptions",
+    "TextSample",
     "TextTrainOptions",
     "TextValidation",
     "Thresholds",
     "Word",
     "choose_thresholds",
     "evaluate",
+    "find_data",
     "find_pages",
     "score_results",
     "threshold_grid",

@@ -15,8 +15,8 @@ from ..images.files import side_by_side
 from ..images.video import FrameRange, is_video
 from ..predict.media import Annotated, annotate
 from ..predict.outputs import refuse_foreign_files
-from .layouts import Page
 from .results import write_results
+from .samples import TextSample
 from .scoring import Protocol, score
 from .strips import crop_folder, write_crops
 
@@ -35,31 +35,31 @@ Detect = Callable[[np.ndarray], Sequence[Detection]]  # it takes a uint8 RGB pic
 
 def evaluate(
     detect: Detect,
-    pages: Sequence[Page],
+    pages: Sequence[TextSample],
     protocol: Protocol,
     ranks: Ranks | None = None,
     submission: Path | None = None,
 ) -> dict[str, object]:
     """Score a detector on `pages`. Those that are only for a `submission` need no words."""
 
-    def find(page: Page) -> list[np.ndarray]:
+    def find(page: TextSample) -> list[np.ndarray]:
         return [detection.points for detection in detect(page.read_image())]
 
     outlines = (ranks or Ranks()).map(find, pages, "detecting")
     if submission:
-        write_results(submission, [page.picture for page in pages], outlines, protocol)
+        write_results(submission, [page.image_path for page in pages], outlines, protocol)
     truth = [page.words for page in pages]
     return score(truth, outlines, protocol) if any(truth) else {"pictures": len(pages)}
 
 
-def sample_pictures(detect: Detect, pages: Sequence[Page]) -> dict[str, np.ndarray]:
+def sample_pictures(detect: Detect, pages: Sequence[TextSample]) -> dict[str, np.ndarray]:
     """Draw detections beside the truth, in which don't-care words are grey."""
     pictures = {}
     for page in pages[:3]:
         image = page.read_image()
         truth = draw(image, (word.points for word in page.words if word.ignored), _GREY)
         truth = draw(truth, (word.points for word in page.words if not word.ignored))
-        pictures[page.picture.stem] = side_by_side([draw(image, (each.points for each in detect(image))), truth])
+        pictures[page.image_path.stem] = side_by_side([draw(image, (each.points for each in detect(image))), truth])
     return pictures
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..images.files import Picture, as_rgb
+from ..images.files import ImageLike, as_rgb
 from .detection import Detect, Detection
 
 
@@ -14,7 +14,7 @@ class TextFinder:
     detect: Detect
     why_none: Callable[[np.ndarray], str] | None = None  # names the threshold that has left an RGB array empty
 
-    def __call__(self, picture: Picture) -> list[Detection]:
+    def __call__(self, picture: ImageLike) -> list[Detection]:
         """Find the text in a uint8 RGB array, a Pillow image or a file."""
         image = as_rgb(picture)
         last = np.subtract(image.shape[1::-1], 1)

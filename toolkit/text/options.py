@@ -12,7 +12,7 @@ from ..options.evaluation import EvalOptions
 from ..options.training import TrainOptions
 from ..predict.media import MediaOptions
 from .labels import Word
-from .layouts import LabelOptions, NoLabels, Page, find_held_out, find_pages, find_truth, key_of
+from .samples import LabelOptions, NoLabels, TextSample, find_held_out, find_pages, find_truth, key_of
 from .scoring import Protocol
 from .tidying import tidy
 
@@ -33,14 +33,14 @@ class TextTrainOptions(LabelOptions, TrainOptions):
         if self.val_fraction and self.eval_labels:
             raise UserError("give --val_fraction or --eval_labels, not both")
 
-    def find_pages(self, data_dir: Path) -> tuple[list[Page], list[Page], Origin]:
+    def find_pages(self, data_dir: Path) -> tuple[list[TextSample], list[TextSample], Origin]:
         """Return the pages for training, those for validation, and where the latter come from."""
         pages = find_pages(data_dir, "train", self.labels, self)
 
-        def divide(fraction: float) -> tuple[list[Page], list[Page]]:
-            return hold_out(pages, lambda page: page.picture, fraction, self.split_version, _has_words)
+        def divide(fraction: float) -> tuple[list[TextSample], list[TextSample]]:
+            return hold_out(pages, lambda page: page.image_path, fraction, self.split_version, _has_words)
 
-        def find(split: Split) -> list[Page]:
+        def find(split: Split) -> list[TextSample]:
             if self.eval_data_dir or self.eval_labels:
                 return find_pages(self.eval_data_dir or data_dir, split, self.eval_labels, self)
             return find_held_out(data_dir, self, split)
@@ -82,23 +82,23 @@ class TextEvalOptions(LabelOptions, EvalOptions):
 
     def find_truth(self, root: Path) -> dict[str, list[Word]]:
         if self.val_fraction:
-            return {key_of(page.picture): page.words for page in self.find_pages(root)}
+            return {key_of(page.image_path): page.words for page in self.find_pages(root)}
         return find_truth(root, self.labels, self, self.split or "test")
 
-    def find_pages(self, data_dir: Path) -> list[Page]:
+    def find_pages(self, data_dir: Path) -> list[TextSample]:
         if self.val_fraction:
             if self.split == "test" and (test := find_held_out(data_dir, self, "test")):
                 return _for_scoring(test)
             pages = find_pages(data_dir, "train", self.labels, self)
             return _for_scoring(
-                hold_out(pages, lambda page: page.picture, self.val_fraction, self.split_version, _has_words)[1]
+                hold_out(pages, lambda page: page.image_path, self.val_fraction, self.split_version, _has_words)[1]
             )
         try:
             return _for_scoring(find_pages(data_dir, self.split or "test", self.labels, self))
         except NoLabels as error:
             if not (self.submission and error.pictures):  # a submission needs no labels: its server has them
                 raise
-            return [Page(picture, [], self.labels_upright) for picture in error.pictures]
+            return [TextSample(picture, [], self.labels_upright) for picture in error.pictures]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,9 +107,14 @@ class TextPredictOptions(MediaOptions):
     """Also write each outline as an upright strip for an OCR engine: STEM_crops/0001.png and on, in reading order."""
 
 
-def _has_words(page: Page) -> bool:
+def _has_words(page: TextSample) -> bool:
     return any(not word.ignored for word in page.words)
 
 
-def _for_scoring(pages: Sequence[Page]) -> list[Page]:
+def _for_scoring(pages: Sequence[TextSample]) -> list[TextSample]:
     return [replace(page, words=tidy(page.words)) for page in pages]
+
+
+def find_data(data_dir: Path, config: TextTrainOptions) -> tuple[list[TextSample], list[TextSample], Origin]:
+    """Return the samples that train, those that validate, and where the latter come from."""
+    return config.find_pages(data_dir)

@@ -12,7 +12,7 @@ from mszoo.common.files import result_file
 from mszoo.common.log import log
 
 from .labels import Word, read_outlines
-from .layouts import by_key, list_files
+from .samples import by_key, list_files
 from .scoring import Protocol, score
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from mszoo.common.distributed.ranks import Ranks
 
 from .detection import Detection, evaluate, sample_pictures
-from .layouts import Page
+from .samples import TextSample
 from .scoring import Protocol, Tally, score_tallies, tally
 
 Thresholds = dict[str, Any]  # by their names in a detector's decoding
@@ -41,14 +41,14 @@ def threshold_grid(decoding: object, fixed: Collection[str], **candidates: Seque
 
 def choose_thresholds(
     detector: Tunable,
-    pages: Sequence[Page],
+    pages: Sequence[TextSample],
     protocol: Protocol,
     ranks: Ranks | None = None,
     fixed: Collection[str] = (),
 ) -> tuple[Thresholds, dict[str, Any]]:
     """Return the thresholds with the best H-mean on `pages`, and their scores. The detector's own win a tie."""
 
-    def try_all(page: Page) -> list[tuple[Thresholds, Tally]]:
+    def try_all(page: TextSample) -> list[tuple[Thresholds, Tally]]:
         tried, known = [], {}
         for choice, found in detector.alternatives(page.read_image(), fixed):
             outlines = [each.points for each in found]
@@ -69,7 +69,7 @@ class TextValidation:
     """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `pages` best."""
 
     detector: Tunable
-    pages: Sequence[Page]
+    pages: Sequence[TextSample]
     protocol: Protocol
     ranks: Ranks
     tunes: bool

@@ -14,7 +14,7 @@ from mszoo.common.log import log, printable
 from ..data.loader import Dataset, Sample, files_of
 from ..data.overlap import sketch_files, warn_of_overlap
 from ..data.problems import keep_good, reported
-from ..images.damage import check_picture
+from ..images.damage import check_image
 from ..images.files import side_by_side, write_png
 from ..images.finding import SUFFIXES
 from ..options.training import TrainOptions
@@ -31,7 +31,7 @@ def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None
     refuse_foreign_files([sheet], [])
     files = [Path(file) for file in dict.fromkeys([*trained, *(held_out or [])])]
     pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
-    doubts = list(filter(None, keep_good(check_picture, tqdm(pictures, "decoding", leave=False, disable=None))))
+    doubts = list(filter(None, keep_good(check_image, tqdm(pictures, "decoding", leave=False, disable=None))))
 
     indices = getattr(dataset, "distinct_indices", lambda: range(len(dataset)))()
     rng = np.random.default_rng(run.options.seed)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mszoo.common.errors import Diverged
-from mszoo.toolkit.images import Picture, as_picture
+from mszoo.toolkit.images import ImageLike, as_pil_image
 from mszoo.toolkit.predict import Exported, fixed_size, infer
 
 from .architecture import Architecture
@@ -39,9 +39,9 @@ class Upscaler:
     ) -> None:
         self.network, self.tile, self.for_jpeg = network, tile, for_jpeg
 
-    def __call__(self, low: Picture) -> np.ndarray:
+    def __call__(self, low: ImageLike) -> np.ndarray:
         """Upscale a uint8 RGB array, a Pillow image or a file. The result is uint8, and keeps any alpha."""
-        return np.array(self.picture(as_picture(low)))
+        return np.array(self.picture(as_pil_image(low)))
 
     def picture(self, image: Image.Image) -> Image.Image:
         """Upscale an RGB or RGBA image. The network knows only colour, so alpha is interpolated."""

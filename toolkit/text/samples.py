@@ -54,13 +54,13 @@ class LabelOptions:
 
 
 @dataclass(frozen=True)
-class Page:
-    picture: Path
+class TextSample:
+    image_path: Path
     words: list[Word]
     upright: bool = False
 
     def read_image(self) -> np.ndarray:
-        return read_rgb(self.picture, self.upright)
+        return read_rgb(self.image_path, self.upright)
 
 
 def key_of(file: LabelFile) -> str:
@@ -93,7 +93,7 @@ def list_files(source: Path) -> list[LabelFile]:
     return _without_stray_tables([zipfile.Path(archive, str(name)) for name in wanted])
 
 
-def find_held_out(root: Path, options: LabelOptions, split: Split = "val") -> list[Page]:
+def find_held_out(root: Path, options: LabelOptions, split: Split = "val") -> list[TextSample]:
     """Return the pages of the val or the test split, or none if `root` lacks that split."""
     survey = _Survey(root)
     if survey.is_export:
@@ -107,7 +107,7 @@ def find_held_out(root: Path, options: LabelOptions, split: Split = "val") -> li
         return []
 
 
-def find_pages(root: Path, split: Split, labels: Path | None, options: LabelOptions) -> list[Page]:
+def find_pages(root: Path, split: Split, labels: Path | None, options: LabelOptions) -> list[TextSample]:
     """Return the pages of one split, or all of them if `root` has no splits. val and test stand in for each other."""
     survey = _Survey(root)
     if _is_export(labels) if labels else survey.is_export:
@@ -125,7 +125,7 @@ def find_pages(root: Path, split: Split, labels: Path | None, options: LabelOpti
         for source in sources:
             listed = _pages_in_list(source, root, pictures)
             if not labels and not survey.splits[source]:  # one list for all splits
-                listed = [page for page in listed if folders.get(page.picture.parent) in (split, None)]
+                listed = [page for page in listed if folders.get(page.image_path.parent) in (split, None)]
             pages += listed
     elif not pictures:
         raise UserError(f"{root} has no {split} pictures")
@@ -141,7 +141,7 @@ def find_truth(root: Path, labels: Path | None, options: LabelOptions, split: Sp
     """Return a split's words by each image's key. Images need not be there: `root` may be the labels themselves."""
     if root.is_dir() and find_images(root):
         pages = find_pages(root, split, labels, options)
-        return dict(zip(by_key(page.picture for page in pages), (tidy(page.words) for page in pages), strict=True))
+        return dict(zip(by_key(page.image_path for page in pages), (tidy(page.words) for page in pages), strict=True))
     source = labels or root
     if source.suffix.lower() == ".txt":
         entries = read_paddle_list(source)
@@ -220,35 +220,44 @@ def _without_stray_tables(files: Sequence[LabelFile]) -> list[LabelFile]:
     return others if 2 * len(others) >= len(files) else list(files)
 
 
-def _pages_of_export(labelled: Sequence[Labelled], source: Path, options: LabelOptions) -> list[Page]:
-    def page_of(each: Labelled) -> Page:
+def _pages_of_export(labelled: Sequence[Labelled], source: Path, options: LabelOptions) -> list[TextSample]:
+    def page_of(each: Labelled) -> TextSample:
         words = [
             Word(shape.points, shape.text or shape.name, shape.ignored or "###" in (shape.text, shape.name))
             for shape in each.shapes
         ]
-        return _settle(Page(each.picture, words), options, True, each.size)
+        return _settle(TextSample(each.image_path, words), options, True, each.size)
 
     if pages := keep_good(page_of, labelled):
         _announce([page.words for page in pages], source, "a tool's export")
     return pages
 
 
-def _settle(page: Page, options: LabelOptions, usual: bool | None, size: tuple[int, int] | None = None) -> Page:
+def _settle(
+    page: TextSample, options: LabelOptions, usual: bool | None, size: tuple[int, int] | None = None
+) -> TextSample:
     """Check a page's words against its picture, and decide which way up it is read. `usual` is the tool's way."""
     words = [untwist(word) for word in page.words]
     outlines = [word.points for word in words]
     if options.labels_upright and not size:
-        check_inside(outlines, image_size(page.picture)[::-1], page.picture)
-        return Page(page.picture, words, True)
-    upright = fits_upright(page.picture, outlines, size, bool(usual))
-    if usual is None and not upright and is_turned(page.picture) and fits_upright(page.picture, outlines, size, True):
+        check_inside(outlines, image_size(page.image_path)[::-1], page.image_path)
+        return TextSample(page.image_path, words, True)
+    upright = fits_upright(page.image_path, outlines, size, bool(usual))
+    if (
+        usual is None
+        and not upright
+        and is_turned(page.image_path)
+        and fits_upright(page.image_path, outlines, size, True)
+    ):
         warn_once(
             "some pictures have an EXIF rotation, which is ignored; give --labels_upright if the labels follow it"
         )
-    return Page(page.picture, words, upright)
+    return TextSample(page.image_path, words, upright)
 
 
-def _pages_in_files(sources: Sequence[Path], pictures: Sequence[Path], form: LabelFormat) -> tuple[list[Page], str]:
+def _pages_in_files(
+    sources: Sequence[Path], pictures: Sequence[Path], form: LabelFormat
+) -> tuple[list[TextSample], str]:
     files = by_key({str(file): file for source in sources for file in list_files(source)}.values())
     keys = by_key(pictures)
     if unlabelled := [picture.name for key, picture in keys.items() if key not in files]:
@@ -257,15 +266,15 @@ def _pages_in_files(sources: Sequence[Path], pictures: Sequence[Path], form: Lab
     if len(files) > len(paired):
         log.warning("%d files in %s have no picture, and are left out", len(files) - len(paired), sources[0])
     words, kind = read_good_files([files[key] for key in paired], form)
-    return [Page(keys[paired[index]], own) for index, own in words.items()], kind
+    return [TextSample(keys[paired[index]], own) for index, own in words.items()], kind
 
 
-def _pages_in_list(source: Path, root: Path, pictures: Sequence[Path]) -> list[Page]:
+def _pages_in_list(source: Path, root: Path, pictures: Sequence[Path]) -> list[TextSample]:
     by_name = defaultdict(list)
     for picture in pictures:
         by_name[picture.name].append(picture)
 
-    def page_of(entry: tuple[str, list[Word], int]) -> Page:
+    def page_of(entry: tuple[str, list[Word], int]) -> TextSample:
         name, words, line = entry
         places = [path for path in (source.parent / name, root / name) if path.is_file()][:1] or by_name[
             Path(name).name
@@ -273,7 +282,7 @@ def _pages_in_list(source: Path, root: Path, pictures: Sequence[Path]) -> list[P
         places = [path for path in places if path.parent == source.parent] or places
         if len(places) != 1:
             raise UserError(f"{source}, line {line}: {len(places)} pictures in {root} could be {name}")
-        return Page(places[0], words)
+        return TextSample(places[0], words)
 
     return keep_good(page_of, read_paddle_list(source))
 

@@ -24,7 +24,7 @@ _PIXELS = 3 * 32 * 32
 
 
 @dataclass(frozen=True)
-class Pictures:
+class Images:
     source: Path
     items: np.ndarray | Sequence[str | Path]  # CIFAR's planes, or files
     labels: np.ndarray | None = None  # a class's name or number, so that a missing class shifts no other
@@ -38,16 +38,16 @@ class Pictures:
         item = self.items[index]
         return read_rgb(Path(item)) if isinstance(item, str | Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
 
-    def at_most(self, count: int) -> "Pictures":
+    def at_most(self, count: int) -> "Images":
         """Return at most `count` of the pictures, in a random choice that is the same every time."""
         if len(self) <= count:
             return self
         return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
-    def subset(self, chosen: Sequence[int] | np.ndarray) -> "Pictures":
+    def subset(self, chosen: Sequence[int] | np.ndarray) -> "Images":
         indices = np.asarray(chosen, int)
         items = self.items[indices] if isinstance(self.items, np.ndarray) else Packed(self.items[i] for i in indices)
-        return Pictures(self.source, items, None if self.labels is None else self.labels[indices])
+        return Images(self.source, items, None if self.labels is None else self.labels[indices])
 
     def reduced(self, index: int, area: float) -> np.ndarray:
         """Return one picture, which may be decoded smaller as long as it keeps `area` pixels."""
@@ -70,19 +70,19 @@ class Pictures:
         names = lists[0].read_text().split() if lists and isinstance(self.items, np.ndarray) else []
         return [names[int(label)] for label in labels] if names and len(names) > self.labels.max() else labels
 
-    def divide(self, fraction: float, version: int = 2) -> tuple["Pictures", "Pictures"]:
+    def divide(self, fraction: float, version: int = 2) -> tuple["Images", "Images"]:
         """Return those that train, and those that --val_fraction holds out."""
         files = self.files()
         trained, held_out = hold_out(range(len(self)), lambda index: Path(files[index]), fraction, version)
         return self.subset(trained), self.subset(held_out)
 
-    def without_bad(self) -> "Pictures":
+    def without_bad(self) -> "Images":
         """Under --skip_bad, leave out those that cannot be read."""
         good = readable(range(len(self)), self.__getitem__)
         return self if len(good) == len(self) else self.subset(good)
 
 
-def training_pictures(root: Path) -> Pictures:
+def training_images(root: Path) -> Images:
     pictures = _find_split(root, ["train"], or_rest=True)
     if pictures is None:
         pickled = any(root.rglob("data_batch_1")) or any(root.rglob("cifar-100-python"))
@@ -95,9 +95,9 @@ def training_pictures(root: Path) -> Pictures:
     return pictures
 
 
-def held_out_pictures(
+def held_out_images(
     data_dir: Path, eval_data_dir: Path | None, wanted: Sequence[Split] = ("val", "test")
-) -> Pictures | None:
+) -> Images | None:
     """Return the first of the `wanted` splits that exists. An `eval_data_dir` without splits is held out as a whole."""
     if eval_data_dir:
         wanted = [*wanted, "val", "test"]
@@ -107,7 +107,7 @@ def held_out_pictures(
     return pictures
 
 
-def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures | None:
+def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
     binaries = find_files(root, [".bin"])
     named = {name: [f for f in binaries if re.fullmatch(_CIFAR_NAMES[name], f.name.lower())] for name in _CIFAR_NAMES}
     if named["train"] or named["test"]:
@@ -121,7 +121,7 @@ def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures 
     return pictures
 
 
-def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
+def _read_cifar(root: Path, files: Sequence[Path]) -> Images:
     if len({file.parent for file in files}) > 1:
         raise UserError(f"{root} holds several datasets, in {files[0].parent} and {files[-1].parent}; name one")
     planes, labels = [], []
@@ -135,10 +135,10 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Pictures:
         records = content.reshape(-1, length)
         planes.append(records[:, label_bytes:].reshape(-1, 3, 32, 32))
         labels.append(records[:, label_bytes - 1])
-    return Pictures(files[0].parent, np.concatenate(planes), np.concatenate(labels))
+    return Images(files[0].parent, np.concatenate(planes), np.concatenate(labels))
 
 
-def _read_folder(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures | None:
+def _read_folder(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
     groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose pictures
     for parent, names in walk_files(root, SUFFIXES):
         groups[root if parent == root else root / parent.parts[len(root.parts)]].append((parent, names))
@@ -166,4 +166,4 @@ def _read_folder(root: Path, wanted: Sequence[Split], or_rest: bool) -> Pictures
     if all(len(parent.parts) > depth for parent, _ in files):
         labels = np.repeat([parent.parts[depth] for parent, _ in files], [len(names) for _, names in files])
     paths = Packed(f"{parent}{os.sep}{name}" for parent, names in files for name in names)
-    return Pictures(root, paths, labels, frozenset(parent.resolve() for parent, _ in files))
+    return Images(root, paths, labels, frozenset(parent.resolve() for parent, _ in files))

@@ -20,35 +20,35 @@ from mszoo.toolkit.data import (
     splits_of,
 )
 from mszoo.toolkit.images import find_files, find_images
-from mszoo.toolkit.labels import UnknownFormat, fits_upright, read_labelled, read_without_pictures
+from mszoo.toolkit.labels import UnknownFormat, fits_upright, read_labelled, read_without_images
 
 from .architecture import Task
 from .config import Config, EvalConfig
 from .exports import choose_category, scene_of
 from .odgt import read_odgt
-from .scenes import Scene
+from .samples import BoxSample
 
 
-def training_scenes(data_dir: Path, config: Config) -> tuple[Sequence[Scene], Sequence[Scene], Origin]:
+def find_data(data_dir: Path, config: Config) -> tuple[Sequence[BoxSample], Sequence[BoxSample], Origin]:
     """Return the scenes that train, those that validate, and where the latter come from."""
     _refuse_idle_options(data_dir, config.labels, config)
     scenes, category = find_scenes(data_dir, "train", config.labels, config)
     if not any(len(scene.persons) for scene in scenes):
         raise UserError(f"{config.labels or data_dir} has no box to train on")
 
-    def find(split: Split) -> list[Scene]:
+    def find(split: Split) -> list[BoxSample]:
         named = bool(config.eval_data_dir or config.eval_labels)
         task = Task(box=config.box, category=category)
         return find_scenes(config.eval_data_dir or data_dir, split, config.eval_labels, task, named)[0]
 
-    def divide(fraction: float) -> tuple[list[Scene], list[Scene]]:
-        return hold_out(scenes, lambda scene: scene.picture, fraction, config.split_version, _has_boxes)
+    def divide(fraction: float) -> tuple[list[BoxSample], list[BoxSample]]:
+        return hold_out(scenes, lambda scene: scene.image_path, fraction, config.split_version, _has_boxes)
 
     training, held_out, origin = choose_validation(config, scenes, divide, find)
     return training, readable(held_out), origin
 
 
-def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list[Scene]:
+def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list[BoxSample]:
     """Return the scenes that eval.py scores."""
     _refuse_idle_options(data_dir, config.labels, config)
     if not config.val_fraction:
@@ -56,12 +56,12 @@ def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list
     if data_dir and config.split == "test" and (test := find_scenes(data_dir, "test", None, task, required=False)[0]):
         return test
     scenes, _ = find_scenes(data_dir, "train", config.labels, task)
-    return hold_out(scenes, lambda scene: scene.picture, config.val_fraction, config.split_version, _has_boxes)[1]
+    return hold_out(scenes, lambda scene: scene.image_path, config.val_fraction, config.split_version, _has_boxes)[1]
 
 
 def find_scenes(
     folder: Path | None, split: Split, annotations: Path | None, task: Task, required: bool = True
-) -> tuple[list[Scene], str | None]:
+) -> tuple[list[BoxSample], str | None]:
     """Return the scenes of a split, and the class that was read from a tool's export."""
     if _is_odgt(folder, annotations):
         files = [annotations] if annotations else _odgt_files(folder or Path(), split, or_rest=required)
@@ -73,7 +73,7 @@ def find_scenes(
     return keep_good(_checked, scenes) if folder else scenes, category
 
 
-def _has_boxes(scene: Scene) -> bool:
+def _has_boxes(scene: BoxSample) -> bool:
     return len(scene.persons) > 0
 
 
@@ -91,12 +91,12 @@ def _refuse_idle_options(folder: Path | None, annotations: Path | None, config: 
 
 def _read_export(
     folder: Path | None, split: Split, annotations: Path | None, task: Task, required: bool
-) -> tuple[list[Scene], str | None]:
+) -> tuple[list[BoxSample], str | None]:
     try:
         if folder:
             labelled = read_labelled(folder, split, annotations or (folder if required else None), "--labels")
         else:
-            labelled = read_without_pictures(annotations or Path())
+            labelled = read_without_images(annotations or Path())
     except UnknownFormat as error:
         raise UserError(f"{error}, or CrowdHuman's .odgt") from None
     if not labelled:
@@ -105,11 +105,11 @@ def _read_export(
     return [scene_of(each, category) for each in labelled], category
 
 
-def _checked(scene: Scene) -> Scene:
+def _checked(scene: BoxSample) -> BoxSample:
     """Refuse boxes that do not fit their picture, and settle whether they follow its EXIF rotation."""
     corners = list(np.vstack([scene.persons, scene.ignored]).reshape(-1, 2, 2))
     declared = scene.size[::-1] if scene.size else None
-    return dataclasses.replace(scene, upright=fits_upright(scene.picture, corners, declared, scene.upright))
+    return dataclasses.replace(scene, upright=fits_upright(scene.image_path, corners, declared, scene.upright))
 
 
 def _odgt_files(folder: Path, split: Split, or_rest: bool) -> list[Path]:
@@ -119,7 +119,7 @@ def _odgt_files(folder: Path, split: Split, or_rest: bool) -> list[Path]:
     return choose_split(splits_of([file for file in files if len(file.parts) == top], folder), split, or_rest)
 
 
-def _read_with_pictures(file: Path, folder: Path | None, task: Task) -> list[Scene]:
+def _read_with_pictures(file: Path, folder: Path | None, task: Task) -> list[BoxSample]:
     """An ID is the stem of a picture anywhere in `folder`. Of namesakes, the one in the labels' own split is meant."""
     scenes = read_odgt(file, task.box)
     if not folder:
@@ -129,15 +129,15 @@ def _read_with_pictures(file: Path, folder: Path | None, task: Task) -> list[Sce
         by_stem[picture.stem].append(picture)
     splits = splits_of({picture.parent for found in by_stem.values() for picture in found}, folder)
 
-    def locate(scene: Scene) -> Scene:
-        found = by_stem[scene.picture.stem]
+    def locate(scene: BoxSample) -> BoxSample:
+        found = by_stem[scene.image_path.stem]
         if not found:
-            raise UserError(f"{file} labels {scene.picture.stem}, but {folder} has no picture of that name")
+            raise UserError(f"{file} labels {scene.image_path.stem}, but {folder} has no picture of that name")
         meant = found if len(found) == 1 else [each for each in found if splits[each.parent] == named_split(file.name)]
         if len(meant) != 1:
             raise UserError(
-                f"{scene.picture.stem} in {file} could be any of {listing(list(map(str, found)))}; keep one"
+                f"{scene.image_path.stem} in {file} could be any of {listing(list(map(str, found)))}; keep one"
             )
-        return dataclasses.replace(scene, picture=meant[0])
+        return dataclasses.replace(scene, image_path=meant[0])
 
     return keep_good(locate, scenes)

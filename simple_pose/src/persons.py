@@ -28,7 +28,7 @@ _ORDINARY_WORDS = re.compile("(arri|carni|festi|inter|survi)val|val(ley|ue|ve)|(
 class Person:
     """A box in a picture, with the joints if they are labelled."""
 
-    picture: Path
+    image_path: Path
     box: Sequence[float]  # x, y, width, height
     joints: np.ndarray | None = None  # (joints, 3): x, y, and 0 if unlabelled, 1 if hidden, 2 if visible
     score: float = 1.0
@@ -42,13 +42,15 @@ class Person:
         They do, unless their size shows that they were made on the picture as it is stored.
         """
         for upright in (True, False):
-            height, width = image_size(self.picture, upright)
+            height, width = image_size(self.image_path, upright)
             if self.size in (None, (width, height)):
                 return upright, (height, width)
-        raise UserError(f"{self.picture} is {(width, height)}, but was labelled at {self.size}; was it scaled since?")
+        raise UserError(
+            f"{self.image_path} is {(width, height)}, but was labelled at {self.size}; was it scaled since?"
+        )
 
     def read_image(self) -> np.ndarray:
-        return read_rgb(self.picture, self.orientation()[0])
+        return read_rgb(self.image_path, self.orientation()[0])
 
 
 def find_annotations(root: Path, split: Split, given: Path | None = None) -> Path | None:

@@ -13,10 +13,10 @@ BLANK = tuple(255 * mean for mean in IMAGENET_MEAN)  # the colour that the netwo
 
 
 @dataclass(frozen=True)
-class Scene:
+class BoxSample:
     """Boxes are (n, 4): left, top, right and bottom, in pixels. They may reach beyond the picture."""
 
-    picture: Path  # only its name, where labels are read without their pictures
+    image_path: Path  # only its name, where labels are read without their pictures
     persons: np.ndarray
     ignored: np.ndarray
     upright: bool = False  # whether the labels follow the picture's EXIF rotation
@@ -24,7 +24,7 @@ class Scene:
     image_id: str | None = None  # in COCO's labels
 
     def read_image(self) -> np.ndarray:
-        return read_rgb(self.picture, self.upright)
+        return read_rgb(self.image_path, self.upright)
 
 
 def scale_for(size: tuple[int, ...], test_size: int) -> float:
