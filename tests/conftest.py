@@ -87,7 +87,7 @@ def demo_run(small_data, tmp_path_factory):
     def folder_of(model):
         folder = tmp_path_factory.mktemp(f"run-{model}")
         options = "--preset", "demo", "--data_dir", small_data(model), *SMALLEST[model], "--output", folder
-        short = "--num_steps", 2, "--mode", "pynative", "--num_workers", 0
+        short = "--num_steps", 2, "--save_freq", 1, "--mode", "pynative", "--num_workers", 0
         importlib.import_module(f"mszoo.{model}.train").main(words(*options, *short))
         return folder
 

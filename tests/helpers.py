@@ -169,8 +169,9 @@ def assert_resumes_exactly(main, finished, step, folder, *placement):
 
 
 def train_on_two_ranks(model, folder, *options):
-    """Through the model's launcher script. Returns what it printed."""
-    command = ["bash", ROOT / model / "scripts/run_distribute_train.sh", 2, *options, "--output", folder]
+    """Train through the model's launcher script, and return what it printed."""
+    launcher = ROOT / model / "scripts/run_distribute_train.sh"
+    command = ["bash", launcher, 2, "--num_workers", 0, *options, "--output", folder]
     with Background(folder.with_suffix(".log"), *command, env=os.environ | {"PYTHON": sys.executable}) as job:
         assert job.wait() == 0, job.text
     assert "same weights at the end" in job.text

@@ -1,49 +1,61 @@
-"""Each model's demo, from its data to a prediction. CI runs this on the installed wheel."""
+"""What every model does alike, on a few samples of its demo data. CI runs this on the installed wheel."""
 
 import importlib
 import json
 import math
 import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 import skimage
 
-from helpers import MODELS, ROOT, read_metrics, run_script, two_frames, words
+from helpers import MODELS, ROOT, assert_resumes_exactly, read_metrics, run_script, words
 from mszoo.toolkit.demo.photos import photo
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_demo_trains_evaluates_and_predicts(model, demo_run, small_data, tmp_path, capsys):
-    evaluate, predict = (importlib.import_module(f"mszoo.{model}.{script}").main for script in ("eval", "predict"))
+def test_eval_prints_the_score_that_training_logged(model, demo_run, small_data, capsys):
     trained, logged = read_metrics(demo_run(model))
     assert math.isfinite(trained["loss"]) and trained["grad_norm"] > 0
 
-    weights = words("--ckpt_path", demo_run(model) / "last.ckpt")
     as_in_the_demo = ["--knn_k", 20] if model == "moco_resnet" else []
+    options = "--ckpt_path", demo_run(model) / "last.ckpt", "--data_dir", small_data(model), *as_in_the_demo
     capsys.readouterr()
-    evaluate(words(*weights, "--data_dir", small_data(model), "--json", *as_in_the_demo))
+    importlib.import_module(f"mszoo.{model}.eval").main(words(*options, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 2} == pytest.approx(logged)
-    predict([*weights, *words(two_frames(tmp_path / "in"), "--output", tmp_path / "out")])
-    assert any(path.stat().st_size for path in (tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_help_has_groups_and_the_models_own_options_first(model, capsys):
-    with pytest.raises(SystemExit):
-        importlib.import_module(f"mszoo.{model}.train").main(["--help"])
-    groups = re.findall(r"^\W+(\w+) options \W+$", capsys.readouterr().out, re.M)
-    assert groups == ["model", "run", "step", "steering", "report", "device", "distributed"]
+def test_a_run_resumes_bit_equal(model, demo_run, tmp_path):
+    main = importlib.import_module(f"mszoo.{model}.train").main
+    assert_resumes_exactly(main, demo_run(model), 1, tmp_path / "run", "--mode", "pynative", "--num_workers", 0)
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_help_and_a_mistyped_flag_need_no_mindspore(model, tmp_path):
+def test_the_help_is_short_and_help_all_has_the_rest(model, capsys):
+    def flags_in(request):
+        with pytest.raises(SystemExit):
+            importlib.import_module(f"mszoo.{model}.train").main([request])
+        return set(re.findall(r"^\W*? --(\w+)", capsys.readouterr().out, re.M))
+
+    short, full = flags_in("--help"), flags_in("--help_all")
+    assert {"data_dir", "preset", "lr", "resume", "run_distribute"} <= short < full
+    assert "master_port" in full - short
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_help_needs_no_mindspore(model, tmp_path):
     (tmp_path / "mindspore.py").write_text("raise ImportError")
-    lacking = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    without_mindspore = os.environ | {"PYTHONPATH": str(tmp_path)}
     script = ("train", "eval", "export")[MODELS.index(model) % 3]
-    assert "--device_target" in run_script(ROOT / model / f"{script}.py", "--help", **lacking).stdout
-    command = "-c", "from mszoo.toolkit.cli.main import main; main()", model, "train", "--ouput", "runs"
-    assert run_script(*command, status=2, **lacking).stderr == "error: unknown option --ouput; did you mean --output?\n"
+    assert "--device_target" in run_script(ROOT / model / f"{script}.py", "--help", env=without_mindspore).stdout
+
+
+def test_a_mistyped_flag_gets_one_line():
+    result = run_script(Path(sys.executable).with_name("mszoo"), "wdsr", "train", "--ouput", "runs", status=2)
+    assert result.stderr == "error: unknown option --ouput; did you mean --output?\n"
 
 
 def test_the_photographs_are_found_where_scikit_image_has_moved_its_data_dir(monkeypatch, tmp_path):

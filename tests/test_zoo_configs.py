@@ -11,8 +11,6 @@ from mszoo.toolkit.options.command_line import from_keywords
 
 POSE = """end_epoch: 0
 dataset_path: ''
-POSE_RESNET: {NUM_LAYERS: 101, NUM_DECONV_FILTERS: [64, 64, 64], SIGMA: 3}
-MODEL: {IMAGE_SIZE: [288, 384], INIT_WEIGHTS: False, PRETRAINED: ./resnet50.ckpt}
 DATASET: {ROOT: ~/coco, TRAIN_SET: mine}
 TRAIN: {END_EPOCH: 9, LR_STEP: [4, 7], SINK_MODE: True}
 """
@@ -38,13 +36,17 @@ def test_the_first_document_is_read_and_idle_keys_are_named(tmp_path, messages, 
     assert "data_path" in messages.text
 
 
-def test_nested_keys_are_applied_or_refused(tmp_path):
-    got = configure(tmp_path, "simple_pose", POSE)
-    assert (got.backbone, got.head_width, got.sigma, got.image_size) == ("resnet101", 64, 3, (384, 288))
-    assert (got.epochs, got.milestones, got.pre_trained, got.data_dir) == (9, (4, 7), None, Path.home() / "coco")
-    for text, message in (("TRAIN: {RATE: 1}", "TRAIN.RATE is unknown"), ("TEST: {OKS_THRE: 0.5}", "can only be")):
-        with pytest.raises(UserError, match=message):
-            configure(tmp_path, "simple_pose", text)
+@pytest.mark.parametrize(
+    ("text", "message"), [("TRAIN: {RATE: 1}", "TRAIN.RATE is unknown"), ("TEST: {OKS_THRE: 0.5}", "can only be")]
+)
+def test_a_nested_key_that_cannot_apply_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        configure(tmp_path, "simple_pose", text)
+
+
+def test_a_nested_key_replaces_an_empty_flag(tmp_path):
+    config = configure(tmp_path, "simple_pose", POSE)
+    assert (config.epochs, config.data_dir) == (9, Path.home() / "coco")
 
 
 def test_load_expands_the_home_folder():

@@ -9,7 +9,6 @@ import pytest
 
 from helpers import (
     SMALLEST,
-    assert_resumes_exactly,
     nchw,
     read_metrics,
     run_exported,
@@ -37,7 +36,7 @@ PICTURE = photo("astronaut.png")[:70, 150:250]
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowd_det")
-    train.main(words("--num_steps", 120, "--width", 8, "--print_freq", 10, "--save_freq", 55, "--output", folder))
+    train.main(words("--num_steps", 120, "--width", 8, "--print_freq", 10, "--output", folder))
     return folder
 
 
@@ -48,10 +47,6 @@ def test_it_learns_and_its_predictions_score_as_the_checkpoint_does(trained, tmp
     predict.main(words("--ckpt_path", trained / "last.ckpt", "--min_score", 0.01, "--output", tmp_path, *pictures))
     eval_script.main(words("--predictions", tmp_path / "boxes.json", "--data_dir", data, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 120} == pytest.approx(logged)
-
-
-def test_a_compiled_run_resumes_exactly(trained, tmp_path):
-    assert_resumes_exactly(train.main, trained, 110, tmp_path / "again")
 
 
 def test_exported_files_find_what_the_checkpoint_does(trained, tmp_path):
@@ -69,10 +64,10 @@ def test_exported_files_find_what_the_checkpoint_does(trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_ranks_train_the_refining_head(tmp_path):
-    options = "--head", "refine", "--num_steps", 2, "--num_workers", 0
+def test_two_ranks_train_the_refining_head(small_data, tmp_path):
+    options = "--head", "refine", "--num_steps", 2, "--mode", "pynative", "--data_dir", small_data("crowd_det")
     train_on_two_ranks("crowd_det", tmp_path / "run", *TINY, *options)
-    assert read_metrics(tmp_path / "run")[-1]["pictures"] == 60
+    assert read_metrics(tmp_path / "run")[-1]["pictures"] == 4
 
 
 def test_pictures_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tmp_path):

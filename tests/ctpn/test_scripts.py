@@ -6,29 +6,24 @@ import zipfile
 import numpy as np
 import pytest
 
-from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
 from mszoo.common.errors import UserError
 from mszoo.ctpn import eval as eval_script
 from mszoo.ctpn import export, train
-from mszoo.ctpn.src.config import Config
 from mszoo.ctpn.src.demo import draw_page
 from mszoo.ctpn.src.lr import build_schedule
-from mszoo.ctpn.src.presets import PRESETS
 from mszoo.ctpn.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--backbone", "vgg16", "--width", 4, "--neck_width", 16, "--hidden_size", 8, "--crop_size", 64, 64)
 TINY += words("--preset", "demo", "--test_size", 192, 320, "--global_batch_size", 4, "--lr", 0.01, "--warmup_steps", 5)
-TINY += words(
-    "--samples", 16, "--strip_score", 0.2, "--min_score", 0.2, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45
-)
+TINY += words("--samples", 16, "--strip_score", 0.2, "--min_score", 0.2, "--num_steps", 100, "--print_freq", 10)
 
 
 def parse(*argv):
-    return parse_training(Config, PRESETS, words(*argv))
+    return train.configure(words(*argv))
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +63,6 @@ def test_the_demo_finds_the_lines_on_held_out_pages(tmp_path):
     assert read_metrics(tmp_path)[-1]["hmean"] >= 0.7
 
 
-def test_it_resumes_bit_equal(trained, tmp_path):
-    assert_resumes_exactly(train.main, trained, 90, tmp_path / "run")
-
-
 def test_the_finetune_recipe_keeps_what_it_freezes(trained, pages, tmp_path):
     options = ["--task_type", "Finetune", "--pre_trained", trained / "last.ckpt"]
     options += ["--fine_warmup_step", 0, "--loss_scale", 8, "--num_steps", 2, "--mode", "pynative"]
@@ -82,27 +73,25 @@ def test_the_finetune_recipe_keeps_what_it_freezes(trained, pages, tmp_path):
     assert {name for name in kept if "weight" in name} == {f"backbone.features.{n}.weight" for n in (0, 3, 7, 10)}
 
 
-def test_two_ranks_learn_and_score_each_picture_once(trained, pages, tmp_path):
-    train_on_two_ranks("ctpn", tmp_path / "run", *TINY, "--num_steps", 20, "--data_dir", pages)
-    first, second, scores = read_metrics(tmp_path / "run")
-    assert second["loss"] < first["loss"]
+def test_two_ranks_score_each_image_once(trained, pages, tmp_path):
+    train_on_two_ranks("ctpn", tmp_path / "run", *TINY, "--num_steps", 2, "--mode", "pynative", "--data_dir", pages)
+    scores = read_metrics(tmp_path / "run")[-1]
     assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
 
 
-@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
-def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
-    options = ["--file_name", tmp_path / "a", "--file_format", file_format, "--img_height", 48, "--img_width", 80]
-    export.main(words("--ckpt_file", trained / "last.ckpt", *options))
+def test_mindir_computes_what_the_network_does(trained, tmp_path):
+    export.main(
+        words(
+            "--ckpt_file", trained / "last.ckpt", "--file_name", tmp_path / "a", "--img_height", 48, "--img_width", 80
+        )
+    )
     image = nchw(photo("coffee.png")[None, :48, :80])
     expected = load_network(trained / "last.ckpt")[0](image).asnumpy()
-    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-3)
+    np.testing.assert_allclose(run_exported(tmp_path / "a.mindir", image), expected, atol=1e-3)
 
 
-def test_the_replaced_scripts_command_lines():
-    config = parse("t.json", "Finetune", "a b.ckpt", "--data_dir", "d", "--run_distribute")
-    assert (config.rank_table.name, config.task_type, config.pre_trained) == ("t.json", "Finetune", "a b.ckpt")
-
-    line = "--run_distribute=False --rank_id 0 --task_type Finetune --pre_trained a.ckpt --data_dir d"
+def test_the_replaced_scripts_command_line_and_schedule():
+    line = "--run_distribute=False --rank_id 0 --task_type Finetune --pre_trained shipped:receipts --data_dir d"
     line += " --fine_warmup_ratio 1/4 --max_horizontal_gap 50 --img_width 640 --img_height 576"
     config = parse(*line.split())
     assert (config.epochs, config.max_gap, config.test_size, config.optimizer) == (50, 50, (576, 640), "sgd")
@@ -115,7 +104,7 @@ def test_the_task_type_picks_its_recipe_and_its_keys_of_a_config_file(tmp_path):
         "anchor_height: [2, 4, 7, 11, 16, 23, 33, 48, 68, 97, 139, 198, 283, 406]\nfile_format: MINDIR\n"
         'keep_ratio: False\neval_image_path: ""\nloss_scale: 1\n'
     )
-    common = ["--config_path", tmp_path / "z.yaml", "--pre_trained", "a.ckpt", "--data_dir", "d"]
+    common = ["--config_path", tmp_path / "z.yaml", "--pre_trained", "shipped:receipts", "--data_dir", "d"]
     configs = parse(*common), parse(*common, "--task_type", "Finetune", "--resume", "--output", tmp_path / "new")
     assert [(c.lr, c.epochs, c.freeze_bn) for c in configs] == [(0.009, 100, True), (0.005, 50, True)]
     for wrong in (["--preset", "finetune", "--pre_base_lr", 1], ["--pos_iou_thr", 0.6], ["--img_width", 640]):

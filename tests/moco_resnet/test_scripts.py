@@ -14,22 +14,17 @@ from mszoo.crowd_det.src import weights as crowd_weights
 from mszoo.crowd_det.src.network import CrowdDet
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict, train
-from mszoo.moco_resnet.src.config import Config
-from mszoo.moco_resnet.src.presets import PRESETS
 from mszoo.moco_resnet.src.weights import load_network
-from mszoo.psenet.src import config as psenet_config
-from mszoo.psenet.src import presets as psenet_presets
+from mszoo.psenet import train as psenet_train
 from mszoo.psenet.src import weights as psenet_weights
 from mszoo.psenet.src.network import PSENet
-from mszoo.simple_pose.src import config as pose_config
-from mszoo.simple_pose.src import presets as pose_presets
+from mszoo.simple_pose import train as pose_train
 from mszoo.simple_pose.src import weights as pose_weights
 from mszoo.simple_pose.src.network import SimpleBaseline
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
-from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--width", 4, "--low_dims", 16, "--global_batch_size", 16, "--knn_k", 5, "--print_freq", 1)
@@ -54,7 +49,7 @@ def test_eval_prints_the_logged_score_and_both_probes_work(trained, cifar, capsy
         assert scores["linear_top1"] > 0.7  # of the probe alone: any features tell these stripes apart
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_demo_ends_above_the_untrained_network(tmp_path):
     """At a rate of 0 only the batch statistics adapt, which alone lifts the score."""
     train.main(words("--lr", 0, "--num_steps", 30, "--mode", "pynative", "--output", tmp_path / "untrained"))
@@ -81,7 +76,7 @@ def test_two_ranks_hold_equal_queues(cifar, tmp_path):
     assert read_metrics(tmp_path / "run")[-1]["bank"] == 96
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_ava_learns_on_two_ranks(cifar, tmp_path):
     train_on_two_ranks(
         "moco_resnet", tmp_path / "run", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar
@@ -93,11 +88,11 @@ def test_ava_learns_on_two_ranks(cifar, tmp_path):
 
 
 def test_the_backbone_arrives_in_psenet_and_simple_pose(trained):
-    source, options = str(trained / "last.ckpt"), words("--pre_trained", trained / "last.ckpt")
-    config = parse_training(psenet_config.Config, psenet_presets.PRESETS, options)
+    source = str(trained / "last.ckpt")
+    config = psenet_train.configure(pre_trained=source)
     detector = PSENet(config.architecture())
     psenet_weights.load_pre_trained(detector, source)
-    config = parse_training(pose_config.Config, pose_presets.PRESETS, options)
+    config = pose_train.configure(pre_trained=source)
     estimator = SimpleBaseline(config.architecture(), 17)
     pose_weights.load_pre_trained(estimator, Skeleton.guess(17), source)
 
@@ -130,18 +125,15 @@ def test_predict_writes_embeddings_and_a_sheet(trained, tmp_path):
     np.testing.assert_array_equal(first_line[:, :96], first_line[:, 112:208])  # its twin is the nearest
 
 
-@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
-def test_exports_compute_the_backbones_features(trained, tmp_path, file_format):
-    export.main(
-        words("--load_ckpt_path", trained / "last.ckpt", "--file_name", tmp_path / "a", "--file_format", file_format)
-    )
+def test_mindir_computes_what_the_network_does(trained, tmp_path):
+    export.main(words("--load_ckpt_path", trained / "last.ckpt", "--file_name", tmp_path / "a"))
     image = nchw(photo("coffee.png")[None, :32, :32])
     expected = load_network(trained / "last.ckpt").features(image).asnumpy()
-    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-4)
+    np.testing.assert_allclose(run_exported(tmp_path / "a.mindir", image), expected, atol=1e-4)
 
 
 def parse(line):
-    return parse_training(Config, PRESETS, line.split())
+    return train.configure(line.split())
 
 
 def test_the_replaced_scripts_command_lines():

@@ -9,7 +9,7 @@ from promises.documented import changes, options_from_line
 
 from helpers import ROOT
 
-CTPN_WEIGHTS = "--pre_trained shipped:receipts --crop_size 64 64"
+CTPN_WEIGHTS = "--pre_trained shipped:receipts"
 SAME_LINES = {
     "crowd_det": [
         ("-md rcnn_emd_simple", "--preset rcnn_emd_simple --output runs/rcnn_emd_simple"),

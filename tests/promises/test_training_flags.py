@@ -208,7 +208,7 @@ ALSO_CHANGES = {
     "strip_score": "fixed_thresholds",
     "threshold": "fixed_thresholds",
 }
-CTPN_WEIGHTS = "--pre_trained shipped:receipts --crop_size 64 64"
+CTPN_WEIGHTS = "--pre_trained shipped:receipts"
 PRESETS = {
     "crowd_det": "demo cpu people finetune rcnn_fpn_baseline rcnn_emd_simple rcnn_emd_refine",
     "ctpn": "demo cpu receipts finetune_short pretraining finetune",
@@ -314,7 +314,6 @@ def test_a_whole_network_takes_the_fine_tuning_preset_and_can_be_frozen(model, w
     [
         ("ctpn", f"--task_type Pretraining {CTPN_WEIGHTS}", "pretraining"),
         ("ctpn", f"--task_type Finetune {CTPN_WEIGHTS}", "finetune"),
-        ("moco_resnet", "--preset cpu --method ava", "cpu_ava"),
         ("raft_gma", "--stage things", "things"),
         ("raft_gma", "--stage kitti --model_name raft", "raft_kitti"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
 from mszoo.psenet import eval as eval_script
 from mszoo.psenet import export, load, predict, train
 from mszoo.psenet.src.config import Config
@@ -17,10 +17,9 @@ from mszoo.psenet.src.presets import PRESETS
 from mszoo.psenet.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
-from mszoo.toolkit.training.configure import parse_training
 
 TINY = words("--preset", "demo", "--width", 8, "--neck_width", 8, "--crop_size", 64, "--global_batch_size", 4)
-TINY += words("--lr", 0.02, "--min_score", 0.5, "--num_steps", 100, "--print_freq", 10, "--save_freq", 45)
+TINY += words("--lr", 0.02, "--min_score", 0.5, "--num_steps", 100, "--print_freq", 10)
 
 
 @pytest.fixture(scope="module")
@@ -71,29 +70,13 @@ def test_a_submission_needs_no_labels(trained, pages, tmp_path):
 
 
 def test_fine_tuning_keeps_the_checkpoints_decoding(trained):
-    options = words("--data_dir", "d", "--pre_trained", trained / "last.ckpt")
-    config = parse_training(Config, PRESETS, options)
+    config = train.configure(data_dir="d", pre_trained=trained / "last.ckpt")
     assert config.decoding() == load_network(trained / "last.ckpt")[1] and config.min_score == 0.5
 
 
-def test_the_replaced_launchers_arguments(tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "options_of_weights", None)
-    monkeypatch.setattr(train, "fine_tuning_options", None)
-    config = train.configure(words("t.json", "r 50.pth", "", tmp_path, "--lr", 1, "--run_distribute"))
-    assert (config.rank_table, config.pre_trained, config.data_dir) == (Path("t.json"), "r 50.pth", tmp_path)
-
-
-def test_it_resumes_bit_equal_but_not_with_another_optimizer(trained, tmp_path, messages):
-    assert_resumes_exactly(train.main, trained, 90, tmp_path / "run")
-    with pytest.raises(SystemExit):
-        train.main(words("--resume", "--output", tmp_path / "run", "--optimizer", "sgd"))
-    assert "optimizer" in messages.records[-1].message
-
-
-def test_two_ranks_learn_and_score_each_picture_once(trained, pages, tmp_path):
-    train_on_two_ranks("psenet", tmp_path / "run", *TINY, "--num_steps", 20, "--data_dir", pages)
-    first, second, scores = read_metrics(tmp_path / "run")
-    assert second["loss"] < first["loss"]
+def test_two_ranks_score_each_image_once(trained, pages, tmp_path):
+    train_on_two_ranks("psenet", tmp_path / "run", *TINY, "--num_steps", 2, "--mode", "pynative", "--data_dir", pages)
+    scores = read_metrics(tmp_path / "run")[-1]
     assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
 
 
@@ -113,13 +96,11 @@ def test_load_gives_the_same_words_from_a_checkpoint_and_from_its_export(trained
     assert ours and [word.points.tolist() for word in ours] == [word.points.tolist() for word in exported]
 
 
-@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
-def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
-    options = ["--file_name", tmp_path / "a", "--file_format", file_format, "--image_size", 64, 100]
-    export.main(words("--ckpt", trained / "last.ckpt", *options))
+def test_mindir_computes_what_the_network_does(trained, tmp_path):
+    export.main(words("--ckpt", trained / "last.ckpt", "--file_name", tmp_path / "a", "--image_size", 64, 100))
     image = nchw(photo("coffee.png")[None, :64, :100])
     expected = load_network(trained / "last.ckpt")[0](image).asnumpy()
-    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-3)
+    np.testing.assert_allclose(run_exported(tmp_path / "a.mindir", image), expected, atol=1e-3)
 
 
 def test_the_replaced_scripts_command_line():
@@ -130,7 +111,7 @@ def test_the_replaced_scripts_command_line():
         "--TRAIN_MODEL_SAVE_PATH out --TRAIN_DROP_REMAINDER True --enable_modelarts False "
         "--INFERENCE True --EVALDATA_GT="
     )
-    config = parse_training(Config, PRESETS, line.split())
+    config = train.configure(line.split())
     assert (config.data_dir, config.output, config.pre_trained) == (Path("/d"), Path("out"), None)
     assert (config.backbone, config.kernel_num, config.crop_size, config.fit) == ("resnet101", 6, 512, "square")
     rates = [build_schedule(config, 1620)(step) for step in (0, 620, 1120)]

@@ -28,7 +28,6 @@ from mszoo.raft_gma.src.network import RAFT, Architecture
 from mszoo.raft_gma.src.presets import PRESETS
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
-from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words("--model_name", "raft_small", "--iters", 1, "--image_size", 64, 64, "--dropout", 0.1, "--lr", 1e-3)
@@ -55,10 +54,14 @@ def test_it_resumes_bit_equal_and_eval_prints_its_score(trained, chairs, tmp_pat
     assert read_metrics(trained)[-1]["protocol"] == "chairs (1 iterations)"
 
 
-def test_two_ranks_take_the_steps_of_one(trained, chairs, tmp_path):
-    train_on_two_ranks("raft_gma", tmp_path / "run", *TINY, "--data_dir", chairs)
-    assert read_metrics(tmp_path / "run")[-1]["pairs"] == 3
-    for two, one in zip(read_metrics(tmp_path / "run")[:5], read_metrics(trained), strict=False):
+@pytest.mark.slow
+def test_two_ranks_take_the_steps_of_one(chairs, tmp_path):
+    options = *TINY, "--data_dir", chairs, "--num_steps", 5, "--mode", "pynative"
+    train.main(words(*options, "--num_workers", 0, "--output", tmp_path / "one"))
+    train_on_two_ranks("raft_gma", tmp_path / "two", *options)
+    (*steps_of_two, scores), (*steps_of_one, _) = (read_metrics(tmp_path / name) for name in ("two", "one"))
+    assert scores["pairs"] == 3
+    for two, one in zip(steps_of_two, steps_of_one, strict=True):
         assert (two["loss"], two["grad_norm"]) == pytest.approx((one["loss"], one["grad_norm"]), rel=1e-3)
 
 
@@ -79,12 +82,12 @@ def test_gma_trains_in_mixed_precision_and_exports(chairs, tmp_path, messages):
 def test_the_replaced_scripts_command_line():
     line = (
         "--dataset_path /d --device_target Ascend --name bla --stage sintel --validation sintel kitti --output ckpt "
-        "--restore_ckpt a.pth --lr 2e-5 --num_steps 1000 --batch_size 1 --image_size 384 512 --wdecay 5e-5 "
+        "--lr 2e-5 --num_steps 1000 --batch_size 1 --image_size 384 512 --wdecay 5e-5 "
         "--epsilon 1e-7 --clip 2 --dropout 0.1 --upsample-learn --iters 6 --val_freq 50 --print_freq 10 "
         "--mixed_precision False --model_name gma --position_only --num_heads 2 --is_dist True"
     )
-    config = parse_training(Config, PRESETS, line.split())
-    assert (config.data_dir, config.output, config.pre_trained) == (Path("/d"), Path("ckpt/bla"), "a.pth")
+    config = train.configure(line.split())
+    assert (config.data_dir, config.output) == (Path("/d"), Path("ckpt/bla"))
     assert (config.run_distribute, config.amp_level, config.weight_decay, config.gamma) == (True, "O0", 5e-5, 0.85)
     assert (config.validation, config.batch_size, config.global_batch_size) == (("sintel", "kitti"), 1, None)
     assert config.architecture() == Architecture("gma", "convex", "position", 2, 6)

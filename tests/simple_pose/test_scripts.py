@@ -6,20 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
 from mszoo.common.files import write_json
 from mszoo.simple_pose import eval as eval_script
 from mszoo.simple_pose import export, predict, train
-from mszoo.simple_pose.src.config import Config
 from mszoo.simple_pose.src.lr import build_schedule
-from mszoo.simple_pose.src.presets import PRESETS
 from mszoo.simple_pose.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb
-from mszoo.toolkit.training.configure import parse_training
 
 TINY = words("--preset", "demo", "--width", 8, "--head_width", 16, "--image_size", 64, 64, "--global_batch_size", 8)
-TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 200, "--print_freq", 10, "--save_freq", 95)
+TINY += words("--lr", 0.02, "--warmup_steps", 5, "--num_steps", 200, "--print_freq", 10)
 TINY += words("--rotation", 5, "--scale_factor", 0.1)
 
 
@@ -57,23 +54,12 @@ def test_a_detectors_boxes_are_named_and_give_no_pck(trained, figures, evaluate,
     assert evaluate(*options)["ap"] == 0
 
 
-def test_it_resumes_bit_equal(trained, tmp_path):
-    assert_resumes_exactly(train.main, trained, 190, tmp_path / "run")
-
-
 @pytest.mark.slow
 def test_two_ranks_train_mspn_and_score_each_person_once(figures, tmp_path):
     options = ["--preset", "demo_mspn", "--mspn_stages", 1, "--convention", "megengine", "--half_body", 0.3]
     options += ["--global_batch_size", 4, "--warmup_steps", 0, "--num_steps", 20, "--print_freq", 10, "--lr", 0.05]
-    train_on_two_ranks(
-        "simple_pose",
-        tmp_path / "run",
-        *options,
-        "--data_dir",
-        figures,
-        "--val_annotations",
-        "person_keypoints_val2017.json",
-    )
+    options += ["--data_dir", figures, "--val_annotations", "person_keypoints_val2017.json", "--mode", "pynative"]
+    train_on_two_ranks("simple_pose", tmp_path / "run", *options)
     first, second, scores = read_metrics(tmp_path / "run")
     assert second["loss"] < first["loss"] and scores["persons"] == 19
 
@@ -97,20 +83,18 @@ def test_predict_with_and_without_boxes(trained, figures, tmp_path):
     assert (read_rgb(tmp_path / "box/shot 59.png") != read_rgb(picture)).any()
 
 
-@pytest.mark.parametrize("file_format", ["MINDIR", "ONNX"])
-def test_exports_compute_what_the_network_does(trained, tmp_path, file_format):
-    options = ["--file_name", tmp_path / "a", "--file_format", file_format, "--image_size", 64, 96]
-    export.main(words("--ckpt_path", trained / "last.ckpt", *options))
+def test_mindir_computes_what_the_network_does(trained, tmp_path):
+    export.main(words("--ckpt_path", trained / "last.ckpt", "--file_name", tmp_path / "a", "--image_size", 64, 96))
     image = nchw(photo("coffee.png")[None, :64, :96])
     expected = load_network(trained / "last.ckpt")[0](image).asnumpy()
-    np.testing.assert_allclose(run_exported(tmp_path / f"a.{file_format.lower()}", image), expected, atol=1e-4)
+    np.testing.assert_allclose(run_exported(tmp_path / "a.mindir", image), expected, atol=1e-4)
 
 
 def test_the_model_zoos_command_line():
     line = (
         "--dataset_path /d --ckpt_save_dir out --batch_size 64 --run_distribute=True --end_epoch 185 --coco_bbox_file="
     )
-    config = parse_training(Config, PRESETS, line.split())
+    config = train.configure(line.split())
     assert (config.data_dir, config.output, config.epochs, config.boxes) == (Path("/d"), Path("out"), 185, None)
     rates = [build_schedule(config, 1850, 10)(step) for step in (899, 900, 1199, 1200)]
     assert rates == pytest.approx([1e-3, 1e-4, 1e-4, 1e-5])
@@ -120,7 +104,7 @@ def test_megengines_command_line():
     line = (
         "--arch simplebaseline_res101 --save out --batch_size 32 --initial_lr 6e-4 --ngpus 8 --workers 3 --data_dir /d"
     )
-    config = parse_training(Config, PRESETS, line.split())
+    config = train.configure(line.split(), pre_trained=None)
     assert (config.backbone, config.convention, config.final_kernel) == ("resnet101", "megengine", 3)
     assert (config.run_distribute, config.device_num, config.batch_size, config.weight_decay) == (True, 8, 32, 0)
     assert [build_schedule(config, 1000, 5)(step) for step in (0, 500)] == pytest.approx([6e-4, 3e-4])

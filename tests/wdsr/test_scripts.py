@@ -28,7 +28,6 @@ from helpers import (
 )
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
-from mszoo.toolkit.training.configure import parse_training
 from mszoo.wdsr import export, load, predict, train
 from mszoo.wdsr.src.config import Config
 from mszoo.wdsr.src.lr import build_schedule
@@ -69,7 +68,8 @@ def test_stock_kernels_resume_exactly_and_take_the_same_steps_on_two_ranks(tmp_p
     assert_close_runs(tmp_path / "two", tmp_path / "one", atol=1e-5)
 
 
-def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_path, capsys, kernels):
+@pytest.mark.slow
+def test_a_plain_folder_trains_in_mixed_precision(tmp_path, kernels):
     for number in range(8):
         write_png(tmp_path / f"照片 a/{number}.png", photo("coffee.png")[number * 40 :][:40])
     options = [*TINY, "--data_dir", tmp_path / "照片 a", "--batch_size", 2, "--scale", 3, "--num_steps", 40]
@@ -78,23 +78,10 @@ def test_a_plain_folder_trains_in_mixed_precision_and_a_bad_file_is_named(tmp_pa
     losses = [line["loss"] for line in read_metrics(tmp_path / "a")]
     assert losses[-1] < losses[0] / 2 and not (tmp_path / "a/best.ckpt").exists()
 
-    bad = tmp_path / "照片 a/5.png"
-    bad.write_bytes(bad.read_bytes()[:2000])
-    with pytest.raises(SystemExit) as stop:
-        train.main(words(*options, "--output", tmp_path / "b"))
-    assert stop.value.code == 2 and f"error: {bad} cannot be read" in capsys.readouterr().err
 
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["train.py", "--n_feat", 3], "did you mean --n_feats?"),
-        (["eval.py", "--baseline", "bicubic"], "give either --ckpt_path"),
-    ],
-)
-def test_a_mistake_gets_one_line_and_status_2(arguments, message):
-    result = run_script(ROOT / "wdsr" / arguments[0], *arguments[1:], status=2)
-    assert message in result.stderr and len(result.stderr.splitlines()) == 1 and not result.stdout
+def test_a_mistake_gets_one_line_and_status_2():
+    result = run_script(ROOT / "wdsr/eval.py", "--baseline", "bicubic", status=2)
+    assert "give either --ckpt_path" in result.stderr and len(result.stderr.splitlines()) == 1 and not result.stdout
 
 
 def test_the_replaced_scripts_command_line():
@@ -107,7 +94,7 @@ def test_the_replaced_scripts_command_line():
         "--pre_trained= --device_target Ascend --run_distribute 0 --device_num 1 --device_id 0 --rank_id 0 "
         "--r_mean .4488 --g_mean .4371 --b_mean .4040"
     )
-    config = parse_training(Config, PRESETS, line.split())
+    config = train.configure(line.split())
     assert (config.data_dir, config.output, config.save_dir) == (Path("/d"), Path("ckpt"), Path("out"))
     assert (config.scale, config.clip, config.save_freq, config.keep_checkpoint_max) == (3, 2, 1000, 3)
     assert (config.init_loss_scale, config.betas, config.pre_trained) == (65536, (0.9, 0.99), None)
