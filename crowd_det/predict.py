@@ -5,14 +5,12 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from pathlib import Path
 
 import numpy as np
 
 from mszoo.common.files import write_json
-from mszoo.toolkit.images import is_video
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Annotated, Records, annotate, load_keywords, refuse_foreign_files
+from mszoo.toolkit.predict import Annotated, Source, annotate, load_keywords, refuse_foreign_files
 
 from .src.config import LoadOptions, PredictConfig
 from .src.drawing import draw_boxes
@@ -22,14 +20,14 @@ from .src.predictor import load
 def predict(config: PredictConfig) -> None:
     summary = config.output / "boxes.json"
     outputs = config.plan(reserved=[summary.stem])
-    refuse_foreign_files([summary], outputs)
+    refuse_foreign_files([summary], [source.path for source in outputs])
     find = load(config.ckpt_path, **load_keywords(config, LoadOptions))
-    boxes_of_images: list[Records] = []
+    boxes_of_images: list[list[dict[str, object]]] = []
 
-    def find_boxes(source: Path, image: np.ndarray) -> Annotated:
+    def find_boxes(source: Source, image: np.ndarray) -> Annotated:
         people = find(image)
-        records = [person.record(source) for person in people]
-        if not is_video(source):
+        records = [person.record(str(source)) for person in people]
+        if not source.is_video:
             boxes_of_images.append(records)
         return draw_boxes(image, np.array([person.box for person in people])), records
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mszoo import crowd_det, simple_pose
 from mszoo.toolkit.options import Argv, DeviceOptions, entry_point, parse, part_of
-from mszoo.toolkit.predict import Annotated, MediaOptions, annotate
+from mszoo.toolkit.predict import Annotated, MediaOptions, Source, annotate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ def find_people(config: Config) -> None:
     find_boxes = crowd_det.load(config.detector_ckpt_path, min_score=config.min_score, **device)
     find_poses = simple_pose.load(config.pose_ckpt_path, flip_test=config.flip_test, **device)
 
-    def find(source: Path, image: np.ndarray) -> Annotated:
+    def find(source: Source, image: np.ndarray) -> Annotated:
         people = find_boxes(image)
         poses = find_poses(image, [person.box for person in people])
         records = [

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.images import read_video, write_png
+from mszoo.toolkit.images import VideoFrame, read_video, write_png
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import FrameResult, finish_good_files, load_keywords, write_video
+from mszoo.toolkit.predict import Result, Source, finish_good_files, load_keywords, write_video
 
-from .src.colours import flow_picture, largest_motion
+from .src.colours import draw_flow, largest_motion
 from .src.config import LoadOptions, PredictConfig
 from .src.flow_files import write_flow
 from .src.frames import flow_file, plan_flows, reading_pairs, sample_pairs
@@ -28,20 +28,22 @@ def predict(config: PredictConfig) -> None:
     find_flow = load(config.ckpt_path, **load_keywords(config, LoadOptions))
     read_pair = reading_pairs(next_frames)
 
-    def process(source: Path) -> None:
+    def process(source: Source) -> None:
         target = outputs[source]
-        if target.suffix == ".mp4":
-            write_video(source, target, _draw_video(source, target, find_flow, config), config.frames)
+        if source.is_video:
+            write_video(source.path, target, _draw_video(source.path, target, find_flow, config), config.frames)
             return
         flow = find_flow(*read_pair(source), source)
-        write_png(target, flow_picture(flow, config.max_flow))
+        write_png(target, draw_flow(flow, config.max_flow))
         write_flow(target.with_suffix(".flo"), flow)
         log.info("%s -> %s and .flo", source, target)
 
     finish_good_files(process, outputs)
 
 
-def _draw_video(source: Path, target: Path, find_flow: FlowFinder, config: PredictConfig) -> Iterator[FrameResult]:
+def _draw_video(
+    source: Path, target: Path, find_flow: FlowFinder, config: PredictConfig
+) -> Iterator[tuple[VideoFrame, Result]]:
     """Yield the flow from each frame to the next, in one colour scale."""
     max_flow = config.max_flow or max(
         (largest_motion(find_flow(*pair, source)) for pair in sample_pairs(source, config.frames)), default=1
@@ -51,7 +53,7 @@ def _draw_video(source: Path, target: Path, find_flow: FlowFinder, config: Predi
         flow = find_flow(first.image, second.image, f"{source}, frame {first.number}")
         if config.save_flow:
             write_flow(flow_file(target, first.number), flow)
-        yield FrameResult(first, flow_picture(flow, max_flow))
+        yield first, Result(draw_flow(flow, max_flow))
     if second is None:
         raise UserError(f"flow needs two frames, and {source} gives only one")
     log.info("in %s, full colour is a motion of %.1f pixels", target, max_flow)

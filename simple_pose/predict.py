@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.images import is_video
+from mszoo.common.log import log
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Annotated, annotate, load_keywords
+from mszoo.toolkit.predict import Annotated, Source, annotate, load_keywords
 
-from .src.boxes import persons_in
+from .src.boxes import person_in, persons_in
 from .src.config import LoadOptions, PredictConfig
 from .src.predictor import load
 
@@ -22,13 +22,17 @@ from .src.predictor import load
 def predict(config: PredictConfig) -> None:
     outputs = config.plan(reads=[config.boxes])
     finder = load(config.ckpt_path, **load_keywords(config, LoadOptions))
-    sources = [source for source in outputs if not (config.boxes and is_video(source))]
-    persons = persons_in(sources, config.boxes, config.box, finder.skeleton.category_id) if sources else {}
+    category = finder.skeleton.category_id
+    detected = persons_in([Path(str(source)) for source in outputs], config.boxes, category) if config.boxes else {}
+    if not config.boxes and not config.box:
+        log.info("no --boxes, so each image is taken to show one person, who fills most of it")
 
-    def find_poses(source: Path, image: np.ndarray) -> Annotated:
-        if source not in persons:
+    def find_poses(source: Source, image: np.ndarray) -> Annotated:
+        if config.boxes and source.is_video:
             raise UserError(f"--boxes holds the boxes of images; `mszoo people` finds those in {source} frame by frame")
-        poses = finder.estimator.without_repeats(finder.find(image, persons[source]))
+        name, whole_image = Path(str(source)), (0, 0, image.shape[1], image.shape[0])
+        persons = detected[name] if config.boxes else [person_in(name, config.box or whole_image, category)]
+        poses = finder.estimator.without_repeats(finder.find(image, persons))
         return finder.draw(image, poses), [pose.result() for pose in poses]
 
     annotate(outputs, find_poses, "poses", config.frames)

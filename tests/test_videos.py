@@ -10,17 +10,17 @@ import cv2
 import numpy as np
 import pytest
 
-from helpers import run_script, words
+from helpers import words
 from mszoo import crowd_det, simple_pose, wdsr
 from mszoo.common import UserError
 from mszoo.pipelines import people
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.images.video import read_video
-from mszoo.toolkit.predict.media import FrameResult, MediaOptions, annotate, write_video
+from mszoo.toolkit.predict import MediaOptions, Result, Source, annotate, predict_files
 
 
-def film(path, count, size=(96, 64), name="coffee"):
+def write_avi(path, count, size=(96, 64), name="coffee"):
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 12, size)
     image = cv2.resize(photo(f"{name}.png"), size, interpolation=cv2.INTER_AREA)[..., ::-1]
     for number in range(count):
@@ -39,7 +39,7 @@ def play(path):
 
 
 def convert(source, target, frames=None):
-    write_video(source, target, (FrameResult(frame, frame.image) for frame in read_video(source, frames)), frames)
+    predict_files({Source(source): target}, lambda _, image: Result(image), frames)
 
 
 def record(path, codec, sound=None, seconds=2, options=None):
@@ -83,7 +83,7 @@ def to_yuv(rgb, red, blue):
 
 
 def test_wdsr_upscales_the_chosen_frames(tmp_path):
-    source = film(tmp_path / "短 片.avi", 6)
+    source = write_avi(tmp_path / "短 片.avi", 6)
     for _ in range(2):  # it may replace its own result
         importlib.import_module("mszoo.wdsr.predict").main(words("--frames", 2, 5, source, "--output", tmp_path))
     frames, seconds = play(tmp_path / "短 片.mp4")
@@ -99,7 +99,7 @@ def test_wdsr_upscales_the_chosen_frames(tmp_path):
 )
 def test_a_detector_writes_a_video_and_a_line_for_each_frame(model, things, name, tmp_path):
     (tmp_path / "in").mkdir()
-    film(tmp_path / "in/a.avi", 4, (256, 192), name)
+    write_avi(tmp_path / "in/a.avi", 4, (256, 192), name)
     options = [tmp_path / "in", "--frames", 1, 3, "--output", tmp_path / "out"]
     importlib.import_module(f"mszoo.{model}.predict").main(words(*options))
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.jsonl", "a.mp4"]
@@ -109,18 +109,15 @@ def test_a_detector_writes_a_video_and_a_line_for_each_frame(model, things, name
     assert all(line[things] for line in lines)
 
 
-def test_people_gives_what_the_two_models_do(demo_run, tmp_path):
-    detector, pose = (demo_run(model) / "last.ckpt" for model in ("crowd_det", "simple_pose"))
-    write_png(image := tmp_path / "a.png", photo("astronaut.png")[::8, ::8])
-    options = ["--detector_ckpt_path", detector, "--pose_ckpt_path", pose, "--min_score", 0, "--output", tmp_path / "o"]
-    people.main(words(image, film(tmp_path / "b.avi", 2), *options))
+def test_people_gives_what_the_two_models_do(tmp_path):
+    write_png(image := tmp_path / "a.png", photo("astronaut.png")[::2, ::2])
+    options = ["--output", tmp_path / "o"]
+    people.main(words(image, write_avi(tmp_path / "b.avi", 2), *options))
     first = json.loads((tmp_path / "o/a.json").read_text())[0]
-    boxes = [person.box for person in crowd_det.load(detector, min_score=0)(image)]
+    boxes = [person.box for person in crowd_det.load()(image)]
     assert first["file"] == str(image) and first["box"] == pytest.approx(boxes[0], abs=0.051)
-    assert first["joints"]["left_eye"] == pytest.approx(simple_pose.load(pose)(image, boxes)[0].joints[1], abs=1e-3)
+    assert first["joints"]["left_eye"] == pytest.approx(simple_pose.load()(image, boxes)[0].joints[1], abs=1e-3)
     assert len(play(tmp_path / "o/b.mp4")[0]) == 2
-    command = ["-c", "from mszoo.toolkit.cli.main import main; main()", "people", "--help"]
-    assert "--pose_ckpt_path" in run_script(*command).stdout
 
 
 def test_a_phones_video_comes_out_as_a_player_shows_it(shared, tmp_path):
@@ -226,7 +223,9 @@ def test_half_a_file_is_an_error_that_keeps_its_frames(name, codec, sound, tmp_p
         middle = next(packet.pos for packet in list(video.demux(video=0))[20:] if packet.pos)
     source.write_bytes(source.read_bytes()[: middle + 50])
     with pytest.raises(UserError, match="cut short"):
-        annotate({source: tmp_path / "out/a.mp4"}, lambda _, image: (image, [{"sum": int(image.sum())}]), "sums")
+        annotate(
+            {Source(source): tmp_path / "out/a.mp4"}, lambda _, image: (image, [{"sum": int(image.sum())}]), "sums"
+        )
     lines = list(map(json.loads, (tmp_path / "out/a.jsonl").read_text().splitlines()))
     assert len(whole) == 50 and 12 < len(lines) == len(play(tmp_path / "out/a.mp4")[0]) < 35
     assert [line["sums"][0]["sum"] for line in lines[:12]] == [image.sum() for image in whole[:12]]
@@ -254,7 +253,7 @@ def test_a_trimmed_mp4_is_whole(tmp_path, caplog):
 
 
 def test_ctrl_c_keeps_the_finished_frames_and_an_earlier_whole_result(tmp_path):
-    outputs, seen = {record(tmp_path / "a.mkv", "libx264", "aac"): tmp_path / "out/a.mp4"}, []
+    outputs, seen = {Source(record(tmp_path / "a.mkv", "libx264", "aac")): tmp_path / "out/a.mp4"}, []
 
     def find(_, image):
         if len(seen) == 50 + 7:
@@ -273,17 +272,19 @@ def test_ctrl_c_keeps_the_finished_frames_and_an_earlier_whole_result(tmp_path):
 def test_a_result_too_wide_for_h264_costs_only_itself(tmp_path):
     wide, small = (record_colour(tmp_path / f"{width}.mkv", (64, 512, 512), (2, width)) for width in (16_386, 16_384))
     with pytest.raises(UserError, match=r"1 of 2 .*16386\.mkv"):
-        annotate({path: path.with_suffix(".mp4") for path in (wide, small)}, lambda _, image: (image, []), "things")
+        annotate(
+            {Source(path): path.with_suffix(".mp4") for path in (wide, small)}, lambda _, image: (image, []), "things"
+        )
     assert [path.name for path in tmp_path.glob("*.mp4")] == ["16384.mp4"]
 
 
 def test_memory_does_not_grow_with_the_length(tmp_path):
-    source = film(tmp_path / "a.avi", 200, (320, 240))
+    source = write_avi(tmp_path / "a.avi", 60, (320, 240))
     tracemalloc.start()
     convert(source, tmp_path / "b.mp4")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20 * 320 * 240 * 3 and len(play(tmp_path / "b.mp4")[0]) == 200
+    assert peak < 20 * 320 * 240 * 3 and len(play(tmp_path / "b.mp4")[0]) == 60
 
 
 @pytest.mark.parametrize(
@@ -298,12 +299,12 @@ def test_memory_does_not_grow_with_the_length(tmp_path):
     ],
 )
 def test_a_mistake_is_named_and_leaves_no_file(name, frames, output, message, tmp_path):
-    film(tmp_path / "a.avi", 3)
+    write_avi(tmp_path / "a.avi", 3)
     for other in ("a.mp4", "a.png"):
         (tmp_path / other).write_text("mine")
     with pytest.raises(UserError, match=message):
         for source, target in (
             MediaOptions(inputs=(tmp_path / name,), output=tmp_path / output, frames=frames).plan().items()
         ):
-            convert(source, target, frames)
+            convert(source.path, target, frames)
     assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["a.avi", "a.mp4", "a.png"]

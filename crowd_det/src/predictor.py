@@ -1,7 +1,6 @@
 """`load`: from weights to a function that finds people."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
@@ -18,10 +17,10 @@ class Person:
     box: tuple[float, float, float, float]  # left, top, right, bottom
     score: float
 
-    def record(self, picture: Path) -> dict[str, object]:
+    def record(self, file_name: str) -> dict[str, object]:
         """Return a COCO result, whose `bbox` is x, y, width and height."""
         left, top, right, bottom = self.box
-        return {"file_name": str(picture), "bbox": [left, top, right - left, bottom - top], "score": self.score}
+        return {"file_name": file_name, "bbox": [left, top, right - left, bottom - top], "score": self.score}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ def largest_motion(flow: np.ndarray) -> float:
     return float(np.nanmax(np.linalg.norm(flow, axis=2), initial=1.0))
 
 
-def flow_picture(flow: np.ndarray, max_flow: float | None = None) -> np.ndarray:
+def draw_flow(flow: np.ndarray, max_flow: float | None = None) -> np.ndarray:
     """Draw flow as uint8 RGB. No motion is white, motion beyond `max_flow` is dimmed, and unknown flow is black."""
     u, v = np.nan_to_num(flow).transpose(2, 0, 1) / (max_flow or largest_motion(flow))
     place = np.arctan2(v, u) % (2 * np.pi) / (2 * np.pi) * (_PLACES[-1] - 1)

@@ -15,7 +15,7 @@ from mszoo.toolkit.data import Packed, Sample, keep_good
 from mszoo.toolkit.images import side_by_side
 
 from .augment import Augmentation, Triple
-from .colours import flow_picture
+from .colours import draw_flow
 from .config import Config
 from .layouts import chairs_split_file, find_sets, list_pairs
 from .network import MAX_CHANNELS
@@ -123,4 +123,4 @@ def as_sample(triple: Triple, config: Config, rng: np.random.Generator) -> Sampl
 def draw_sample(sample: Sample) -> np.ndarray:
     """Put both frames beside their flow, which is black where it is not known."""
     first, second, flow, known = (planes.transpose(1, 2, 0) for planes in sample[:4])
-    return side_by_side([first.astype(np.uint8), second.astype(np.uint8), flow_picture(np.where(known, flow, np.nan))])
+    return side_by_side([first.astype(np.uint8), second.astype(np.uint8), draw_flow(np.where(known, flow, np.nan))])

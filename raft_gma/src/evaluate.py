@@ -13,7 +13,7 @@ from mszoo.common.log import log
 from mszoo.toolkit.data import Origin, Packed, choose_validation, hold_out, readable
 from mszoo.toolkit.images import read_rgb, side_by_side
 
-from .colours import flow_picture, largest_motion
+from .colours import draw_flow, largest_motion
 from .config import Config, EvalConfig
 from .dataset import Source, training_sources
 from .estimate import Estimator
@@ -153,7 +153,7 @@ def sample_pictures(estimator: Estimator, data: ValidationSet) -> dict[str, np.n
         first, second, truth = pair.read()
         flows = estimator(first, second, data.name)[0], truth
         pictures[f"{data.name}_{number}"] = side_by_side(
-            [first, *(flow_picture(f, 1.2 * largest_motion(truth)) for f in flows)]
+            [first, *(draw_flow(f, 1.2 * largest_motion(truth)) for f in flows)]
         )
     return pictures
 

@@ -5,23 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mszoo.common.errors import UserError
-from mszoo.common.log import log
-from mszoo.toolkit.images import image_size, is_video, read_video
 
 from .coco import read_boxes
 from .persons import Person
 
 
-def persons_in(
-    pictures: Sequence[Path], file: Path | None, box: Sequence[float] | None, category_id: int
-) -> dict[Path, list[Person]]:
-    """Return each picture's persons: from a detector's `file`, from one `box` for all, or else the whole picture."""
-    if file is None:
-        if box is None:
-            log.info("no --boxes, so each picture is taken to show one person, who fills most of it")
-        boxes = {picture: box or _whole(picture) for picture in pictures}
-        return {p: [Person(p, boxes[p], image_id=_id_of(p), category_id=category_id)] for p in pictures}
+def person_in(image: Path, box: Sequence[float], category_id: int) -> Person:
+    return Person(image, box, image_id=_id_of(image), category_id=category_id)
 
+
+def persons_in(pictures: Sequence[Path], file: Path, category_id: int) -> dict[Path, list[Person]]:
+    """Return each image's persons, from the `file` of a detector's boxes."""
     records = read_boxes(file)
     by_name, by_id, spellings = defaultdict(list), defaultdict(list), defaultdict(set)
     for picture in pictures:
@@ -47,14 +41,6 @@ def persons_in(
     if records and not any(persons.values()):
         raise UserError(f"no box in {file} has category_id {category_id}, and a picture's file_name or image_id")
     return persons
-
-
-def _whole(picture: Path) -> Sequence[float]:
-    try:
-        size = next(read_video(picture)).image.shape[:2] if is_video(picture) else image_size(picture)
-        return (0, 0, *size[::-1])
-    except UserError:  # it is named when its turn comes, and the others still get their results
-        return (0, 0, 1, 1)
 
 
 def _id_of(picture: Path) -> int | str:

@@ -11,8 +11,8 @@ from PIL import Image
 from mszoo.common.errors import UserError
 from mszoo.toolkit.images.augment import warp
 from mszoo.toolkit.images.finding import find_images
-from mszoo.toolkit.predict import media
-from mszoo.toolkit.predict.outputs import finish_good_files, plan_outputs
+from mszoo.toolkit.predict import MediaOptions, Result, Source, media
+from mszoo.toolkit.predict.outputs import finish_good_files
 from mszoo.toolkit.text.labels import Word
 from mszoo.toolkit.text.results import score_results, write_results
 
@@ -38,14 +38,14 @@ def touch(root, files):
 def test_every_input_gets_a_result_of_its_own(files, inputs, results, tmp_path):
     touch(tmp_path, files)
     output = tmp_path / "in/out"
-    planned = plan_outputs([tmp_path / name for name in inputs.split()], output, ".png", reserved=["boxes"])
+    planned = MediaOptions(inputs=[tmp_path / name for name in inputs.split()], output=output).plan(reserved=["boxes"])
     assert list(planned.values()) == [output / name for name in results.split()]
 
 
 def test_a_result_never_lands_on_its_input(tmp_path):
     touch(tmp_path, "a.png")
     with pytest.raises(UserError, match="would overwrite"):
-        plan_outputs([tmp_path / "a.png"], tmp_path, ".png")
+        MediaOptions(inputs=[tmp_path / "a.png"], output=tmp_path).plan()
 
 
 def test_the_check_sheet_is_not_data(tmp_path):
@@ -69,24 +69,25 @@ def test_a_librarys_error_costs_one_input_and_a_full_disk_ends_the_batch():
 
 
 def test_the_next_image_is_read_and_the_last_is_written_while_the_network_works(tmp_path, monkeypatch):
-    first, second = tmp_path / "a", tmp_path / "b"
+    first, second = Source(tmp_path / "a"), Source(tmp_path / "b")
     second_is_read, second_has_begun, written = threading.Event(), threading.Event(), []
-    monkeypatch.setattr(media, "read_pil_image", lambda source: source == second and second_is_read.set())
+    monkeypatch.setattr(media, "image_reader", lambda: lambda source: source == second and second_is_read.set())
+    monkeypatch.setattr(media, "write_png", lambda target, _: written.append((target, second_has_begun.wait(30))))
 
-    def on_image(source, _):
+    def predict(source, image):
         assert second_is_read.wait(30)
         if source == second:
             second_has_begun.set()
-        return lambda: written.append((source, second_has_begun.wait(30)))
+        return Result(image)
 
-    media.process_files([first, second], on_image, print)
-    assert written == [(first, True), (second, True)]
+    media.predict_files({first: "A", second: "B"}, predict)
+    assert written == [("A", True), ("B", True)]
 
 
 def test_the_last_write_cannot_fail_unseen(tmp_path):
-    Image.new("RGB", (2, 2)).save(tmp_path / "a.png")
-    with pytest.raises(FileNotFoundError):
-        media.process_files([tmp_path / "a.png"], lambda *_: (tmp_path / "no/folder").touch, print)
+    Image.new("RGB", (2, 2)).save(source := tmp_path / "a.png")
+    with pytest.raises(FileExistsError):
+        media.predict_files({Source(source): source / "b.png"}, lambda _, image: Result(image))
 
 
 def test_a_panorama_is_warped_as_a_small_image_is():

@@ -112,7 +112,7 @@ def test_load_gives_boxes_inside_the_picture_and_simple_pose_takes_what_predict_
         words("--ckpt_path", weights, "--min_score", 0.1, "--test_size", 0, tmp_path / "in", "--output", tmp_path)
     )
     for file, counts in (("boxes.json", [len(people)] * 2), ("y/a.json", [0, len(people)])):
-        found = persons_in(pictures, tmp_path / file, None, category_id=1)
+        found = persons_in(pictures, tmp_path / file, category_id=1)
         assert [len(found[picture]) for picture in pictures] == counts
     np.testing.assert_allclose(
         [each.box for each in found[pictures[1]]],

@@ -1,6 +1,7 @@
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from helpers import words
 from mszoo.common.errors import UserError
@@ -38,12 +39,20 @@ def record(path, levels):
     return path
 
 
-def test_a_video_gives_one_film_in_one_colour_scale(run, tmp_path):
+def test_a_video_gives_one_video_in_one_colour_scale(run, tmp_path):
     run(record(tmp_path / "in/a.mov", [50] * 20 + [200] * 21).parent, output=tmp_path / "out")
-    (film,) = (tmp_path / "out").iterdir()
-    colours = [frame.image[8, 8] for frame in read_video(film)]
-    assert film.name == "a_flow.mp4"
+    (video,) = (tmp_path / "out").iterdir()
+    colours = [frame.image[8, 8] for frame in read_video(video)]
+    assert video.name == "a_flow.mp4"
     np.testing.assert_allclose(colours, [(255, 191, 191)] * 20 + [(255, 0, 0)] * 20, atol=4)
+
+
+def test_the_pages_of_a_tiff_are_a_clip(run, tmp_path):
+    first, *others = (Image.new("L", (8, 8), level) for level in (10, 20, 30))
+    first.save(tmp_path / "cells.tif", save_all=True, append_images=others)
+    run(tmp_path / "cells.tif", output=tmp_path / "out")
+    flows = {path.name: read_flow(path)[0, 0, 0] for path in tmp_path.rglob("*.flo")}
+    assert flows == {"cells_page001.flo": 1, "cells_page002.flo": 2}
 
 
 def test_a_lone_image_or_a_twin_costs_no_other_result(run, tmp_path):

@@ -12,7 +12,7 @@ from PIL import Image, ImageEnhance
 
 from mszoo.common.errors import UserError
 from mszoo.raft_gma.src.augment import Augmentation, resize
-from mszoo.raft_gma.src.colours import flow_picture
+from mszoo.raft_gma.src.colours import draw_flow
 from mszoo.raft_gma.src.config import Config
 from mszoo.raft_gma.src.dataset import Pool, training_sources
 from mszoo.raft_gma.src.demo import draw_pair
@@ -224,7 +224,9 @@ def test_colour_changes_are_pillows(factor):
         np.testing.assert_allclose(
             ours(image, factor).astype(int), theirs(Image.fromarray(image)).enhance(factor), atol=2
         )
-    np.testing.assert_allclose(augment.turn_hue(np.uint8([[[255, 0, 0]]]), -1 / 3).astype(int), [[[0, 0, 255]]], atol=8)
+    np.testing.assert_allclose(
+        augment.rotate_hue(np.uint8([[[255, 0, 0]]]), -1 / 3).astype(int), [[[0, 0, 255]]], atol=8
+    )
 
 
 def test_scores_worked_out_by_hand():
@@ -244,6 +246,6 @@ def test_scores_worked_out_by_hand():
 
 def test_the_colour_wheel():
     flow = np.float32([[[4, 0], [0, 4], [-4, 0], [0, 0], [np.nan, np.nan]]])
-    assert flow_picture(flow)[0].tolist() == [[255, 0, 0], [255, 230, 0], [0, 209, 255], [255, 255, 255], [0, 0, 0]]
-    assert flow_picture(flow, max_flow=2)[0, 0].tolist() == [191, 0, 0]
-    assert flow_picture(np.full((2, 2, 2), 0.03, np.float32)).min() > 240  # as between two equal frames
+    assert draw_flow(flow)[0].tolist() == [[255, 0, 0], [255, 230, 0], [0, 209, 255], [255, 255, 255], [0, 0, 0]]
+    assert draw_flow(flow, max_flow=2)[0, 0].tolist() == [191, 0, 0]
+    assert draw_flow(np.full((2, 2, 2), 0.03, np.float32)).min() > 240  # as between two equal frames

@@ -128,13 +128,13 @@ def test_a_folder_is_streamed_in_the_order_of_its_numbers(trained, tmp_path, mon
         write_png(tmp_path / f"in/frame{number}.png", shifted(16, 16, number))
     seen = []
 
-    def read_and_count(path):
+    def read_and_count(source):
         assert sum(image() is not None for _, image in seen) <= 3
-        image = read_rgb(path)
-        seen.append((path.stem, weakref.ref(image)))
+        image = read_rgb(source.path)
+        seen.append((source.path.stem, weakref.ref(image)))
         return image
 
-    monkeypatch.setattr(frames, "read_rgb", read_and_count)
+    monkeypatch.setattr(frames, "image_reader", lambda: read_and_count)
     predict.main(words("--ckpt_path", trained / "last.ckpt", tmp_path / "in", "--output", tmp_path / "out"))
     assert [stem for stem, _ in seen] == [f"frame{number}" for number in range(12)]
     assert {path.stem for path in (tmp_path / "out").glob("*.flo")} == {f"frame{number}" for number in range(11)}

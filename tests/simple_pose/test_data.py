@@ -66,7 +66,7 @@ def test_joints_that_cannot_be_paired_are_never_mirrored():
 def test_a_box_goes_to_the_picture_in_its_own_folder(tmp_path):
     boxes = [{"file_name": f"cam{n}/1.jpg", "bbox": [n, 0, 9, 9], "category_id": c} for n in (1, 2) for c in (1, 7)]
     write_json(tmp_path / "a.json", boxes)
-    ((person,),) = persons_in([tmp_path / "cam2/1.jpg"], tmp_path / "a.json", None, 7).values()
+    ((person,),) = persons_in([tmp_path / "cam2/1.jpg"], tmp_path / "a.json", 7).values()
     assert (person.box[0], person.category_id) == (2, 7)
 
 

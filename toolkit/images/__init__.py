@@ -14,13 +14,14 @@ from .files import (
     write_png,
 )
 from .finding import SUFFIXES, find_files, find_images, is_hidden, walk_files
-from .video import FrameRange, is_video, read_video
+from .video import FrameRange, VideoFrame, read_video
 
 __all__ = [
     "MAX_PIXELS",
     "SUFFIXES",
     "FrameRange",
     "ImageLike",
+    "VideoFrame",
     "as_pil_image",
     "as_rgb",
     "change_saturation",
@@ -28,7 +29,6 @@ __all__ = [
     "find_images",
     "image_size",
     "is_hidden",
-    "is_video",
     "jitter_colours",
     "read_reduced",
     "read_rgb",

@@ -1,4 +1,4 @@
-"""Augmentation of uint8 RGB pictures: colours as torchvision changes them, and warped crops."""
+"""Augmentation of uint8 RGB images: colours as torchvision changes them, and warped crops."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ def jitter_colours(
         (change_brightness, 1, brightness),
         (change_contrast, 1, contrast),
         (change_saturation, 1, saturation),
-        (turn_hue, 0, hue),
+        (rotate_hue, 0, hue),
     )
     for index in rng.permutation(len(changes)):
         change, neutral, strength = changes[index]
@@ -42,11 +42,12 @@ def change_contrast(image: np.ndarray, factor: float) -> np.ndarray:
 
 
 def change_saturation(image: np.ndarray, factor: float) -> np.ndarray:
+    """Multiply the saturation by `factor`; 0 gives grey."""
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     return cv2.addWeighted(image, factor, grey, 1 - factor, 0)
 
 
-def turn_hue(image: np.ndarray, turns: float) -> np.ndarray:
+def rotate_hue(image: np.ndarray, turns: float) -> np.ndarray:
     hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
     hsv[..., 0] += np.uint8(round(256 * turns) % 256)  # wraps round, as hue does
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
@@ -60,7 +61,7 @@ def read_warped(
     fill: tuple[float, ...] = (0, 0, 0),
     reduce: bool = True,
 ) -> np.ndarray:
-    """Cut a crop of `size` (height, width) from a picture by an affine `matrix`. To `reduce` is to decode less."""
+    """Cut a crop of `size` (height, width) from an image by an affine `matrix`. To `reduce` is to decode less."""
     linear = matrix[:, :2]
     image, factor = read_reduced(path, 1 / np.linalg.norm(linear, axis=0).max() if reduce else 1, upright)
     if factor > 1:  # a reduced pixel lies in the middle of those that it stands for
@@ -72,9 +73,8 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: Sequence[int], **options: 
     """Do what cv2.warpAffine does, to a `size` of (height, width), for an image of any size such as a panorama."""
     if max(image.shape[:2]) > _MAX_WARP_SIDE:
         # Take the part that the result shows, with a margin for the interpolation. Shrink it only if it is too long.
-        corners = (
-            np.array([(x, y, 1) for x in (0, size[1]) for y in (0, size[0])]) @ cv2.invertAffineTransform(matrix).T
-        )
+        corners = np.array([(x, y, 1) for x in (0, size[1]) for y in (0, size[0])])
+        corners = corners @ cv2.invertAffineTransform(matrix).T
         sides = np.array(image.shape[1::-1])
         low = np.clip(corners.min(axis=0) - 3, 0, sides - 1).astype(int)
         high = np.clip(corners.max(axis=0) + 4, low + 1, sides).astype(int)

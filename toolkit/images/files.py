@@ -15,6 +15,8 @@ from mszoo.common.errors import UserError, first_line
 from mszoo.common.files import result_file
 from mszoo.common.log import warn_once
 
+from .pages import page_indices
+
 ImageLike = np.ndarray | Image.Image | str | os.PathLike[str]
 MAX_PIXELS = 150_000_000
 # Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.
@@ -73,6 +75,8 @@ def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.nd
 def as_pil_image(picture: ImageLike) -> Image.Image:
     """Take what a caller gives a model as `read_pil_image` takes a file."""
     if isinstance(picture, str | os.PathLike):
+        if len(page_indices(Path(picture))) > 1:
+            raise UserError(f"{picture} has several pages; pass one as a Pillow image, or give the file to predict.py")
         return read_pil_image(Path(picture))
     if isinstance(picture, np.ndarray):
         if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)):

@@ -49,7 +49,9 @@ def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[Path, 
         if "check_data.png" in names:  # the sheet that --check_data draws is not data
             names.remove("check_data.png")
         if ".jpg" in endings and len(names) < len(files):
-            unread += sorted(name for name in files if name.lower().endswith(_UNREAD_IMAGES) and not is_hidden(name))
+            unread += sorted(
+                name for name in {*files} - {*names} if name.lower().endswith(_UNREAD_IMAGES) and not is_hidden(name)
+            )
         if names:
             yield Path(parent), names
     if unread:

@@ -39,6 +39,7 @@ class VideoFrame:
 
 
 def is_video(path: Path) -> bool:
+    """Tell by its suffix whether a file is a video."""
     return path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()
 
 

@@ -1,29 +1,31 @@
 """What every model's `load` and predict.py share. Nothing here imports MindSpore until a network needs it."""
 
 from .loading import WeightsPath, building_on, is_exported, load_keywords, read_load_options
-from .media import Annotated, FrameOptions, FrameResult, MediaOptions, Records, annotate, process_files, write_video
+from .media import Annotated, FrameOptions, MediaOptions, Result, annotate, predict_files, write_video
 from .networks import Exported, fixed_size, infer, infer_all
-from .outputs import find_inputs, finish_good_files, name_results, refuse_foreign_files
+from .outputs import finish_good_files, name_results, refuse_foreign_files
+from .sources import Source, find_inputs, image_reader
 
 __all__ = [
     "Annotated",
     "Exported",
     "FrameOptions",
-    "FrameResult",
     "MediaOptions",
-    "Records",
+    "Result",
+    "Source",
     "WeightsPath",
     "annotate",
     "building_on",
     "find_inputs",
     "finish_good_files",
     "fixed_size",
+    "image_reader",
     "infer",
     "infer_all",
     "is_exported",
     "load_keywords",
     "name_results",
-    "process_files",
+    "predict_files",
     "read_load_options",
     "refuse_foreign_files",
     "write_video",

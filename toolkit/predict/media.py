@@ -18,9 +18,10 @@ from mszoo.common.errors import UserError
 from mszoo.common.files import keep_aside, result_file, write_json
 from mszoo.common.log import log
 
-from ..images.files import as_rgb, read_pil_image, write_png
-from ..images.video import FrameRange, VideoFrame, is_video, read_video
-from .outputs import finish_good_files, plan_outputs
+from ..images.files import as_rgb, write_png
+from ..images.video import FrameRange, VideoFrame, read_video
+from .outputs import finish_good_files, name_results, refuse_foreign_files
+from .sources import Source, find_inputs, image_reader
 
 Records = Sequence[Mapping[str, object]]
 Annotated = tuple[np.ndarray, Records]  # an image with what was found drawn on it, and the same for JSON
@@ -33,10 +34,10 @@ class FrameOptions:
     frames: tuple[int, int] | None = None
     """START STOP. Process only the frames START to STOP - 1 of each video. The first frame is 0."""
 
-    def check_frames(self, sources: Iterable[Path]) -> None:
+    def check_frames(self, sources: Iterable[Source]) -> None:
         if self.frames and not 0 <= self.frames[0] < self.frames[1]:
             raise UserError(f"--frames is {self.frames}; give a first frame from 0 on, and a later one to stop at")
-        if self.frames and not any(map(is_video, sources)):
+        if self.frames and not any(source.is_video for source in sources):
             raise UserError("--frames has no effect without a video")
 
 
@@ -45,119 +46,128 @@ class MediaOptions(FrameOptions):
     """The inputs of a script that takes one image at a time, and the place of its results."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
-    """Images, videos, and folders of them."""
+    """Images, PDF files, videos, and folders of them."""
     output: Path = Path("predictions")
     """The folder for the results."""
 
     def plan(
         self, with_json: bool = True, reads: Sequence[Path | None] = (), reserved: Collection[str] = ()
-    ) -> dict[Path, Path]:
-        """Say where each image's PNG and each video's MP4 goes, as `plan_outputs` does."""
-        outputs = plan_outputs(self.inputs, self.output, ".png", [".json"] if with_json else [], reads, reserved)
-        self.check_frames(outputs)
+    ) -> dict[Source, Path]:
+        """Say where each image's PNG and each video's MP4 goes, and refuse to overwrite the user's files.
+
+        `reads` are the script's other input files, and `reserved` the stems of its other results.
+        """
+        names = find_inputs(self.inputs, self.output)
+        self.check_frames(names)
+        videos = {source: names.pop(source) for source in list(names) if source.is_video}
+        outputs = name_results(names, self.output, ".png", reserved) | name_results(videos, self.output, ".mp4")
+        targets = [*outputs.values(), *(map(_json_beside, outputs.values()) if with_json else ())]
+        refuse_foreign_files(targets, [*(source.path for source in outputs), *filter(None, reads)])
         return outputs
 
 
-class FrameResult(NamedTuple):
-    frame: VideoFrame
-    image: np.ndarray  # what the result shows in its place
-    fields: Mapping[str, object] | None = None  # for the frame's line in a .jsonl file
+class Result(NamedTuple):
+    """What is written for an image or a frame. `things` names the `records`, such as "boxes"; without it, no JSON."""
+
+    image: np.ndarray | Image.Image
+    things: str = ""
+    records: Records = ()
 
 
-def process_files(
-    sources: Collection[Path],
-    on_image: Callable[[Path, Image.Image], Callable[[], object]],
-    on_video: Callable[[Path], object],
+def predict_files(
+    outputs: Mapping[Source, Path], predict: Callable[[Source, Image.Image], Result], frames: FrameRange = None
 ) -> None:
-    """Process each image and video. `on_image` returns a function that writes its result.
+    """Write the result of each image and video. `predict` is called on every image, page and frame.
 
     While the network works on one image, threads read the next image and write the last result.
     """
-    videos = set(filter(is_video, sources))
+    read = image_reader()
     with ThreadPoolExecutor(1) as reader, _in_background() as write:
-        reads = (reader.submit(read_pil_image, source) for source in sources if source not in videos)
-        one_ahead = itertools.pairwise(itertools.chain(reads, [None]))
+        reads = (reader.submit(read, source) for source in outputs if not source.is_video)
+        one_ahead = (image for image, _ in itertools.pairwise(itertools.chain(reads, [Future()])))
 
-        def process(source: Path) -> None:
-            if source in videos:
-                on_video(source)
+        def predict_file(source: Source) -> None:
+            if source.is_video:
+                clip = read_video(source.path, frames)
+                results = ((frame, predict(source, Image.fromarray(frame.image))) for frame in clip)
+                write_video(source.path, outputs[source], results, frames)
             else:
-                read, _ = next(one_ahead)
-                assert read is not None
-                write(on_image(source, read.result()))
+                write(_write_image, source, outputs[source], predict(source, next(one_ahead).result()))
 
-        finish_good_files(process, sources)
+        finish_good_files(predict_file, outputs)
 
 
 def annotate(
-    outputs: Mapping[Path, Path],
-    find: Callable[[Path, np.ndarray], Annotated],
+    outputs: Mapping[Source, Path],
+    find: Callable[[Source, np.ndarray], Annotated],
     things: str,
     frames: FrameRange = None,
     why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
-    """Write what `find` finds in each image and video, drawn and as JSON. It is given the file and an RGB array.
+    """Write what `find` finds in each image and video, drawn and as JSON. It is given a uint8 RGB array.
 
     `things` names the findings, such as "boxes", and `why_none` explains an image that has none.
     """
 
-    def on_image(source: Path, decoded: Image.Image) -> Callable[[], None]:
-        image, target = as_rgb(decoded), outputs[source]
-        drawn, records = find(source, image)
-        reason = why_none(image) if why_none and not records else None
+    def predict(source: Source, image: Image.Image) -> Result:
+        drawn, records = find(source, pixels := as_rgb(image))
+        if why_none and not records and not source.is_video:
+            log.warning("%s has no %s: %s", source, things, why_none(pixels))
+        return Result(drawn, things, records)
 
-        def write() -> None:
-            write_png(target, drawn)
-            write_json(target.with_suffix(".json"), records)
-            log.info("%s -> %s and .json; %s: %d", source, target, things, len(records))
-            if reason:
-                log.warning("%s has no %s: %s", source, things, reason)
-
-        return write
-
-    def results_of(video: Path) -> Iterator[FrameResult]:
-        for frame in read_video(video, frames):
-            drawn, records = find(video, frame.image)
-            yield FrameResult(frame, drawn, {things: records})
-
-    process_files(outputs, on_image, lambda video: write_video(video, outputs[video], results_of(video), frames))
+    predict_files(outputs, predict, frames)
 
 
-def write_video(source: Path, target: Path, results: Iterator[FrameResult], frames: FrameRange = None) -> None:
-    """Write the `results` of the frames of `source` to an MP4 with its sound, and their fields to a .jsonl file.
+def write_video(source: Path, target: Path, results: Iterator[tuple[VideoFrame, Result]], frames: FrameRange) -> None:
+    """Write the results for the frames of `source` to an MP4 with its sound, and their records to a .jsonl file.
 
     If `results` raises, as it does on damage and on Ctrl-C, the finished frames are written before that is raised here.
     """
     from ..images.video_writer import writing_video  # imports FFmpeg, which --help and images need not wait for
 
-    first, lines_file = next(results), target.with_suffix(".jsonl")
+    first_frame, first = next(results)
     count, failure = 0, None
     with contextlib.ExitStack() as files:
-        video = files.enter_context(writing_video(target, source, first.frame, first.image.shape[:2]))
-        lines = files.enter_context(files.enter_context(result_file(lines_file)).open("w")) if first.fields else None
+        video = files.enter_context(writing_video(target, source, first_frame, np.shape(first.image)[:2]))
+        paths = [target, _json_beside(target)] if first.things else [target]
+        lines = files.enter_context(files.enter_context(result_file(paths[1])).open("w")) if first.things else None
 
-        def add(frame: VideoFrame, image: np.ndarray, fields: Mapping[str, object] | None) -> None:
+        def add(frame: VideoFrame, result: Result) -> None:
             nonlocal count
-            video.add(image, frame.seconds)
-            if fields:
-                print(json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 3), **fields}), file=lines)
+            video.add(np.asarray(result.image), frame.seconds)
+            if lines:
+                line = {"frame": frame.number, "seconds": round(frame.seconds, 3), result.things: result.records}
+                print(json.dumps(line), file=lines)
             count += 1
 
         with _in_background() as write:  # Ctrl-C does not reach that thread, so no frame is left half written
             try:
-                for result in itertools.chain([first], results):
-                    write(add, *result)
+                for frame, result in itertools.chain([(first_frame, first)], results):
+                    write(add, frame, result)
             except (Exception, KeyboardInterrupt) as error:
                 failure = error
         if failure is None and frames is None:
             video.add_sound(math.inf)
         if failure and not isinstance(failure, UserError):  # an earlier run may have got further
-            for path in filter(Path.exists, [target, lines_file] if lines else [target]):
+            for path in filter(Path.exists, paths):
                 keep_aside(path)
     if failure:
         log.warning("%s -> %s, with only the %d frames that were finished", source, target, count)
         raise failure
     log.info("%s -> %s, with %d frames", source, target, count)
+
+
+def _write_image(source: Source, target: Path, result: Result) -> None:
+    write_png(target, result.image)
+    if result.things:
+        write_json(_json_beside(target), result.records)
+        log.info("%s -> %s and .json; %s: %d", source, target, result.things, len(result.records))
+    else:
+        log.info("%s -> %s", source, target)
+
+
+def _json_beside(target: Path) -> Path:
+    return target.with_suffix(".jsonl" if target.suffix == ".mp4" else ".json")
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
-"""From predict.py's inputs to its results: where each goes, what it must not replace, and what a bad file does."""
+"""The results of predict.py: where each goes, what it must not replace, and what a bad file does."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,77 +10,33 @@ from mszoo.common.errors import UserError, ZooError, first_line, listing
 from mszoo.common.files import is_own_result
 from mszoo.common.log import log
 
-from ..images.finding import SUFFIXES, find_files
-from ..images.video import VIDEO_SUFFIXES, is_video
+from .sources import Source
 
 Item = TypeVar("Item")
 
 
-def find_inputs(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
-    """Find the images and videos among predict.py's inputs, each with its name below the folder that was given."""
-    if not inputs:
-        raise UserError("name at least one image, video or folder")
-    found: dict[Path, tuple[Path, Path]] = {}  # by real place, so that a file which is given twice counts once
-    for given in inputs:
-        if not given.exists():
-            raise UserError(f"{given} does not exist")
-        files, folder = [given], given.parent
-        if given.is_dir():
-            files, folder = _without_results(find_files(given, SUFFIXES | VIDEO_SUFFIXES), given, output), given
-        if not files:
-            raise UserError(f"{given} holds no images or videos ({' '.join(sorted(SUFFIXES | VIDEO_SUFFIXES))})")
-        real_folder = folder.resolve()
-        for file in files:
-            name = file.relative_to(folder)
-            found.setdefault(real_folder / name, (file, name))
-    return dict(found.values())
-
-
 def name_results(
-    names: Mapping[Path, Path], output: Path, suffix: str, reserved: Collection[str] = ()
-) -> dict[Path, Path]:
+    names: Mapping[Source, Path], output: Path, suffix: str, reserved: Collection[str] = ()
+) -> dict[Source, Path]:
     """Give each input of `find_inputs` a result of its own. It keeps its stem, unless that is taken or `reserved`.
 
     a/x.jpg and b/x.jpg give a/x.png and b/x.png. x.jpg and x.bmp give x.jpg.png and x.bmp.png.
     """
     names = dict(names)
-    for twins in _clashes(names):
-        places = [source.parent.resolve() / source.name for source in twins]
+    for group in _clashes(names):
+        places = [source.path.parent.resolve() / names[source].name for source in group]
         common = os.path.commonpath([place.parent for place in places])
-        names |= {source: place.relative_to(common) for source, place in zip(twins, places, strict=True)}
+        names |= {source: place.relative_to(common) for source, place in zip(group, places, strict=True)}
     stems = {source: name.with_suffix("") for source, name in names.items()}
     crowded = [source for source, stem in stems.items() if str(stem) in reserved]
-    crowded += [source for twins in _clashes(stems) for source in twins]
+    crowded += [source for group in _clashes(stems) for source in group]
     stems |= {source: names[source] for source in crowded}
-    sources: dict[Path, Path] = {}
+    sources: dict[Path, Source] = {}
     for source, stem in stems.items():
         target = output / f"{stem}{suffix}"
         if sources.setdefault(target, source) != source:
             raise UserError(f"{sources[target]} and {source} would both become {target}; rename one")
     return {source: target for target, source in sources.items()}
-
-
-def plan_outputs(
-    inputs: Sequence[Path],
-    output: Path,
-    suffix: str,
-    beside: Sequence[str] = (),
-    reads: Sequence[Path | None] = (),
-    reserved: Collection[str] = (),
-) -> dict[Path, Path]:
-    """Say where each input's result goes: an image's has `suffix`, and a video's is an MP4.
-
-    Files with the suffixes `beside` are written next to an image's result; a video has .jsonl in place of .json.
-    `reads` are the script's other input files, and `reserved` the stems of its other results.
-    """
-    names = find_inputs(inputs, output)
-    videos = {source: names.pop(source) for source in list(names) if is_video(source)}
-    images, videos = name_results(names, output, suffix, reserved), name_results(videos, output, ".mp4")
-    targets = [*images.values(), *videos.values()]
-    targets += [target.with_suffix(other) for target in images.values() for other in beside]
-    targets += [target.with_suffix(".jsonl") for target in videos.values() if ".json" in beside]
-    refuse_foreign_files(targets, [*images, *videos, *filter(None, reads)])
-    return images | videos
 
 
 def refuse_foreign_files(targets: Iterable[Path], inputs: Collection[Path], option: str = "--output") -> None:
@@ -116,21 +72,12 @@ def finish_good_files(work: Callable[[Item], object], items: Collection[Item]) -
         raise UserError(f"{len(bad)} of {len(items)} inputs gave no complete result: {listing(bad)}")
 
 
-def _clashes(names: Mapping[Path, Path]) -> list[list[Path]]:
+def _clashes(names: Mapping[Source, Path]) -> list[list[Source]]:
     """Return the groups of inputs that share a name. Case is ignored, as macOS and memory cards ignore it."""
     groups = defaultdict(list)
     for source, name in names.items():
         groups[str(name).casefold()].append(source)
     return [group for group in groups.values() if len(group) > 1]
-
-
-def _without_results(files: list[Path], folder: Path, output: Path) -> list[Path]:
-    folder, output = folder.resolve(), output.resolve()
-    if folder == output:
-        return [file for file in files if not is_own_result(file)]
-    if folder in output.parents:
-        return [file for file in files if output not in file.resolve().parents]
-    return files
 
 
 def _holds_labels(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Running a detector over pictures, and showing what it finds."""
+"""Running a detector over images, and showing what it finds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,73 +12,77 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
 from ..images.files import side_by_side
-from ..images.video import FrameRange, is_video
+from ..images.video import FrameRange
 from ..predict.media import Annotated, annotate
 from ..predict.outputs import refuse_foreign_files
+from ..predict.sources import Source
+from .crops import crop_folder, write_crops
 from .results import write_results
 from .samples import TextSample
 from .scoring import Protocol, score
-from .strips import crop_folder, write_crops
 
-MAX_INPUT_SIDE = 4096  # a long strip is scaled to this, whatever its short side
+MAX_INPUT_SIDE = 4096  # a long, narrow image is scaled to this, whatever its short side
 _GREEN, _GREY = (0, 220, 0), (160, 160, 160)
 
 
 @dataclass(frozen=True)
 class Detection:
-    points: np.ndarray  # integer (n, 2), x and y, clockwise on screen, in the picture's own pixels
+    points: np.ndarray  # integer (n, 2), x and y, clockwise on screen, in the image's own pixels
     score: float
 
 
-Detect = Callable[[np.ndarray], Sequence[Detection]]  # it takes a uint8 RGB picture
+Detect = Callable[[np.ndarray], Sequence[Detection]]  # it takes a uint8 RGB image
 
 
 def evaluate(
     detect: Detect,
-    pages: Sequence[TextSample],
+    samples: Sequence[TextSample],
     protocol: Protocol,
     ranks: Ranks | None = None,
     submission: Path | None = None,
 ) -> dict[str, object]:
-    """Score a detector on `pages`. Those that are only for a `submission` need no words."""
+    """Score a detector on `samples`. Those that are only for a `submission` need no words."""
 
-    def find(page: TextSample) -> list[np.ndarray]:
-        return [detection.points for detection in detect(page.read_image())]
+    def find(sample: TextSample) -> list[np.ndarray]:
+        return [detection.points for detection in detect(sample.read_image())]
 
-    outlines = (ranks or Ranks()).map(find, pages, "detecting")
+    polygons = (ranks or Ranks()).map(find, samples, "detecting")
     if submission:
-        write_results(submission, [page.image_path for page in pages], outlines, protocol)
-    truth = [page.words for page in pages]
-    return score(truth, outlines, protocol) if any(truth) else {"pictures": len(pages)}
+        write_results(submission, [sample.image_path for sample in samples], polygons, protocol)
+    ground_truth = [sample.words for sample in samples]
+    return score(ground_truth, polygons, protocol) if any(ground_truth) else {"pictures": len(samples)}
 
 
-def sample_pictures(detect: Detect, pages: Sequence[TextSample]) -> dict[str, np.ndarray]:
-    """Draw detections beside the truth, in which don't-care words are grey."""
-    pictures = {}
-    for page in pages[:3]:
-        image = page.read_image()
-        truth = draw(image, (word.points for word in page.words if word.ignored), _GREY)
-        truth = draw(truth, (word.points for word in page.words if not word.ignored))
-        pictures[page.image_path.stem] = side_by_side([draw(image, (each.points for each in detect(image))), truth])
-    return pictures
+def draw_samples(detect: Detect, samples: Sequence[TextSample]) -> dict[str, np.ndarray]:
+    """Draw detections beside the ground truth, in which don't-care words are grey."""
+    drawings = {}
+    for sample in samples[:3]:
+        image = sample.read_image()
+        ground_truth = draw(image, (word.points for word in sample.words if word.ignored), _GREY)
+        ground_truth = draw(ground_truth, (word.points for word in sample.words if not word.ignored))
+        drawings[sample.image_path.stem] = side_by_side(
+            [draw(image, (each.points for each in detect(image))), ground_truth]
+        )
+    return drawings
 
 
 def write_predictions(
     detect: Detect,
-    outputs: Mapping[Path, Path],
+    outputs: Mapping[Source, Path],
     frames: FrameRange = None,
     crops: bool = False,
     why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
     """Write each image or video with its polygons drawn, and JSON beside it. `crops` also cuts out an image's text."""
-    cropped = {source for source in outputs if crops and not is_video(source)}
+    cropped = {source for source in outputs if crops and not source.is_video}
     if crops and not cropped:
         raise UserError("--crops takes images, and no video")
     if crops and len(cropped) < len(outputs):
         log.warning("--crops cuts the text out of the images, and not out of the videos")
-    refuse_foreign_files([path for source in cropped for path in crop_folder(outputs[source]).glob("*.png")], outputs)
+    earlier_crops = [path for source in cropped for path in crop_folder(outputs[source]).glob("*.png")]
+    refuse_foreign_files(earlier_crops, [source.path for source in outputs])
 
-    def find_text(source: Path, image: np.ndarray) -> Annotated:
+    def find_text(source: Source, image: np.ndarray) -> Annotated:
         found = detect(image)
         records = [{"points": each.points.tolist(), "score": each.score} for each in found]
         if source in cropped:
@@ -89,7 +93,7 @@ def write_predictions(
     annotate(outputs, find_text, "outlines", frames, why_none)
 
 
-def draw(image: np.ndarray, outlines: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:
+def draw(image: np.ndarray, polygons: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:
     thickness = max(round(max(image.shape) / 640), 1)
-    polygons = [points.astype(np.int32) for points in outlines]
-    return cv2.polylines(image.copy(), polygons, True, colour, thickness, cv2.LINE_AA)
+    corners = [points.astype(np.int32) for points in polygons]
+    return cv2.polylines(image.copy(), corners, True, colour, thickness, cv2.LINE_AA)

@@ -14,11 +14,11 @@ class TextFinder:
     detect: Detect
     why_none: Callable[[np.ndarray], str] | None = None  # names the threshold that has left an RGB array empty
 
-    def __call__(self, picture: ImageLike) -> list[Detection]:
+    def __call__(self, image: ImageLike) -> list[Detection]:
         """Find the text in a uint8 RGB array, a Pillow image or a file."""
-        image = as_rgb(picture)
-        last = np.subtract(image.shape[1::-1], 1)
-        return in_reading_order([Detection(each.points.clip(0, last), each.score) for each in self.detect(image)])
+        pixels = as_rgb(image)
+        last = np.subtract(pixels.shape[1::-1], 1)
+        return in_reading_order([Detection(each.points.clip(0, last), each.score) for each in self.detect(pixels)])
 
 
 def in_reading_order(detections: Sequence[Detection]) -> list[Detection]:
@@ -31,10 +31,10 @@ def in_reading_order(detections: Sequence[Detection]) -> list[Detection]:
     for word in sorted(detections, key=lambda each: each.points[:, 0].min()):
         top, bottom = word.points[:, 1].min(), word.points[:, 1].max() + 1
         shared = np.minimum(last_spans[:, 1], bottom) - np.maximum(last_spans[:, 0], top)
-        shares = shared / np.minimum(last_spans[:, 1] - last_spans[:, 0], bottom - top)
-        if shares.max(initial=0) > 0.5:
-            lines[shares.argmax()].append(word)
-            last_spans[shares.argmax()] = top, bottom
+        overlaps = shared / np.minimum(last_spans[:, 1] - last_spans[:, 0], bottom - top)
+        if overlaps.max(initial=0) > 0.5:
+            lines[overlaps.argmax()].append(word)
+            last_spans[overlaps.argmax()] = top, bottom
         else:
             lines.append([word])
             last_spans = np.vstack([last_spans, (top, bottom)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from mszoo.common.distributed.ranks import Ranks
 
-from .detection import Detection, evaluate, sample_pictures
+from .detection import Detection, draw_samples, evaluate
 from .samples import TextSample
 from .scoring import Protocol, Tally, score_tallies, tally
 
@@ -87,4 +87,4 @@ class TextValidation:
 
     def pictures(self) -> dict[str, np.ndarray]:
         decoding = dataclasses.replace(self.detector.decoding, **self.chosen)
-        return sample_pictures(dataclasses.replace(self.detector, decoding=decoding), self.pages)  # type: ignore[type-var]
+        return draw_samples(dataclasses.replace(self.detector, decoding=decoding), self.pages)  # type: ignore[type-var]

@@ -41,12 +41,12 @@ class Upscaler:
 
     def __call__(self, low: ImageLike) -> np.ndarray:
         """Upscale a uint8 RGB array, a Pillow image or a file. The result is uint8, and keeps any alpha."""
-        return np.array(self.picture(as_pil_image(low)))
+        return np.array(self.upscale_image(as_pil_image(low)))
 
-    def picture(self, image: Image.Image) -> Image.Image:
+    def upscale_image(self, image: Image.Image) -> Image.Image:
         """Upscale an RGB or RGBA image. The network knows only colour, so alpha is interpolated."""
         if self.for_jpeg and image.format in ("JPEG", "MPO"):  # many a phone's JPEG is an MPO
-            return self.for_jpeg.picture(image)
+            return self.for_jpeg.upscale_image(image)
         scale = self.network.architecture.scale
         result = Image.new(image.mode, (image.width * scale, image.height * scale))  # an array is copied to be saved
         for y, x in itertools.product(self._spans(image.height, axis=0), self._spans(image.width, axis=1)):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from mszoo.common import UserError
 from mszoo.toolkit.images.files import read_rgb, write_png
+from mszoo.toolkit.predict import Source
+from mszoo.toolkit.text.crops import cut_crop
 from mszoo.toolkit.text.detection import Detection, write_predictions
-from mszoo.toolkit.text.strips import cut_crop
 
 CORNERS = np.array([[50, 90], [150, 90], [150, 110], [50, 110]])
 
@@ -25,9 +26,9 @@ def page():
 @given(st.integers(-85, 85))
 def test_a_word_at_any_slope_comes_out_level_and_reads_from_the_left(degrees):
     turn = cv2.getRotationMatrix2D((100, 100), degrees, 1)
-    strip = cut_crop(cv2.warpAffine(page(), turn, (200, 200)), np.rint(CORNERS @ turn[:, :2].T + turn[:, 2]))
-    assert strip.shape[:2] == pytest.approx((27, 107), abs=3)
-    assert (strip[[8, 8, 19, 19], [20, 85, 20, 85], :2] > 127).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
+    crop = cut_crop(cv2.warpAffine(page(), turn, (200, 200)), np.rint(CORNERS @ turn[:, :2].T + turn[:, 2]))
+    assert crop.shape[:2] == pytest.approx((27, 107), abs=3)
+    assert (crop[[8, 8, 19, 19], [20, 85, 20, 85], :2] > 127).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
 
 
 def test_a_narrow_letter_stays_upright_and_a_point_gives_a_pixel():
@@ -35,9 +36,9 @@ def test_a_narrow_letter_stays_upright_and_a_point_gives_a_pixel():
     assert cut_crop(page(), np.array([[60, 95]] * 4)).tolist() == [[[255, 0, 0]]]
 
 
-def test_a_second_run_leaves_only_its_own_strips_and_the_users_files(tmp_path):
+def test_a_second_run_leaves_only_its_own_crops_and_the_users_files(tmp_path):
     write_png(tmp_path / "a.png", page())
-    outputs, folder = {tmp_path / "a.png": tmp_path / "out/a.png"}, tmp_path / "out/a_crops"
+    outputs, folder = {Source(tmp_path / "a.png"): tmp_path / "out/a.png"}, tmp_path / "out/a_crops"
     write_predictions(lambda _: [Detection(CORNERS, 1)] * 3, outputs, crops=True)
     (folder / "mine.png").write_text("mine")
     write_predictions(lambda _: [Detection(CORNERS, 1)], outputs, crops=True)
@@ -46,13 +47,13 @@ def test_a_second_run_leaves_only_its_own_strips_and_the_users_files(tmp_path):
     np.testing.assert_array_equal(read_rgb(tmp_path / "out" / record["crop"])[3:-3, 3:-3], page()[90:111, 50:151])
     (tmp_path / "b.mp4").touch()
     with pytest.raises(UserError, match="no video"):
-        write_predictions(lambda _: [], {tmp_path / "b.mp4": tmp_path / "out/b.mp4"}, crops=True)
+        write_predictions(lambda _: [], {Source(tmp_path / "b.mp4"): tmp_path / "out/b.mp4"}, crops=True)
 
 
 def test_a_second_run_looks_up_each_path_a_few_times(tmp_path, monkeypatch):
-    outputs = {tmp_path / f"{number}.png": tmp_path / f"out/{number}.png" for number in range(30)}
+    outputs = {Source(tmp_path / f"{number}.png"): tmp_path / f"out/{number}.png" for number in range(30)}
     for source in outputs:
-        write_png(source, page()[:8, :8])
+        write_png(source.path, page()[:8, :8])
     counts, resolve = [], Path.resolve
     monkeypatch.setattr(Path, "resolve", lambda *arguments: counts.append(counts.pop() + 1) or resolve(*arguments))
     for _ in range(2):
