@@ -36,6 +36,12 @@ def run(model, script, *arguments):
     return 0
 
 
+@pytest.fixture
+def weights(model, demo_run):
+    """The flags that give a model its weights. All but MoCo ship some."""
+    return ["--ckpt_path", demo_run(model) / "last.ckpt"] if model == "moco_resnet" else []
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -49,9 +55,9 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_predict_runs_again_over_its_own_results_and_never_over_the_users(model, demo_run, photos, tmp_path, capsys):
-    line = [*sorted(photos.iterdir())[:2], "--ckpt_path", demo_run(model) / "last.ckpt", "--output", photos]
+@pytest.mark.parametrize("model", ["crowd_det", "moco_resnet", "raft_gma"])  # each has result files of its own
+def test_predict_runs_again_over_its_own_results_and_never_over_the_users(model, weights, photos, tmp_path, capsys):
+    line = [*sorted(photos.iterdir())[:2], *weights, "--output", photos]
     before = contents(photos)
     assert run(model, "predict", *line) == run(model, "predict", *line) == 0
     results = contents(photos).keys() - before.keys()
@@ -70,13 +76,13 @@ def test_a_folder_can_be_its_own_output_twice(photos):
     assert len(list(photos.iterdir())) == 16 and read_rgb(photos / "0.png").shape == (128, 192, 3)
 
 
-def test_labels_and_a_boxes_file_are_safe_in_any_folder(demo_run, photos, tmp_path):
+def test_labels_and_a_boxes_file_are_safe_in_any_folder(photos, tmp_path):
     (tmp_path / "labels").mkdir()
     (tmp_path / "labels/0.json").write_text('{"shapes": []}')
     write_json(tmp_path / "labels/1.json", [{"file_name": "1.jpg", "bbox": [0, 0, 9, 9]}])
     before, output = contents(tmp_path), ("--output", tmp_path / "labels")
-    assert run("psenet", "predict", photos / "0.jpg", "--ckpt_path", demo_run("psenet") / "last.ckpt", *output) == 2
-    boxes = "--boxes", tmp_path / "labels/1.json", "--ckpt_path", demo_run("simple_pose") / "last.ckpt"
+    assert run("psenet", "predict", photos / "0.jpg", *output) == 2
+    boxes = "--boxes", tmp_path / "labels/1.json"
     assert run("simple_pose", "predict", photos / "1.jpg", *boxes, *output) == 2
     assert contents(tmp_path) == before
 
@@ -90,11 +96,18 @@ def test_an_unknown_file_in_a_folder_of_results_is_kept_aside(photos, tmp_path, 
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_predict_finishes_the_good_files_and_names_the_bad(model, demo_run, tmp_path, capsys):
-    (two_frames(tmp_path / "in") / "0.png").write_text("cut short")
-    options = "--ckpt_path", demo_run(model) / "last.ckpt", "--output", tmp_path / "out"
-    assert run(model, "predict", tmp_path / "in", *options) == 2
-    assert "0.png cannot be read" in capsys.readouterr().err and any((tmp_path / "out").iterdir())
+def test_predict_finishes_every_page_and_names_the_bad_file(model, weights, photos, tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/0.png").write_text("cut short")
+    first, second = (Image.open(photos / name) for name in ("0.jpg", "1.jpg"))
+    first.save(tmp_path / "in/scan.tif", save_all=True, append_images=[second])
+    assert run(model, "predict", tmp_path / "in", *weights, "--output", tmp_path / "out") == 2
+    assert "0.png cannot be read" in capsys.readouterr().err
+    if model == "moco_resnet":
+        assert np.load(tmp_path / "out/embeddings.npz")["paths"][1] == f"{tmp_path}/in/scan.tif#page=2"
+    else:
+        last = "scan_page001.png" if model == "raft_gma" else "scan_page002.png"
+        assert read_rgb(tmp_path / "out" / last).shape[:2] == ((128, 192) if model == "wdsr" else (64, 96))
 
 
 def test_a_hand_written_config_and_an_orphaned_log_survive_a_resume(tmp_path):
@@ -119,13 +132,13 @@ def test_check_data_counts_the_splits_and_draws_a_sheet(model, tmp_path, capsys)
     printed = capsys.readouterr()
     training, validation, verdict = printed.out.splitlines()
     assert 0.3 < int(training.split()[-2]) / int(validation.split()[-2]) < 3 and verdict == "no problems"
-    assert "also training pictures" not in printed.err and "compiling" not in printed.err
+    assert "also training images" not in printed.err and "compiling" not in printed.err
     assert [path.name for path in tmp_path.iterdir()] == ["check_data.png"]
     assert len(np.unique(read_rgb(tmp_path / "check_data.png"))) > 200
 
 
 def test_bad_files_are_all_listed_end_a_run_or_are_skipped_exactly(photos, tmp_path, capsys):
-    (photos / "2.jpg").write_text("no picture")
+    (photos / "2.jpg").write_text("no image")
     (photos / "5.jpg").write_bytes((photos / "5.jpg").read_bytes()[:-300])
     options = [*TINY_WDSR, "--data_dir", photos, "--eval_data_dir", two_frames(tmp_path / "val"), "--num_steps", 8]
     assert run("wdsr", "train", *options, "--check_data", "--output", tmp_path) == 2
@@ -140,12 +153,10 @@ def test_bad_files_are_all_listed_end_a_run_or_are_skipped_exactly(photos, tmp_p
     assert_resumes_exactly(main, tmp_path / "run", 3, tmp_path / "resumed", "--mode", "pynative", "--num_workers", 2)
 
 
-def test_eval_scores_the_share_that_was_held_out_and_warns_of_any_other(photos, tmp_path, capsys):
+def test_eval_scores_the_fraction_that_was_held_out_and_warns_of_any_other(photos, tmp_path, capsys):
     data = "--data_dir", photos
-    assert (
-        run("wdsr", "train", *TINY_WDSR, *data, "--val_fraction", 0.3, "--num_steps", 1, "--output", tmp_path / "a")
-        == 0
-    )
+    line = [*TINY_WDSR, *data, "--val_fraction", 0.3, "--num_steps", 1]
+    assert run("wdsr", "train", *line, "--output", tmp_path / "a") == 0
     capsys.readouterr()
     run("wdsr", "eval", *data, "--ckpt_path", tmp_path / "a/last.ckpt", "--json", "--val_fraction", 0.3)
     printed = capsys.readouterr()
@@ -157,7 +168,7 @@ def test_eval_scores_the_share_that_was_held_out_and_warns_of_any_other(photos, 
 
 
 def test_easier_validation_data_does_not_replace_the_best_checkpoint(photos, tmp_path, capsys):
-    """At a rate of 0 the weights stay, so only the data could make a later score better."""
+    """At a learning rate of 0 the weights stay, so only the data could make a later score better."""
     noise = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
     write_png(tmp_path / "val/a.png", noise)
     line = [*TINY_WDSR, "--data_dir", photos, "--eval_data_dir", tmp_path / "val", "--lr", 0, "--resume"]
