@@ -27,17 +27,15 @@ def train(report: Callable[[dict], None], model: str, flags: list[str], folder: 
         if event.values:
             report(event.values)
 
-    def held_fit(run: Run, network: nn.Cell, loss: nn.Cell, dataset: Dataset, *rest: Any, **named: Any) -> None:
+    def held_fit(run: Run, network: nn.Cell, loss: nn.Cell, dataset: Dataset, *rest: Any) -> None:
         params = named_parameters(network)
         np.savez(folder / "weights.npz", **{name: param.asnumpy() for name, param in params.items()})
         batch = Batches(dataset, run.options.seed, run.batch_size)[0]
-        if isinstance(batch, Exception):
-            raise batch
         np.savez(folder / "batch.npz", *batch)
         trained = [name for name, param in params.items() if param.requires_grad]
         (folder / "options.json").write_text(json.dumps(run.options.as_dict() | {"trained": trained}))
-        named.update(validation=None, callbacks=[after_step])
-        fit(run, network, loss, dataset, *rest, **named)
+        optimizer, schedule, num_steps, *_ = rest
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, callbacks=[after_step])
 
     script = importlib.import_module(f"mszoo.{model}.train")
     with mock.patch.object(script, "fit", held_fit):

@@ -14,11 +14,11 @@ class Progress:
     """A record of how far a run has come, which checkpoints save as JSON."""
 
     step: int = 0  # steps taken
-    lr: float = 0.0  # of the last one
+    lr: float = 0.0  # of the last step
     validated_step: int | None = None
     best_score: float | None = None
     window: dict[str, list[float]] = field(default_factory=dict)  # [sum, count] since the last line
-    start_step: int = 0  # later, in a run that goes on from another's checkpoint
+    start_step: int = 0  # later, in a run that continues from another run's checkpoint
     start_score: float | None = None
     last_score: float | None = None
     validations_without_gain: int = 0
@@ -32,12 +32,12 @@ class Event:
     progress: Progress
     num_steps: int
     values: dict[str, float] = field(default_factory=dict)  # the loss, the times; empty if no step was taken
-    training: Record | None = None
-    validation: Record | None = None
-    pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    training: Record | None = None  # the means since the last record, every --print_freq steps
+    validation: Record | None = None  # the scores, after a validation
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)  # a validation's sample images, by name
     is_test: bool = False  # the scores are of a test split, so best.ckpt takes the latest weights
     is_best: bool = False
-    ends_run: bool = False  # early, for want of a gain
+    ends_run: bool = False  # --patience ends the run after this validation
 
     def is_due(self, every: int) -> bool:
         """Tell whether this is the last step, or a positive multiple of `every`."""

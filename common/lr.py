@@ -1,4 +1,4 @@
-"""Learning-rate generators. A schedule maps the number of an update, from 0, to its rate."""
+"""Learning-rate generators. A schedule maps the number of a step, from 0, to its learning rate."""
 
 import bisect
 import math
@@ -9,18 +9,18 @@ Curve = Callable[[float], float]  # a schedule that also takes fractions, such a
 
 
 def linear(lr: float, num_steps: float, final: float = 0.0) -> Curve:
-    """Follow a straight line from `lr` that arrives at `final` after `num_steps` updates."""
+    """Follow a straight line from `lr` that arrives at `final` after `num_steps` steps."""
     return lambda step: lr + (final - lr) * min(step / (num_steps if num_steps > 0 else 1), 1.0)
 
 
 def cosine(lr: float, num_steps: float, final: float = 0.0) -> Curve:
-    """Follow half a cosine from `lr` that arrives at `final` after `num_steps` updates."""
+    """Follow half a cosine from `lr` that arrives at `final` after `num_steps` steps."""
     angle = linear(0.0, num_steps, math.pi)
     return lambda step: final + (lr - final) * (1 + math.cos(angle(step))) / 2
 
 
 def step_decay(lr: float, every: int, factor: float) -> Schedule:
-    """Multiply by `factor` after every `every` updates."""
+    """Multiply by `factor` after every `every` steps."""
     return lambda step: lr * factor ** (step // every)
 
 
@@ -33,37 +33,37 @@ def multi_step(lr: float, milestones: Iterable[float], factor: float) -> Curve:
 def in_stages(curves: Sequence[Curve], milestones: Sequence[float]) -> Curve:
     """Start the next of `curves` from its own beginning at each of the rising `milestones`."""
 
-    def rate(step: float) -> float:
+    def lr_at(step: float) -> float:
         stage = bisect.bisect_right(milestones, step)
         return curves[stage](step - [0, *milestones][stage])
 
-    return rate
+    return lr_at
 
 
 def one_cycle(
     lr: float, num_steps: int, rise: float = 0.05, start_divisor: float = 25.0, end_divisor: float = 1e4
 ) -> Schedule:
-    """Rise straight from `lr / start_divisor` over the share `rise` of the run, then fall straight.
+    """Rise straight from `lr / start_divisor` over the fraction `rise` of the run, then fall straight.
 
-    The last update has the first one's rate over `end_divisor`, as in PyTorch's OneCycleLR.
+    The last step has the first step's learning rate divided by `end_divisor`, as in PyTorch's OneCycleLR.
     """
     first, peak_step = lr / start_divisor, rise * num_steps - 1
 
-    def rate(step: int) -> float:
+    def lr_at(step: int) -> float:
         if step < peak_step:
             return first + (lr - first) * step / peak_step
         fallen = min((step - peak_step) / (num_steps - 1 - peak_step), 1.0)
         return lr + (first / end_divisor - lr) * fallen
 
-    return rate
+    return lr_at
 
 
 def rise_into(schedule: Schedule, num_steps: int, ratio: float) -> Schedule:
-    """Rise straight from `ratio` times the first rate of `schedule`, which only begins after `num_steps`."""
+    """Rise straight from `ratio` times the first learning rate of `schedule`, which only begins after `num_steps`."""
     rise = linear(schedule(0) * ratio, num_steps, schedule(0))
     return lambda step: rise(step) if step < num_steps else schedule(step - num_steps)
 
 
 def warm_up(schedule: Schedule, num_steps: int) -> Schedule:
-    """Scale the first `num_steps` rates of `schedule` by a ramp that ends at 1."""
+    """Scale the first `num_steps` learning rates of `schedule` by a ramp that ends at 1."""
     return lambda step: schedule(step) * min((step + 1) / max(num_steps, 1), 1.0)

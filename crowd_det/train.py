@@ -5,14 +5,14 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.data import find_data
@@ -20,7 +20,7 @@ from .src.dataset import Crops
 from .src.demo import write_demo_data
 from .src.detect import Detector
 from .src.evaluate import best_threshold, evaluate, sample_pictures
-from .src.loss import PARTS, DetectionLoss
+from .src.loss import DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
 from .src.presets import PRESETS
@@ -30,53 +30,35 @@ from .src.weights import load_pre_trained
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         scenes, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        dataset = Crops(scenes, config)
+        data = RunData(scenes, held_out, origin, [scene.image_path for scene in held_out])
+        dataset = Crops(data.training, config)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         settings = config.settings()
         network = CrowdDet(settings)
-        if config.pre_trained and run.needs_first_weights:
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained)
-
         loss = DetectionLoss(network, config.proposals, config.rois)
+
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.backbone])
 
         detector = Detector(network, config.test_size)
-        tunes = config.tune and origin.val_fraction and "min_score" not in config.fixed_thresholds
+        tunes = config.tune and data.origin.val_fraction and "min_score" not in config.fixed_thresholds
         validation = Validation(
-            score=lambda: evaluate(detector, held_out, run.ranks),
+            data,
             key="ap",
-            pictures=lambda: sample_pictures(detector, held_out),
-            files=[scene.image_path for scene in held_out],
-            truth=held_out,
-            origin=origin,
+            score=lambda: evaluate(detector, data.validation, run.ranks),
+            draw=lambda: sample_pictures(detector, data.validation),
             thresholds=best_threshold if tunes else None,
         )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation if held_out else None,
-            network_settings=dataclasses.asdict(settings),
-            extras=PARTS,
-            callbacks=callbacks,
-        )
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(settings), callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

@@ -5,15 +5,15 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
+from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.text import TextValidation, find_data
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.dataset import Crops
@@ -28,57 +28,33 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        data_dir = config.data_dir or demo_folder(write_demo_data)
-        pages, held_out, origin = find_data(data_dir, config)
-        dataset = Crops(pages, config)
+        pages, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
+        data = RunData(pages, held_out, origin, [page.image_path for page in held_out])
+        dataset = Crops(data.training, config)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         architecture, decoding = config.architecture(), config.decoding()
         network = CTPN(architecture, config.freeze_bn)
-        if config.pre_trained and run.needs_first_weights:
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained, config.task_type)
         network.freeze_convolutions(config.freeze_convs)
-
         loss = AnchorLoss(network, config.samples)
+
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.backbone])
 
-        tunes = config.tune and bool(origin.val_fraction)  # any other validation data may be a test split
         detector = Detector(network, decoding)
-        judge = TextValidation(detector, held_out, config.protocol, run.ranks, tunes, config.fixed_thresholds)
-        validation = Validation(
-            score=judge.score,
-            key="hmean",
-            pictures=judge.pictures,
-            files=[page.image_path for page in held_out],
-            truth=held_out,
-            origin=origin,
-            thresholds=judge.thresholds,
-        )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation if held_out else None,
-            network_settings=dataclasses.asdict(architecture) | dataclasses.asdict(decoding),
-            extras=["class_loss", "box_loss"],
-            callbacks=callbacks,
-        )
+        tunes = config.tune and bool(data.origin.val_fraction)  # only held-out training images choose thresholds
+        scorer = TextValidation(detector, data.validation, config.protocol, run.ranks, tunes, config.fixed_thresholds)
+        validation = Validation(data, "hmean", scorer.score, scorer.pictures, thresholds=scorer.thresholds)
+        settings = asdict(architecture) | asdict(decoding)
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, settings, callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

@@ -5,14 +5,14 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.dataset import Views
@@ -29,55 +29,38 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         if config.log_path and run.folder:
             link_log(run.folder.log, config.log_path)
-        data_dir = config.data_dir or demo_folder(write_demo_data)
-        pictures, task, origin = find_data(data_dir, config)
-        dataset = Views(pictures, config)
+        images, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
+        data = RunData(images, held_out, origin, held_out.test.files() if held_out else [])
+        dataset = Views(data.training, config)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         network, loss = build_ava(config, run) if config.method == "ava" else build_moco(config, run, len(dataset))
         if run.checkpoint:
-            regroup_for_resume(run.checkpoint[1], network)
-        if config.pre_trained and run.needs_first_weights:
+            regroup_for_resume(run.checkpoint, network)
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained)
 
         steps_per_epoch = len(dataset) / run.global_batch_size
         num_steps = run.count_steps(steps_per_epoch)
         schedule = build_schedule(config, num_steps, steps_per_epoch)
-        optimizer = build_optimizer(network.trainable_params(), config, [network.backbone])
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.backbone])
 
         validation = None
-        if task:
+        if task := data.validation:
             validation = Validation(
-                score=lambda: knn_scores(network, task, config, run.ranks),
+                data,
                 key="knn_top1",
-                pictures=lambda: sample_pictures(network, task, config),
-                files=task.test.files(),
-                truth=task.test.labels,
-                origin=origin,
+                score=lambda: knn_scores(network, task, config, run.ranks),
+                draw=lambda: sample_pictures(network, task, config),
             )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation,
-            network_settings=dataclasses.asdict(config.architecture()),
-            extras=["keys_found"] if config.method == "moco" else [],
-            callbacks=[collapse_check(network, pictures, run), *queue_check(network, run), *callbacks],
-        )
+        callbacks = [collapse_check(network, data.training, run), *queue_check(network, run), *callbacks]
+        settings = asdict(network.architecture)
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, settings, callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

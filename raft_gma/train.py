@@ -5,14 +5,14 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.dataset import Pool
@@ -31,53 +31,35 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         data_dir = config.data_dir or demo_folder(write_demo_data)
         sources, held_out, origin = find_data(data_dir, config)
-        dataset = Layers.of_folder(data_dir, config) if config.from_photos else Pool(sources, config)
+        data = RunData(sources, held_out, origin, files_in(held_out))
+        dataset = Layers.of_folder(data_dir, config) if config.from_photos else Pool(data.training, config)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         architecture = config.architecture()
         network = RAFT(architecture, config.freeze_bn)
-        if config.pre_trained and run.needs_first_weights:
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained)
-
         loss = SequenceLoss(network, config.gamma, dropout=config.dropout > 0, matching=config.correlation == "softmax")
+
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config, [network.fnet, network.cnet])
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.fnet, network.cnet])
 
         estimator = Estimator(network, config.val_iters)
-        check_sizes(estimator, held_out)
+        check_sizes(estimator, data.validation)
         validation = Validation(
-            score=lambda: evaluate(estimator, held_out, run.ranks),
+            data,
             key="epe",
             higher_is_better=False,
-            pictures=lambda: sample_pictures(estimator, held_out[0]),
-            files=files_in(held_out),
-            truth=held_out,
-            origin=origin,
+            score=lambda: evaluate(estimator, data.validation, run.ranks),
+            draw=lambda: sample_pictures(estimator, data.validation[0]),
         )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation if held_out else None,
-            network_settings=dataclasses.asdict(architecture),
-            extras=["train_epe"],
-            callbacks=callbacks,
-        )
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(architecture), callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

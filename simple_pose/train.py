@@ -8,10 +8,10 @@ if not __package__:  # started as a file
 from collections.abc import Sequence
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.architecture import settings_for_checkpoint
 from .src.config import Config
@@ -29,56 +29,42 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        data_dir = config.data_dir or demo_folder(write_demo_data)
-        (persons, skeleton), held_out, origin = find_data(data_dir, config)
+        training, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
+        files = [person.image_path for person in held_out.persons] if held_out else []
+        data = RunData(training, held_out, origin, files)
+        persons, skeleton = data.training
+        if data.validation:
+            check_joints(skeleton, data.validation)
         dataset = Crops(persons, skeleton, config)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         architecture = config.architecture()
         network = build_network(architecture, len(skeleton.names))
-        if config.pre_trained and run.needs_first_weights:
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, skeleton, config.pre_trained)
-
         loss = build_loss(network, architecture)
+
         steps_per_epoch = len(dataset) / run.global_batch_size
         num_steps = run.count_steps(steps_per_epoch)
         schedule = build_schedule(config, num_steps, steps_per_epoch)
-        optimizer = build_optimizer(network.trainable_params(), config, backbone_of(network))
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=backbone_of(network))
 
         validation = None
-        if held_out:
-            check_joints(skeleton, held_out)
+        if scored := data.validation:
             estimator = Estimator(network, architecture, skeleton, config.flip_test)
             validation = Validation(
-                score=lambda: evaluate(estimator, held_out, run.ranks),
+                data,
                 key="ap" if config.boxes else "pck",
-                pictures=lambda: sample_pictures(estimator, held_out),
-                files=[person.image_path for person in held_out.persons],
-                truth=held_out.persons,
-                origin=origin,
+                score=lambda: evaluate(estimator, scored, run.ranks),
+                draw=lambda: sample_pictures(estimator, scored),
             )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation,
-            network_settings=settings_for_checkpoint(architecture, skeleton),
-            callbacks=callbacks,
-        )
+        settings = settings_for_checkpoint(architecture, skeleton)
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, settings, callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

@@ -1,4 +1,4 @@
-"""A linear regression on the zoo's loop: the smallest model there is, with faults to order."""
+"""A linear regression on the zoo's loop: the smallest model there is, with faults on request."""
 
 import os
 import time
@@ -10,14 +10,10 @@ from mindspore import nn, ops
 
 from mszoo.common.errors import UserError
 from mszoo.common.lr import cosine, step_decay
-from mszoo.toolkit.launch.launcher import launch
-from mszoo.toolkit.options.script import entry_point
-from mszoo.toolkit.options.training import TrainOptions
-from mszoo.toolkit.training.configure import parse_training
-from mszoo.toolkit.training.loop import fit
-from mszoo.toolkit.training.optimizers import build_optimizer
-from mszoo.toolkit.training.run import start_run
-from mszoo.toolkit.training.validation import Validation
+from mszoo.toolkit.data import RunData
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.options import TrainOptions
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 SLOPES, INTERCEPT = np.float32([2, -3, 0.5]), 1.5
 SAMPLES, HELD_OUT = 50, 7  # neither divides by the batch or the ranks
@@ -32,6 +28,7 @@ class Config(TrainOptions):
     val_freq: int = 20
     save_freq: int = 10
     device_target: str = "CPU"
+    mode: str = "pynative"  # compiling takes longer than these runs
     constant_lr: bool = False
     batch_norm: bool = False
 
@@ -67,6 +64,8 @@ class Points:
 
 
 class SquaredError(nn.Cell):
+    EXTRAS = ("mae",)
+
     def __init__(self, network):
         super().__init__()
         self.network = network
@@ -78,36 +77,36 @@ class SquaredError(nn.Cell):
 
 def train(config):
     with start_run(config, __file__) as run:
+        dataset = Points(config.data_dir)
+        data = RunData(dataset, np.random.default_rng(1).normal(size=(HELD_OUT, 3)).tolist())
+        if config.only_inspects_data:
+            return inspect_data(run, dataset, data)
+
         ms.set_seed(config.seed + run.ranks.rank)  # the loop has to make the ranks' weights equal
         network = nn.SequentialCell([nn.Dense(3, 1), *[nn.BatchNorm1d(1)] * config.batch_norm])
         num_steps = run.count_steps(SAMPLES / run.global_batch_size)
         schedule = step_decay(config.lr, 1, 1.0) if config.constant_lr else cosine(config.lr, num_steps)
-        held_out = np.random.default_rng(1).normal(size=(HELD_OUT, 3)).astype(np.float32)
 
         def error_of(x):
             return (network(ms.Tensor(x[None])).asnumpy()[0] - x @ SLOPES - INTERCEPT) ** 2, np.int64(run.ranks.rank)
 
         def score():
-            errors, ranks = zip(*run.ranks.map(error_of, held_out), strict=True)
+            errors, ranks = zip(*run.ranks.map(error_of, np.float32(data.validation)), strict=True)
             assert set(ranks) == set(range(min(run.ranks.size, HELD_OUT)))
             return {"mse": float(np.mean(errors)), "count": len(errors)}
 
         def misbehave(event):
             time.sleep(fault("SLOW"))
             if event.progress.step == fault("CRASH") > 0 and run.ranks.rank == 1:
-                raise RuntimeError("the card caught fire")
+                raise RuntimeError("the device caught fire")
 
-        validation = Validation(score, "mse", False, lambda: {"line": np.zeros((8, 8, 3), np.uint8)})
+        validation = Validation(data, "mse", score, lambda: {"line": np.zeros((8, 8, 3), np.uint8)}, False)
         optimizer = build_optimizer(network.trainable_params(), config)
-        options = {"validation": validation, "extras": ["mae"], "callbacks": [misbehave]}
-        fit(run, network, SquaredError(network), Points(config.data_dir), optimizer, schedule, num_steps, **options)
+        fit(run, network, SquaredError(network), dataset, optimizer, schedule, num_steps, validation, {}, [misbehave])
         return network
 
 
-@entry_point
-def main(argv):
-    launch(train, parse_training(Config, {"demo": {}}, argv))
-
+configure, main = train_script(train, Config, {"demo": {}})
 
 if __name__ == "__main__":
     main()

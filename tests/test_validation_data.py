@@ -12,9 +12,9 @@ import pytest
 import regression
 from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
 from mszoo.raft_gma.src.flow_files import write_flow
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.data.splits import Origin
 from mszoo.toolkit.images.files import write_png
-from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.validation import Validation
 from mszoo.toolkit.weights.format import load_checkpoint
 
@@ -129,7 +129,7 @@ def test_a_stored_run_keeps_its_training_set_and_its_validation_data(tmp_path):
 @pytest.mark.parametrize(("is_test", "best_step"), [(False, 1), (True, 3)])
 def test_a_test_split_does_not_choose_best(tmp_path, monkeypatch, is_test, best_step):
     scores = iter((0.9, 0.5, 0.1))
-    scripted = Validation(lambda: {"ap": next(scores)}, "ap", origin=Origin(is_test=is_test))
+    scripted = Validation(RunData([], ["any"], Origin(is_test=is_test)), "ap", lambda: {"ap": next(scores)})
     monkeypatch.setattr(regression, "Validation", lambda *_, **__: scripted)
     regression.main(words("--output", tmp_path, "--num_steps", 3, "--val_freq", 1, "--mode", "pynative"))
     assert saved_step(tmp_path / "best.ckpt") == best_step
@@ -138,8 +138,8 @@ def test_a_test_split_does_not_choose_best(tmp_path, monkeypatch, is_test, best_
 def test_the_checksum_depends_on_the_labels_and_not_on_how_the_script_was_started(tmp_path, monkeypatch):
     def checksum(module, root, box):
         label = dataclasses.make_dataclass("Label", ["image", "box"], namespace={"__module__": module})
-        validation = Validation(dict, "ap", files=[root / "a.png"], truth=[label(root / "a.png", np.float32(box))])
-        return validation.fingerprint(TrainOptions(data_dir=root))
+        data = RunData([], [label(root / "a.png", np.float32(box))], validation_files=[root / "a.png"])
+        return Validation(data, "ap", dict).fingerprint()
 
     monkeypatch.chdir(tmp_path)
     as_installed = checksum("mszoo.wdsr.src.labels", tmp_path / "data", [1, 2])

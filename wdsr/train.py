@@ -5,14 +5,14 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
+from mszoo.toolkit.data import RunData
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.launch import launch
-from mszoo.toolkit.options import Argv, entry_point
-from mszoo.toolkit.training import Validation, build_optimizer, fit, parse_training, start_run
+from mszoo.toolkit.launch import train_script
+from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.dataset import Patches
@@ -29,53 +29,35 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        data_dir = config.data_dir or demo_folder(write_demo_data)
-        pairs, held_out, origin = find_data(data_dir, config)
-        check_readable(held_out, run.ranks)
-        dataset = Patches(pairs, config, run.ranks)
+        pairs, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
+        data = RunData(pairs, held_out, origin, files_in(held_out))
+        check_readable(data.validation, run.ranks)
+        dataset = Patches(data.training, config, run.ranks)
+        if config.only_inspects_data:  # --check_data or --time_data
+            inspect_data(run, dataset, data)
+            return
 
         architecture = config.architecture()
         network = WDSR(architecture)
-        if config.pre_trained and run.needs_first_weights:
+        if config.pre_trained and not run.resuming:
             load_pre_trained(network, config.pre_trained)
-
         loss = L1Loss(network, config.rgb_range)
+
         num_steps = run.count_steps(steps_per_epoch=config.test_every)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config, [network.head, network.body])
+        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.head, network.body])
 
         upscale = Upscaler(network)
         validation = Validation(
-            score=lambda: evaluate(upscale, held_out, run.ranks, config.save_dir, degradation=config),
+            data,
             key="psnr",
-            pictures=lambda: sample_pictures(upscale, held_out, degradation=config),
-            files=files_in(held_out),
-            truth=held_out,
-            origin=origin,
+            score=lambda: evaluate(upscale, data.validation, run.ranks, config.save_dir, degradation=config),
+            draw=lambda: sample_pictures(upscale, data.validation, degradation=config),
         )
-        fit(
-            run,
-            network,
-            loss,
-            dataset,
-            optimizer,
-            schedule,
-            num_steps,
-            validation=validation if held_out else None,
-            network_settings=dataclasses.asdict(architecture),
-            callbacks=callbacks,
-        )
+        fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(architecture), callbacks)
 
 
-def configure(argv: Argv = (), **options: object) -> Config:
-    """Make a run's options from a command line, or from keywords such as `preset="cpu"`."""
-    return parse_training(Config, PRESETS, argv, options)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    launch(train, configure(argv))
-
+configure, main = train_script(train, Config, PRESETS)
 
 if __name__ == "__main__":
     main()

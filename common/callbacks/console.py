@@ -1,4 +1,4 @@
-"""Averaging the figures of recent steps, and showing them on the console."""
+"""Averaging the values of recent steps, and showing them on the console."""
 
 import sys
 
@@ -64,10 +64,7 @@ class Console:
     def __init__(self, step: int, num_steps: int) -> None:
         self.bar = tqdm(initial=step, total=num_steps, unit="step", disable=None, leave=False, file=sys.stderr)
 
-    def __enter__(self) -> "Console":
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self.bar.close()
 
     def __call__(self, event: Event) -> None:
@@ -83,7 +80,9 @@ class Console:
         if event.validation:
             scores = dict(event.validation)
             is_start = event.progress.step == event.progress.start_step < event.num_steps
-            note = " (the start)" if is_start else " (best so far)" if event.is_best and not event.is_test else ""
+            note = " (best so far)" if event.is_best and not event.is_test else ""
+            if is_start:
+                note = " (the start)"
             split = "test" if event.is_test else "validation"
             log.info("step %d %s: %s%s", scores.pop("step"), split, describe(scores), note)
             if event.progress.thresholds:

@@ -19,22 +19,16 @@ class Profiler:
         self.activities = [profiler.ProfilerActivity.CPU, *on_device.get(device, [])]
         self.session: profiler.profile | None = None
 
-    def __enter__(self) -> "Profiler":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._finish()
-
     def __call__(self, event: Event) -> None:
         if event.progress.step + 1 not in self.window:
-            self._finish()
+            self.close()
         elif self.session is None:
             handler = profiler.tensorboard_trace_handler(str(self.folder))
             with quiet():  # it warns that it was given no schedule; the window is ours
                 self.session = profiler.profile(self.activities, start_profile=False, on_trace_ready=handler)
                 self.session.start()
 
-    def _finish(self) -> None:
+    def close(self) -> None:
         if self.session is not None:
             session, self.session = self.session, None
             with contextlib.redirect_stdout(io.StringIO()), quiet():

@@ -29,6 +29,8 @@ def read_records(path: Path, progress: Mapping[str, Any]) -> list[Record]:
 
 
 class MetricsFile:
+    """A callback that appends each record to metrics.jsonl."""
+
     def __init__(self, path: Path, progress: Progress) -> None:
         """Read the file, and drop its lines after `progress`: they are about to be written again."""
         self.path, self.records = path, read_records(path, vars(progress))
@@ -74,6 +76,8 @@ class Curves:
 
 
 class Samples:
+    """A callback that saves the images of each validation."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

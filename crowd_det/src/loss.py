@@ -9,8 +9,6 @@ from .network import CrowdDet
 from .proposals import Proposer
 from .targets import sample_rois
 
-PARTS = ("rpn_class_loss", "rpn_box_loss", "head_loss")
-
 
 def class_cost(logits: Tensor, labels: Tensor) -> Tensor:
     background, person = ops.unstack(ops.log_softmax(logits, -1), logits.ndim - 1)
@@ -44,7 +42,9 @@ def rpn_losses(logits: Tensor, deltas: Tensor, indices: Tensor, labels: Tensor, 
 
 
 class DetectionLoss(nn.Cell):
-    """The sum of all losses, returned with its PARTS. The head sees `rois` of a picture's `proposals` and persons."""
+    """The sum of all losses, returned with its parts. The head sees `rois` of a picture's `proposals` and persons."""
+
+    EXTRAS = ("rpn_class_loss", "rpn_box_loss", "head_loss")  # what the log calls the values after the loss
 
     def __init__(self, network: CrowdDet, proposals: int, rois: int) -> None:
         super().__init__(auto_prefix=False)

@@ -12,6 +12,8 @@ BETA = 1 / 9  # where smooth L1 turns from a parabola into a line
 class AnchorLoss(nn.Cell):
     """CTPN's loss, returned with its class and box parts. Both are divided by `samples`, however many were found."""
 
+    EXTRAS = ("class_loss", "box_loss")  # what the log calls the values after the loss
+
     def __init__(self, network: nn.Cell, samples: int) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.samples = network, samples

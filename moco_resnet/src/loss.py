@@ -37,6 +37,8 @@ class InfoNCE(nn.Cell):
 class MoCoLoss(nn.Cell):
     """One step of MoCo: move the key encoder, encode, compare with the old queue, and then add the new keys to it."""
 
+    EXTRAS = ("keys_found",)  # what the log calls the values after the loss
+
     def __init__(
         self, network: MoCo, temperature: float, momentum: float, symmetric: bool, batch_size: int, ranks: Ranks
     ) -> None:

@@ -45,7 +45,7 @@ def _queue_length(config: Config, run: Run, num_images: int) -> int:
     """A queue that is longer than the dataset holds each image's own older keys as negatives."""
     if config.queue_length is None:
         # A continued run keeps its queue, even if its data has another size.
-        stored = run.ranks.share(len(run.checkpoint[1].arrays.get("queue", ())) if run.checkpoint else 0)
+        stored = run.ranks.share(len(run.checkpoint.arrays.get("queue", ())) if run.checkpoint else 0)
         return stored or max(min(config.max_queue_length, num_images // 2), 1)
     if config.queue_length >= num_images:
         log.warning(

@@ -40,6 +40,8 @@ class DiceLoss(nn.Cell):
     A crop without text has no gradient, unless `pooled` gives half the text loss to the batch as one picture.
     """
 
+    EXTRAS = ("text_loss", "kernel_loss")  # what the log calls the values after the loss
+
     def __init__(self, network: nn.Cell, inside_true_text: bool, pooled: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.inside_true_text, self.pooled = network, inside_true_text, pooled

@@ -13,6 +13,8 @@ MATCHING_WEIGHT = 0.5
 class SequenceLoss(nn.Cell):
     """An L1 loss on every iteration, the later ones counting more. It also returns the last one's end-point error."""
 
+    EXTRAS = ("train_epe",)  # what the log calls the values after the loss
+
     def __init__(self, network: nn.Cell, gamma: float, dropout: bool = False, matching: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.gamma, self.dropout = network, gamma, dropout

@@ -49,9 +49,9 @@ def join_job(*_):
     return LoneRank(0, SIZE)
 
 
-def take_one(runner, *arguments, take_round=StepRunner.take_round):
+def take_one(runner, *arguments, take_steps=StepRunner.take_steps):
     with contextlib.suppress(Diverged):  # the loss is whatever its memory held
-        take_round(runner, *arguments)
+        take_steps(runner, *arguments)
     raise Compiled({"chip": chip_name("Ascend"), "scales": runner.step.scales})
 
 
@@ -60,7 +60,7 @@ def compile_step(model, *options):
     with (
         tempfile.TemporaryDirectory() as output,
         patch("mszoo.toolkit.training.run.join_job", join_job),
-        patch.object(StepRunner, "take_round", take_one),
+        patch.object(StepRunner, "take_steps", take_one),
     ):
         script.main([*options, "--num_workers", "0", "--output", output])
 

@@ -14,7 +14,7 @@ from mszoo.common import events
 from mszoo.common.callbacks.console import DataWait
 from mszoo.common.errors import Diverged, UserError, ZooError
 from mszoo.toolkit.data.loader import Batches
-from mszoo.toolkit.training import data_timing
+from mszoo.toolkit.training import inspection
 from mszoo.toolkit.training.optimizers import SGD
 from mszoo.toolkit.training.step_runner import StepRunner
 from mszoo.toolkit.training.train_step import TrainStep
@@ -162,10 +162,10 @@ def test_a_loss_scale_changes_no_bit_of_a_step_that_does_not_overflow(tmp_path, 
 
 
 def test_steps_that_are_queued_before_the_host_waits_give_the_same_run(tmp_path, monkeypatch):
-    rounds, take_round = [], StepRunner.take_round
+    rounds, take_steps = [], StepRunner.take_steps
     options = {"ema": 0.9, "batch_norm": True, "num_steps": 25, "print_freq": 7, "accumulate": 2}
     train(tmp_path / "a", **options)
-    monkeypatch.setattr(StepRunner, "take_round", lambda *given: rounds.append(len(given[2])) or take_round(*given))
+    monkeypatch.setattr(StepRunner, "take_steps", lambda *given: rounds.append(len(given[2])) or take_steps(*given))
     train(tmp_path / "b", sync_freq=4, **options)
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert np.cumsum(rounds).tolist() == [1, 5, 7, 10, 14, 18, 20, 21, 25]
@@ -187,7 +187,7 @@ def test_a_run_that_waits_for_data_says_so_once(messages):
 
 
 def test_time_data_reports_the_loaders_rate_and_writes_nothing(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(data_timing, "SECONDS", 1.0)
+    monkeypatch.setattr(inspection, "TIMED_SECONDS", 1.0)
     monkeypatch.setenv("FAULT_SLOW_SAMPLE", "0.01")
     train(tmp_path / "run", time_data=True, num_workers=2)
     assert 100 < float(capsys.readouterr().out.split()[0]) < 215 and not (tmp_path / "run").exists()

@@ -61,8 +61,7 @@ def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
 @pytest.mark.parametrize(("scores", "best"), [((0.2, 1, 1, 0.9), 2), ((1, 1, 0.9, 1), 0), ((0, 0.5, 0.5, 0), 1)])
 def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path, monkeypatch, scores, best):
     given = iter(scores)
-    scripted = Validation(lambda: {"ap": next(given)}, "ap")
-    monkeypatch.setattr(regression, "Validation", lambda *_, **__: scripted)
+    monkeypatch.setattr(regression, "Validation", lambda data, *_: Validation(data, "ap", lambda: {"ap": next(given)}))
     train(tmp_path, "--num_steps", 3, "--val_freq", 1, "--val_at_start", "--mode", "pynative")
     assert saved_step(tmp_path / "best.ckpt") == best
 

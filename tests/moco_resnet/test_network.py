@@ -39,7 +39,7 @@ def test_three_compiled_steps_match_the_authors(shared, tmp_path, kernels):
     own = named_parameters(network)
     start, trained = to_arrays(own), [name for name in own if own[name].requires_grad]
     loss = MoCoLoss(network, 0.2, 0.7, False, 8, Ranks()).set_train(True)
-    step = TrainStep(loss, SGD(network.trainable_params(), 0.7, 0.05), TrainOptions(), 1, num_extras=1)
+    step = TrainStep(loss, SGD(network.trainable_params(), 0.7, 0.05), TrainOptions(), 1)
     call = ms.jit(step.construct) if kernels == "native" else step
 
     for number in range(3):

@@ -4,11 +4,13 @@ from .loader import Sample
 from .overlap import warn_of_overlap
 from .packed import Packed
 from .problems import keep_good, report
+from .run_data import RunData
 from .splits import Origin, Split, choose_split, choose_validation, hold_out, named_split, readable, splits_of
 
 __all__ = [
     "Origin",
     "Packed",
+    "RunData",
     "Sample",
     "Split",
     "choose_split",

@@ -1,5 +1,5 @@
 """Starting and watching the ranks of a job."""
 
-from .launcher import launch
+from .train_script import train_script
 
-__all__ = ["launch"]
+__all__ = ["train_script"]

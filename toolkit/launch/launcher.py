@@ -22,7 +22,7 @@ from mszoo.common.signals import STOP_SIGNALS, StopRequest
 
 from ..device import count_devices, resolve_target
 from ..options.training import TrainOptions
-from ..training.run import batch_per_pass
+from ..training.run import micro_batch_size
 from ..training.run_folder import RunFolder
 from .job import Job, serve_as_scheduler
 from .topology import Topology, plan_topology
@@ -54,7 +54,7 @@ def launch(train: Callable[[T], object], options: T) -> None:
     script = Path(inspect.getfile(train)).absolute()
     device = resolve_target(options.device_target, training=True)
     topology = plan_topology(options, device, count_devices(device))
-    batch_per_pass(options, topology.size)  # refuse now what every rank would refuse
+    micro_batch_size(options, topology.size)  # refuse now what every rank would refuse
     if topology.size == 1 and topology.is_whole_job:
         if options.max_restarts:
             raise UserError("--max_restarts needs two ranks or more; for one, repeat the command with --resume")

@@ -1,10 +1,10 @@
-"""A run and its folder, the training step, optimizers, resuming, and the launcher."""
+"""A run and its folder, the training loop and its step, optimizers, validation and resuming."""
 
-from .configure import parse_training
 from .eval_options import parse_evaluation
+from .inspection import inspect_data
 from .loop import fit
 from .optimizers import build_optimizer
 from .run import Run, start_run
 from .validation import Validation
 
-__all__ = ["Run", "Validation", "build_optimizer", "fit", "parse_evaluation", "parse_training", "start_run"]
+__all__ = ["Run", "Validation", "build_optimizer", "fit", "inspect_data", "parse_evaluation", "start_run"]

@@ -1,4 +1,4 @@
-"""Holding a network's backbone still, or slowing it, while the rest of the network trains."""
+"""Freezing a network's backbone, or lowering its learning rate, while the rest of the network trains."""
 
 from collections.abc import Sequence
 
@@ -19,11 +19,11 @@ def freeze(parts: Sequence[nn.Cell]) -> None:
 
 
 class Slowing(nn.Cell):
-    """Cuts the update of some parameters to a share. Every optimizer's update is in proportion to its rate."""
+    """Multiplies some parameters' update by `factor`. Every optimizer's update is proportional to its learning rate."""
 
-    def __init__(self, params: Sequence[Parameter], share: float) -> None:
+    def __init__(self, params: Sequence[Parameter], factor: float) -> None:
         super().__init__(auto_prefix=False)
-        self.params, self.excess = ParameterTuple(params), share - 1
+        self.params, self.excess = ParameterTuple(params), factor - 1
 
     def before(self, grads: Tensors) -> tuple[Tensors, Tensors]:
         """Return the gradients for the optimizer, and what `construct` needs once that has run."""

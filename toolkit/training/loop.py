@@ -1,4 +1,4 @@
-"""The training loop. It knows no model."""
+"""The training loop. It knows no model. common/README.md describes one step of it."""
 
 import contextlib
 import dataclasses
@@ -21,11 +21,8 @@ from mszoo.common.log import log
 from mszoo.common.lr import Schedule
 from mszoo.common.signals import StopRequest
 
-from ..data.loader import Batches, Dataset, load
-from ..data.overlap import warn_of_overlap
+from ..data.loader import Dataset, load
 from ..nn.parameters import count_parameters
-from .data_check import check_data
-from .data_timing import time_data
 from .optimizers import Optimizer
 from .resume import check_ranks_agree, describe_run, restore
 from .run import Run
@@ -44,86 +41,64 @@ def fit(
     optimizer: Optimizer,
     schedule: Schedule,
     num_steps: int,
-    *,
     validation: Validation | None = None,
-    network_settings: Mapping[str, Any] | None = None,
-    extras: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Progress:
     """Train `network` until `num_steps` optimizer steps are done.
 
-    `loss(*batch)` calls the network and returns the loss, or the loss and one scalar for each name in
-    `extras`. `network_settings` go into checkpoints, for whoever has to build the network again.
+    `loss(*batch)` calls the network and returns the loss. If the cell has a tuple of names `EXTRAS`, it also returns
+    one scalar for each name, which is logged. Checkpoints store `settings`, from which the network is built again.
     `callbacks` are called before the first step, after each step, and after each validation.
     """
-    if validation and validation.origin.val_fraction:  # checkpoints record it, for eval.py and for a resume
-        recorded = dataclasses.replace(run.options, val_fraction=validation.origin.val_fraction)
-        run = dataclasses.replace(run, options=recorded)
-    options, ranks = run.options, run.ranks
-    if len(dataset) == 0:
-        raise UserError("the training set is empty; check --data_dir")
-    batches = Batches(dataset, options.seed, run.batch_size, ranks.rank, ranks.size)
-    if options.only_inspects_data:
-        if options.check_data:
-            check_data(run, dataset, validation.files if validation else None)
-        else:
-            time_data(run, batches)
-        return Progress()
-    if num_steps == 0 and validation is None:
-        raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
-    if options.patience and (validation is None or validation.origin.is_test):
-        raise UserError("--patience needs validation data that is not a test split; give --eval_data_dir")
-    if (window := options.profile_window()) and window.start > num_steps:
-        raise UserError(f"--profile {options.profile} begins after the last step, {num_steps}")
-    step = TrainStep(loss, optimizer, options, ranks.size, len(extras))
+    if validation and not validation.data.validation:
+        validation = None
+    if validation and (fraction := validation.data.origin.val_fraction):  # for eval.py, and for a resume
+        run = dataclasses.replace(run, options=dataclasses.replace(run.options, val_fraction=fraction))
+    _refuse_idle_options(run, num_steps, validation)
+    options, ranks, batches = run.options, run.ranks, run.batches_of(dataset)
+    step = TrainStep(loss, optimizer, options, ranks.size)
     state = TrainState(network, step)
-    header = describe_run(run, batches, network_settings or {})
-    if validation:
-        header |= {"validation": validation.fingerprint(options), "score": validation.key}
-        if run.folder:
-            warn_of_overlap(header, validation.files)
-        if run.checkpoint and run.continuing:  # the earlier run may have trained on what this one holds out
-            warn_of_overlap(run.checkpoint[1].header, validation.files)
-    check_ranks_agree(run, header, num_steps, validates=validation is not None)
+    header = describe_run(run, batches, settings or {}, validation)
+    check_ranks_agree(run, header, num_steps)
     progress = restore(run, state, header, schedule, num_steps)
     _announce(run, network, len(dataset), num_steps, validation)
 
     with contextlib.ExitStack() as stack:
-        passes = range(progress.step * options.accumulate, num_steps * options.accumulate)
-        stream = stack.enter_context(load(batches, passes, run.num_workers))
-        runner = StepRunner(step, stream, options, extras)  # meets bad data before the wait for compilation
+        micro_batches = range(progress.step * options.accumulate, num_steps * options.accumulate)
+        stream = stack.enter_context(load(batches, micro_batches, run.num_workers))
+        runner = StepRunner(step, stream, options)  # finds bad data before the wait for compilation
         stop = stack.enter_context(StopRequest())
-        validator = Validator(validation, run, network, state, num_steps)
-        chain: list[Callback] = [Meter(options.print_freq, run.global_batch_size), DataWait(run.num_workers)]
-        chain.append(stack.enter_context(Console(progress.step, num_steps)))
-        checkpoints = None
-        if run.folder:  # only rank 0 writes
-            save = functools.partial(state.save, header)
-            checkpoints = Checkpoints(run.folder, save, options.save_freq, options.keep_checkpoint_max)
-            chain += [*_reporters(run, run.folder, state, progress, stack), *callbacks, checkpoints]
-        else:
-            chain += callbacks
-        chain.append(TimeLimit(run.deadline, stop))
+        save = functools.partial(state.save, header)
+        checkpoints = Checkpoints(run.folder, save, options.save_freq, options.keep_checkpoint_max)
+        chain: list[Callback] = [
+            Meter(options.print_freq, run.global_batch_size),
+            DataWait(run.num_workers),
+            stack.enter_context(contextlib.closing(Console(progress.step, num_steps))),
+            *(_reporters(run, run.folder, state, progress, stack) if run.folder else []),
+            *callbacks,
+            checkpoints,
+            TimeLimit(run.deadline, stop),
+        ]
+        validator = Validator(validation, run, network, state, progress, num_steps) if validation else None
+        if validator and run.resuming:
+            validator.read_best(header["validation"])
 
-        if validation and run.resuming:
-            validator.read_best(progress, header["validation"])
         network.set_train(True)
         _notify(chain, Event(progress, num_steps))
         while True:
-            if validator.is_due(progress):
-                if checkpoints:
-                    checkpoints.save_last(progress)  # a validation can be long, and can fail
-                _notify(chain, validator.validate(progress))
-            if progress.step == num_steps or validator.is_out_of_patience(progress):
+            if validator and validator.is_due():
+                checkpoints.save_last(progress)  # a validation can be long, and can fail
+                _notify(chain, validator.validate())
+            if progress.step == num_steps or (validator and validator.is_out_of_patience()):
                 break
-            rates = [schedule(number) for number in runner.next_round(progress.step, num_steps)]
-            figures, stopping = runner.take_round(progress.step + 1, rates, stop)
-            for lr, values in zip(rates, figures, strict=True):
+            lrs = [schedule(number) for number in runner.next_steps(progress.step, num_steps)]
+            results, stopping = runner.take_steps(progress.step + 1, lrs, stop)
+            for lr, values in zip(lrs, results, strict=True):
                 progress.step, progress.lr = progress.step + 1, lr
                 _notify(chain, Event(progress, num_steps, values))
             if stopping:
-                if checkpoints:
-                    checkpoints.save_last(progress)
+                checkpoints.save_last(progress)
                 ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes
                 message = f"stopped and saved at step {progress.step}; add --resume to resume the run"
                 raise runner.bad_data or Stopped(message, stop.signum or signal.SIGTERM)
@@ -131,9 +106,22 @@ def fit(
     if ranks.size > 1:
         ranks.copy_from_first(state.buffers)
         ranks.check_equal(state.tensors, "at the end")
-    validator.sum_up(progress)
+    if validator:
+        validator.sum_up()
     log.info("finished at step %d%s", progress.step, f"; the run is in {run.folder.path}" if run.folder else "")
     return progress
+
+
+def _refuse_idle_options(run: Run, num_steps: int, validation: Validation | None) -> None:
+    options = run.options
+    if options.only_inspects_data:
+        raise UserError("--check_data and --time_data need train.py to call inspect_data instead of fit")
+    if num_steps == 0 and validation is None:
+        raise UserError("a run of 0 steps only validates, and there is no validation data; give --eval_data_dir")
+    if options.patience and (validation is None or validation.data.origin.is_test):
+        raise UserError("--patience needs validation data that is not a test split; give --eval_data_dir")
+    if options.profile_window().start > num_steps:
+        raise UserError(f"--profile {options.profile} begins after the last step, {num_steps}")
 
 
 def _reporters(
@@ -144,13 +132,13 @@ def _reporters(
     folder.write_config(options)
     if run.continuing or not run.resuming:
         folder.keep_earlier_reports()
-    profiler = stack.enter_context(Profiler(folder.path / "profile", options.profile_window(), run.device))
+    profiler = Profiler(folder.path / "profile", options.profile_window(), run.device)
+    stack.callback(profiler.close)
     metrics = MetricsFile(folder.metrics, progress)
     histograms = state.network if options.histograms else {}
     board = TensorBoard(folder.path / "tensorboard", progress.step, histograms, options.val_freq)
     stack.callback(board.close)
-    curves, samples = Curves(folder.path / "curves.png", metrics.records), Samples(folder.path / "samples")
-    return [profiler, metrics, curves, samples, board]
+    return [profiler, metrics, Curves(folder.curves, metrics.records), Samples(folder.path / "samples"), board]
 
 
 def _notify(callbacks: Sequence[Callback], event: Event) -> None:
@@ -163,13 +151,12 @@ def _announce(run: Run, network: nn.Cell, samples: int, num_steps: int, validati
         log.info("run folder: %s", run.folder.path)
     log.info("%s parameters on %s; %d training samples", f"{count_parameters(network):,}", run.device, samples)
     log.info(
-        "%d steps at global batch %d (%d per pass x %d ranks x %d accumulated), peak lr %g",
-        *(num_steps, run.global_batch_size, run.batch_size, run.ranks.size, run.options.accumulate),
-        run.options.lr,
+        "%d steps at global batch %d (%d per device x %d ranks x %d micro-batches), peak lr %g",
+        *(num_steps, run.global_batch_size, run.batch_size, run.ranks.size, run.options.accumulate, run.options.lr),
     )
     if validation is None and run.validates_at_start:
         log.warning("without validation data, nothing shows if this run makes its weights worse; give --eval_data_dir")
     elif validation is None:
         log.info("no validation data, so no scores and no best.ckpt; --val_fraction or --eval_data_dir gives some")
-    elif validation.origin.is_test:
+    elif validation.data.origin.is_test:
         log.info("no validation data, so the test split is only logged, and best.ckpt follows the latest weights")

@@ -1,10 +1,10 @@
-"""Optimizers that compute what torch.optim's do, so that published recipes carry over.
+"""Optimizers that compute what torch.optim's do, so that published recipes give their results.
 
 MindSpore's own differ: AdamWeightDecay has no bias correction, Adam and RMSProp add epsilon in other
 places, and decay skips any parameter with `beta` or `gamma` in its name.
 
 An optimizer is called with the gradients and the step's learning rate. With `active` 0 and gradients of 0 it changes
-nothing, which lets a compiled step pass over an overflow without a branch.
+nothing, which lets a compiled step skip an overflow without a branch.
 """
 
 import math
@@ -33,7 +33,7 @@ class Optimizer(nn.Cell):
         self.params = ParameterTuple(params)
         self.weight_decay = weight_decay
         self.slots: dict[str, ParameterTuple] = {}
-        self.slowed: list[int] = []  # the places of the parameters that take --backbone_lr
+        self.slowed: list[int] = []  # the indices of the parameters that take --backbone_lr
         self.count = Parameter(Tensor(0, ms.float32), "optimizer.count", requires_grad=False)
 
     def add_slot(self, name: str) -> ParameterTuple:
@@ -45,9 +45,9 @@ class Optimizer(nn.Cell):
         return add(grads, scale(self.params, self.weight_decay * active)) if self.weight_decay else grads
 
 
-def _decay(rate: Tensor | float, active: Active) -> Tensor | float:
-    """Return `rate`, or 1 in a step that is not active: running means then stay, and no 0 is divided by 0."""
-    return rate * active + (1 - active)
+def _decay(decay: Tensor | float, active: Active) -> Tensor | float:
+    """Return `decay`, or 1 in a step that is not active: running means then stay, and no 0 is divided by 0."""
+    return decay * active + (1 - active)
 
 
 def _joined(numbers: tuple[Tensor | float, ...]) -> Tensor:
@@ -168,7 +168,7 @@ def build_optimizer(params: Iterable[Parameter], options: TrainOptions, backbone
     optimizer = _optimizer_of(params, options)
     if options.backbone_lr:
         in_backbone = {id(param) for part in backbone for param in part.get_parameters()}
-        optimizer.slowed = [place for place, param in enumerate(optimizer.params) if id(param) in in_backbone]
+        optimizer.slowed = [index for index, param in enumerate(optimizer.params) if id(param) in in_backbone]
     return optimizer
 
 

@@ -3,8 +3,7 @@
 import dataclasses
 import math
 import shlex
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mszoo.common.errors import UserError
@@ -13,35 +12,45 @@ from mszoo.common.log import log
 from mszoo.common.lr import Schedule
 
 from ..data.loader import Batches, files_of
-from ..data.overlap import sketch_files
+from ..data.overlap import sketch_files, warn_of_overlap
 from ..nn.parameters import Arrays, assign
 from ..options.training import PLACEMENT, REPORTING
 from ..upgrade import upgrade
 from .run import Run
 from .train_state import TrainState
+from .validation import Validation
 
 _FOLDERS = {"data_dir", "eval_data_dir"}
-# Not compared as options, but by their effect: the global batch, and the rates already used.
+# Not compared as options, but by their effect: the global batch, and the learning rates already used.
 _JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}
 _NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start", "fixed_thresholds"}
 
 
-def describe_run(run: Run, batches: Batches, network_settings: Mapping[str, Any]) -> dict[str, Any]:
+def describe_run(
+    run: Run, batches: Batches, settings: Mapping[str, Any], validation: Validation | None
+) -> dict[str, Any]:
     """Return the part of a checkpoint's header that stays the same from step to step."""
-    return {
-        **({"model": run.model} if run.model else {}),
+    header = {
+        "model": run.model,
         "options": run.options.replayable(),
-        "network": dict(network_settings),
+        "network": dict(settings),
         "global_batch_size": run.global_batch_size,
         "data": {"samples": len(batches.dataset), "fingerprint": batches.fingerprint()},
         "trained_on": sketch_files(files_of(batches.dataset)),
     }
+    if validation is None:
+        return header
+    if run.folder:
+        warn_of_overlap(header, validation.data.validation_files)
+    if run.checkpoint and run.continuing:  # the earlier run may have trained on what this one holds out
+        warn_of_overlap(run.checkpoint.header, validation.data.validation_files)
+    return header | {"validation": validation.fingerprint(), "score": validation.key}
 
 
-def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validates: bool) -> None:
+def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int) -> None:
     """Refuse a rank whose options or data differ from rank 0's, since the two would wait for each other forever."""
-    own = {"number of steps": num_steps, "--val_freq": run.options.val_freq if validates else "no validation data"}
-    own["--patience"] = run.options.patience or "not given"
+    val_freq = run.options.val_freq if "validation" in header else "no validation data"
+    own = {"number of steps": num_steps, "--val_freq": val_freq, "--patience": run.options.patience or "not given"}
     first_header, first = run.ranks.share([header, own])
     conflicts = _conflicts(first_header, header, may_move=True)
     conflicts += [f"{name} was {first[name]} and is now {value}" for name, value in own.items() if first[name] != value]
@@ -51,40 +60,38 @@ def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int, validate
 
 def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Schedule, num_steps: int) -> Progress:
     """Load rank 0's checkpoint, if there is one, and give every rank rank 0's state."""
-    progress = Progress()
-    if run.checkpoint is not None and run.continuing:
-        path, checkpoint = run.checkpoint
+    progress, checkpoint, path = Progress(), run.checkpoint, run.checkpoint_path
+    if checkpoint and run.continuing:
         if num_steps <= (step := checkpoint.header["progress"]["step"]):
-            raise UserError(f"{path} has taken {step} steps already; give a larger --num_steps or --epochs in all")
+            raise UserError(f"{path} has taken {step} steps already; give a larger total in --num_steps or --epochs")
         progress = Progress(step, schedule(max(step - 1, 0)), start_step=step)
         assign(state.tensors, _continued(state, checkpoint.arrays, path), path)
-        checkpoint.arrays.clear()
-        log.info("going on from %s at step %d, with its optimizer's state and a rate of %g", path, step, schedule(step))
-    elif run.checkpoint is not None:
-        path, checkpoint = run.checkpoint
+        log.info("continuing from %s at step %d, with its optimizer's state and lr %g", path, step, schedule(step))
+    elif checkpoint:
         progress = Progress(**checkpoint.header["progress"])
         stored = checkpoint.header | {"options": upgrade(checkpoint.header["options"], type(run.options))}
-        conflicts = _conflicts(stored, header) + _schedule_conflicts(progress, schedule, num_steps)
-        if conflicts:
+        if conflicts := _conflicts(stored, header) + _schedule_conflicts(progress, schedule, num_steps):
             raise UserError(
                 f"cannot resume from {path}: {'; '.join(conflicts)}. Restore the run's options, "
-                f"or go on in another --output with --continue_from {shlex.quote(str(path))}"
+                f"or continue in another --output with --continue_from {shlex.quote(str(path))}"
             )
         assign(state.tensors, checkpoint.arrays, path)
-        checkpoint.arrays.clear()  # or a second copy of the state would stay in memory
         log.info("resuming from %s at step %d", path, progress.step)
+    if checkpoint:
+        checkpoint.arrays.clear()  # or a second copy of the state would stay in memory
     if run.ranks.size > 1:
         run.ranks.copy_from_first(state.tensors)
         run.ranks.check_equal(state.tensors, "at the start")
     return Progress(**run.ranks.share(dataclasses.asdict(progress)))
 
 
-def _continued(state: TrainState, stored: Arrays, path: Path) -> Arrays:
+def _optimizer_slots(names: Iterable[str]) -> set[str]:
+    return {name.split("/")[1] for name in names if name.startswith("optimizer/")}
+
+
+def _continued(state: TrainState, stored: Arrays, path: object) -> Arrays:
     """Fit a checkpoint's tensors to a run that may train other parameters, or keep an average where it kept none."""
-    slots, old_slots = (
-        {n.split("/")[1] for n in each if n.startswith("optimizer/")} for each in (state.tensors, stored)
-    )
-    if slots != old_slots:
+    if _optimizer_slots(state.tensors) != _optimizer_slots(stored):
         raise UserError(f"{path} has another --optimizer's state; keep that one, or start anew with --pre_trained")
     fresh = {name: array for name, array in state.arrays().items() if name.startswith("optimizer/")}
     fresh |= {f"ema/{name}": stored[name] for name in state.averages if name in stored}

@@ -15,6 +15,7 @@ from mszoo.common.errors import Stopped, UserError, ZooError
 from mszoo.common.log import console_log, log
 
 from ..cores import count_host_cores
+from ..data.loader import Batches, Dataset
 from ..data.problems import tolerating
 from ..device import count_devices, use_device
 from ..options.training import TrainOptions
@@ -27,25 +28,23 @@ _MOST_WORKERS = 16  # by default: each holds a batch, and some memory of its own
 
 @dataclass(frozen=True)
 class Run:
+    """One rank's view of a training run, as `start_run` has set it up."""
+
     options: TrainOptions
+    model: str  # the name of the model's directory
     device: str
     ranks: Ranks
-    batch_size: int  # per rank and pass
-    folder: RunFolder | None  # rank 0 alone has one, so no other rank can write
-    checkpoint: tuple[Path, Checkpoint] | None  # what rank 0 resumes from
-    resuming: bool
-    model: str | None = None  # the name of the model's directory
-    continuing: bool = False  # the checkpoint is another run's
-    deadline: float = math.inf  # of --max_time, on the monotonic clock
+    batch_size: int  # of one rank's micro-batch
+    deadline: float  # of --max_time, on the monotonic clock
+    folder: RunFolder | None  # only rank 0 has one, so no other rank can write
+    checkpoint: Checkpoint | None  # what the run resumes or continues from; only rank 0 reads it
+    checkpoint_path: Path | None
+    resuming: bool  # the weights come from a checkpoint, so the run needs no initial weights
+    continuing: bool  # that checkpoint is another run's
 
     @property
     def global_batch_size(self) -> int:
         return self.batch_size * self.ranks.size * self.options.accumulate
-
-    @property
-    def needs_first_weights(self) -> bool:
-        """A resumed run has its own, and one that only inspects its data needs none."""
-        return not (self.resuming or self.options.only_inspects_data)
 
     @property
     def validates_at_start(self) -> bool:
@@ -53,12 +52,18 @@ class Run:
 
     @property
     def num_workers(self) -> int:
-        """A CPU needs its cores for the step. A card's rank keeps two for launching kernels, and loads on the rest."""
+        """A CPU needs its cores for the step. On an NPU or GPU, a rank keeps two cores for launching kernels."""
         if self.options.num_workers is not None:
             return self.options.num_workers
-        if (cards := count_devices(self.device)) is None:
+        if (devices := count_devices(self.device)) is None:
             return 1
-        return min(max(count_host_cores() // min(self.ranks.size, cards) - 2, 1), _MOST_WORKERS)
+        return min(max(count_host_cores() // min(self.ranks.size, devices) - 2, 1), _MOST_WORKERS)
+
+    def batches_of(self, dataset: Dataset) -> Batches:
+        """Return this rank's batches."""
+        if len(dataset) == 0:
+            raise UserError("the training set is empty; check --data_dir")
+        return Batches(dataset, self.options.seed, self.batch_size, self.ranks.rank, self.ranks.size)
 
     def count_steps(self, steps_per_epoch: float) -> int:
         """Return the length of the run, from --num_steps or --epochs."""
@@ -71,30 +76,31 @@ class Run:
 
 @contextlib.contextmanager
 def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
-    """Set up everything that must come before the first tensor. `script` is train.py's `__file__`."""
+    """Choose the device, join the other ranks, set the seed and open the folder. `script` is train.py's `__file__`."""
     deadline = time.monotonic() + options.seconds_allowed()
     with contextlib.ExitStack() as stack:
         stack.enter_context(console_log())
         stack.enter_context(tolerating(options.skip_bad or options.check_data))
         device = use_device(options)
         ranks = join_job(device, options.run_distribute, options.device_num)
-        batch_size = batch_per_pass(options, ranks.size)
+        batch_size = micro_batch_size(options, ranks.size)
         ms.set_seed(options.seed)
-        model, folder, checkpoint = model_folder(script).name, None, None
+        model, folder, path, checkpoint = model_folder(script).name, None, None, None
         if ranks.rank == 0 and not options.only_inspects_data:
             folder = RunFolder.create(options.output, model)
             if not started_by_launcher():  # the launcher holds the claim itself, across restarts
                 stack.enter_context(folder.claim(options.resume))
             stack.enter_context(_log_to_file(folder.log))
-            checkpoint = folder.latest_checkpoint() if options.resume else None
-        continuing = ranks.share(bool(folder and not checkpoint and options.continue_from))
+            if options.resume:
+                path, checkpoint = folder.latest_checkpoint()
+        continuing = ranks.share(bool(folder and options.continue_from and not checkpoint))
         if continuing and folder and options.continue_from:
-            checkpoint = options.continue_from, read_continued(options.continue_from)
+            path, checkpoint = options.continue_from, read_continued(options.continue_from)
         resuming = ranks.share(checkpoint is not None)
-        yield Run(options, device, ranks, batch_size, folder, checkpoint, resuming, model, continuing, deadline)
+        yield Run(options, model, device, ranks, batch_size, deadline, folder, checkpoint, path, resuming, continuing)
 
 
-def batch_per_pass(options: TrainOptions, num_ranks: int) -> int:
+def micro_batch_size(options: TrainOptions, num_ranks: int) -> int:
     if options.batch_size is not None:
         return options.batch_size
     if options.global_batch_size is None:
@@ -102,7 +108,7 @@ def batch_per_pass(options: TrainOptions, num_ranks: int) -> int:
     batch_size, rest = divmod(options.global_batch_size, num_ranks * options.accumulate)
     if rest:
         raise UserError(
-            f"--global_batch_size {options.global_batch_size} cannot be shared out over {num_ranks} ranks "
+            f"--global_batch_size {options.global_batch_size} cannot be divided over {num_ranks} ranks "
             f"and --accumulate {options.accumulate}; change it, or give --batch_size"
         )
     return batch_size
@@ -121,11 +127,8 @@ def _log_to_file(path: Path) -> Iterator[None]:
     try:
         yield
     except ZooError as error:
-        handler.emit(
-            logging.LogRecord(
-                log.name, logging.INFO if isinstance(error, Stopped) else logging.ERROR, "", 0, str(error), None, None
-            )
-        )
+        level = "INFO" if isinstance(error, Stopped) else "ERROR"  # the script prints it, after this file has closed
+        handler.emit(logging.makeLogRecord({"levelname": level, "msg": str(error)}))
         raise
     finally:
         log.removeHandler(handler)

@@ -1,7 +1,7 @@
-"""The folder of one run: who may write there, and which checkpoint to carry on from."""
+"""The folder of one run: who may write there, and which checkpoint to resume from."""
 
 import contextlib
-import itertools
+import secrets
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,8 @@ _LOCK_PATIENCE = 2.0  # seconds for the workers of a process that was just kille
 
 
 class RunFolder(CheckpointFiles):
+    """The files of one run."""
+
     def __init__(self, path: Path, made: Sequence[Path] = ()) -> None:
         """`made` are the folders that were made for this run, the innermost first."""
         super().__init__(path)
@@ -32,23 +34,17 @@ class RunFolder(CheckpointFiles):
         self.config = path / "config.yaml"
         self.log = path / "train.log"
         self.metrics = path / "metrics.jsonl"
+        self.curves = path / "curves.png"
 
     @classmethod
     def create(cls, output: Path | None, model: str) -> "RunFolder":
         """Make the folder `output`, or else a new one under runs/."""
-        if output is not None:
-            missing = [folder for folder in (output, *output.parents) if not folder.exists()]
-            output.mkdir(parents=True, exist_ok=True)
-            return cls(output, missing)
-        missing = [] if Path("runs").exists() else [Path("runs")]
         name = f"{model}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for attempt in itertools.count(1):
-            path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
-            with contextlib.suppress(FileExistsError):
-                path.mkdir(parents=True)
-                break
-            path.parent.mkdir(exist_ok=True)  # fails, rather than loops, where runs is a file
-        return cls(path, [path, *missing])
+        # The suffix keeps apart runs that start in the same second.
+        path = output or Path("runs", f"{name}-{secrets.token_hex(2)}")
+        missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+        path.mkdir(parents=True, exist_ok=True)
+        return cls(path, missing)
 
     def is_unused(self) -> bool:
         """Tell whether the folder was made for a run that has not begun, and holds nothing but logs."""
@@ -64,16 +60,15 @@ class RunFolder(CheckpointFiles):
     def claim(self, resume: bool) -> Iterator[None]:
         """Keep other processes out. The system releases the lock however this one ends.
 
-        A run that is refused before it begins takes its new folder with it.
+        If a run is refused before it begins, its new folder is removed.
         """
         with contextlib.ExitStack() as stack:
             try:
-                if not stack.enter_context(locked(self.lock, _LOCK_PATIENCE)):
-                    log.warning(
-                        "the file system of %s has no locks, so nothing keeps a second run out of it", self.path
-                    )
+                is_locked = stack.enter_context(locked(self.lock, _LOCK_PATIENCE))
             except TimeoutError:
                 raise UserError(f"another process is training in {self.path}; stop it, or change --output") from None
+            if not is_locked:
+                log.warning("the file system of %s has no locks, so nothing keeps a second run out of it", self.path)
             if not resume and (_is_own_config(self.config) or self.metrics.exists() or self.checkpoints()):
                 raise UserError(f"{self.path} already holds a run; add --resume, or change --output")
             remove_partial_files(self.path)
@@ -88,7 +83,8 @@ class RunFolder(CheckpointFiles):
         """List all checkpoints, in the order in which a resume tries them."""
         return [path for path in (self.last, *self.periodic_checkpoints()[::-1], self.best) if path.exists()]
 
-    def latest_checkpoint(self) -> tuple[Path, Checkpoint] | None:
+    def latest_checkpoint(self) -> tuple[Path, Checkpoint] | tuple[None, None]:
+        """Return the newest checkpoint that is not damaged."""
         for path in self.checkpoints():
             try:
                 checkpoint = load_checkpoint(path)
@@ -100,13 +96,10 @@ class RunFolder(CheckpointFiles):
             return path, checkpoint
         if self.checkpoints():
             raise UserError(f"every checkpoint in {self.path} is damaged; restore one, or change --output")
-        return None
-
-    def stored_options(self) -> dict[str, Any]:
-        return self.stored_header().get("options", {})
+        return None, None
 
     def stored_header(self) -> dict[str, Any]:
-        """Return the header of the checkpoint that --resume would carry on from, or nothing if there is none."""
+        """Return the header of the checkpoint that --resume would resume from, or nothing if there is none."""
         for path in self.checkpoints():
             with contextlib.suppress(DamagedFile):
                 return load_checkpoint(path).header
@@ -114,7 +107,7 @@ class RunFolder(CheckpointFiles):
 
     def keep_earlier_reports(self) -> None:
         """Before a run starts afresh, keep aside the reports that it would replace."""
-        for path in (self.metrics, self.path / "curves.png"):
+        for path in (self.metrics, self.curves):
             if path.exists() and path.stat().st_size:
                 keep_aside(path)
 
@@ -134,7 +127,7 @@ def read_continued(path: Path) -> Checkpoint:
     """Read the checkpoint that --continue_from names."""
     if kind_of(path) == "mindspore" and "progress" in (checkpoint := load_checkpoint(path)).header:
         return checkpoint
-    raise UserError(f"{path} holds no optimizer's state to go on with; start from its weights with --pre_trained")
+    raise UserError(f"{path} holds no optimizer's state to continue with; start from its weights with --pre_trained")
 
 
 def _dump(options: object) -> str:

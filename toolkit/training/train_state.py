@@ -18,6 +18,8 @@ from .train_step import TrainStep
 
 
 class TrainState:
+    """The weights, their moving average, the optimizer's state and the loss scale."""
+
     def __init__(self, network: nn.Cell, step: TrainStep) -> None:
         self.network = named_parameters(network)
         name_of = {id(param): name for name, param in self.network.items()}

@@ -1,6 +1,6 @@
 """The training step: everything between a batch and new weights.
 
-No compiled part branches on a tensor, since Ascend cannot build such a graph on a host with under 12 cores.
+No compiled part branches on a tensor, since Ascend cannot build such a graph on a node with under 12 cores.
 """
 
 import mindspore as ms
@@ -21,27 +21,26 @@ _fill_where = ops.MaskedFill()
 
 
 class TrainStep(nn.Cell):
-    """One training step: forward, backward, the mean over passes and ranks, clipping, update and moving average.
+    """One step: forward, backward, the mean over micro-batches and ranks, clipping, update and moving average.
 
     It alone owns the loss scale: the optimizer only ever sees true gradients.
     """
 
-    def __init__(
-        self, loss: nn.Cell, optimizer: Optimizer, options: TrainOptions, num_ranks: int, num_extras: int = 0
-    ) -> None:
+    def __init__(self, loss: nn.Cell, optimizer: Optimizer, options: TrainOptions, num_ranks: int) -> None:
         super().__init__(auto_prefix=False)
         mixed = options.amp_level != "O0"
         float16 = casts_to_float16(options)
         self.loss = amp.auto_mixed_precision(loss, "auto") if float16 else loss
+        self.extras: tuple[str, ...] = getattr(loss, "EXTRAS", ())
         self.optimizer = optimizer
         self.params = optimizer.params
         self.differentiate = ms.value_and_grad(self.scaled_loss, None, self.params, has_aux=True)
         self.sum_squares = find_for_all("SumSquares", self.params)
         self.clip, self.ema = options.clip, options.ema
         self.accumulates, self.distributed = options.accumulate > 1, num_ranks > 1
-        self.shares = options.accumulate * num_ranks
+        self.num_micro_batches = options.accumulate * num_ranks  # in one step, on all ranks
         self.scales = float16 or multiplies_in_float16() or options.init_loss_scale is not None
-        slowed, backbone_lr = [self.params[place] for place in optimizer.slowed], options.backbone_lr
+        slowed, backbone_lr = [self.params[index] for index in optimizer.slowed], options.backbone_lr
         self.slowing = Slowing(slowed, backbone_lr / options.lr) if slowed and backbone_lr else None
         initial_scale = options.init_loss_scale or (DEFAULT_LOSS_SCALE if mixed or self.scales else 1.0)
         self.scaler = amp.DynamicLossScaler(initial_scale, 2, LOSS_SCALE_WINDOW)
@@ -49,7 +48,7 @@ class TrainStep(nn.Cell):
         self.scale_value, self.good_steps = self.scaler.scale_value, self.scaler.counter
 
         # The loss, its extras and two flags travel with the gradients, as one more tensor.
-        notes = Parameter(ops.zeros(num_extras + 3, ms.float32), "notes", requires_grad=False)
+        notes = Parameter(ops.zeros(len(self.extras) + 3, ms.float32), "notes", requires_grad=False)
         if self.accumulates:
             self.sums = ParameterTuple((*self.params, notes)).clone("sum", "zeros")
             self.zeros_like = ops.ZerosLike()
@@ -69,19 +68,19 @@ class TrainStep(nn.Cell):
         return self.finish(self.gradients(stop, *batch), lr)
 
     def gradients(self, stop: Tensor, *batch: Tensor) -> Tensors:
-        """Return one pass's scaled gradients, and its notes."""
+        """Return one micro-batch's scaled gradients, and its notes."""
         (_, values), grads = self.differentiate(*batch)
         overflow = ops.zeros_like(stop)
-        if self.scales:  # some Ascend cards saturate and set a flag instead of giving infinity
+        if self.scales:  # some NPUs saturate and set a flag instead of giving infinity
             overflow = 1 - amp.all_finite(grads).astype(ms.float32).reshape(1)
         return (*grads, ops.cat((values, stop, overflow)))
 
-    def add_pass(self, stop: Tensor, *batch: Tensor) -> Tensor:
+    def add_micro_batch(self, stop: Tensor, *batch: Tensor) -> Tensor:
         totals = add(self.gradients(stop, *batch), self.sums)
         store(self.sums, totals)
         return totals[-1]
 
-    def finish_passes(self, lr: Tensor) -> Tensor:
+    def finish_accumulated(self, lr: Tensor) -> Tensor:
         result = self.finish(self.sums, lr)
         store(self.sums, ops.depend(each(self.zeros_like, self.sums), result))
         return result
@@ -101,10 +100,10 @@ class TrainStep(nn.Cell):
     def finish(self, tensors: Tensors, lr: Tensor) -> Tensor:
         if self.distributed:
             tensors = _last_layer_first(self.sum_over_ranks(_last_layer_first(tensors)))
-        notes = tensors[-1] / self.shares
+        notes = tensors[-1] / self.num_micro_batches
         grads = tensors[:-1]
-        if self.scales or self.shares > 1:
-            grads = scale(grads, 1 / (self.loss_scale() * self.shares))
+        if self.scales or self.num_micro_batches > 1:
+            grads = scale(grads, 1 / (self.loss_scale() * self.num_micro_batches))
         norm = global_norm(grads) if self.sum_squares is None else ops.sqrt(self.sum_squares(*grads).reshape(()))
         norm = ops.select(notes[-1] > 0, ops.full_like(norm, float("inf")), norm)
         if self.scales:
@@ -127,7 +126,7 @@ class TrainStep(nn.Cell):
         if self.slowing is not None:
             self.slowing(negated)
         if self.ema:
-            # The average has a short memory at first, or the random first weights would linger in it.
+            # The average has a short memory at first, or the random initial weights would linger in it.
             count = self.optimizer.count
             decay = ops.minimum((1 + count) / (10 + count), self.ema) * active + (1 - active)
             if self.average is not None:

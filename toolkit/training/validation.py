@@ -1,56 +1,58 @@
-"""Scoring the network during training."""
+"""Scoring the network during training, and choosing best.ckpt."""
 
 import contextlib
 import io
 import math
 import pickle
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mindspore import nn
 
-from mszoo.common.errors import Diverged
+from mszoo.common.errors import DamagedFile, Diverged
 from mszoo.common.events import Event, Progress
 from mszoo.common.log import log
 
-from ..data.splits import Origin
+from ..data.run_data import RunData
 from ..nn.parameters import assign
-from ..options.training import TrainOptions
-from ..weights.format import DamagedFile, load_checkpoint
+from ..weights.format import load_checkpoint
 from .run import Run
 from .train_state import TrainState
 
 
 @dataclass(frozen=True)
 class Validation:
-    score: Callable[[], Mapping[str, object]]
-    """Called on every rank; `Ranks.map` shares the work out. Returns the keys of `eval.py --json`."""
+    """How a run scores its network. If `data` has no validation data, none of the functions is called."""
+
+    data: RunData
     key: str
-    """The score that chooses best.ckpt."""
+    """The name of the score that chooses best.ckpt."""
+    score: Callable[[], Mapping[str, object]]
+    """Returns the keys of `eval.py --json`. It is called on every rank; `Ranks.map` divides the work."""
+    draw: Callable[[], Mapping[str, np.ndarray]] = dict
+    """Returns uint8 RGB images of predictions beside the ground truth, by name. It is called on rank 0."""
     higher_is_better: bool = True
-    pictures: Callable[[], Mapping[str, np.ndarray]] = dict
-    """Called on rank 0. Returns uint8 RGB pictures of predictions beside the truth, by name."""
-    files: Sequence[Path | str] = ()
-    """The pictures that are scored, for --check_data and to notice that they have trained."""
-    truth: object = None
-    """Their labels, in any form that pickles, to notice that they have changed before a resume."""
     thresholds: Callable[[Mapping[str, Any]], Mapping[str, float]] | None = None
     """Takes the scores, and returns the network settings that they were reached with. Checkpoints store those."""
-    origin: Origin = field(default_factory=Origin)
-    """Where the data comes from, as `choose_validation` returns it."""
 
-    def fingerprint(self, options: TrainOptions) -> int:
+    def fingerprint(self) -> int:
         """Return a checksum that differs if the validation data may differ."""
-        files = list(map(Path, self.files))
+        files = list(map(Path, self.data.validation_files))
         sizes = [file.stat().st_size if file.exists() else 0 for file in files]
         pickler = _ContentPickler(content := io.BytesIO(), protocol=4)
         pickler.fast = True  # equal objects then give equal bytes, whether or not they are the same object
-        pickler.dump((options.data_dir, options.eval_data_dir, files, sizes, self.truth))
-        return zlib.crc32(content.getvalue())
+        pickler.dump((files, sizes, self.data.validation))
+        return zlib.crc32(content.getbuffer())
+
+    def replaces(self, score: float, earlier: float | None) -> bool:
+        """Tell whether `score` beats `earlier`. A test split must not choose, so there the latest score always wins."""
+        if earlier is None or self.data.origin.is_test:
+            return True
+        return score > earlier if self.higher_is_better else score < earlier
 
 
 class _ContentPickler(pickle.Pickler):
@@ -64,101 +66,91 @@ class _ContentPickler(pickle.Pickler):
 
 @dataclass
 class Validator:
-    validation: Validation | None
+    """Runs the validations of one run, and keeps their results in `progress`."""
+
+    validation: Validation
     run: Run
     network: nn.Cell
     state: TrainState
+    progress: Progress
     num_steps: int
     # The score of best.ckpt. After a resume from an older checkpoint, it can be better than any that `progress` knows.
     saved_score: float | None = None
 
-    def is_due(self, progress: Progress) -> bool:
+    def is_due(self) -> bool:
         """Tell whether to validate now. That includes just after a resume, if the run stopped before validating."""
+        progress = self.progress
         at_start = self.run.validates_at_start and progress.step == progress.start_step
         on_schedule = at_start or Event(progress, self.num_steps).is_due(self.run.options.val_freq)
-        return self.validation is not None and on_schedule and progress.validated_step != progress.step
+        return on_schedule and progress.validated_step != progress.step
 
-    def is_out_of_patience(self, progress: Progress) -> bool:
-        return progress.validations_without_gain >= (self.run.options.patience or math.inf)
+    def is_out_of_patience(self) -> bool:
+        return self.progress.validations_without_gain >= (self.run.options.patience or math.inf)
 
-    def validate(self, progress: Progress) -> Event:
-        assert self.validation is not None
-        event = Event(progress, self.num_steps, is_test=self.validation.origin.is_test)
+    def validate(self) -> Event:
+        validation, progress = self.validation, self.progress
         with self._evaluating():
             scores = self._scores()
-            if self.run.folder:
-                event.pictures.update(self.validation.pictures())
-
-        score = float(scores[self.validation.key])
+            images = dict(validation.draw()) if self.run.folder else {}
+        score = float(scores[validation.key])
         if not math.isfinite(score):
-            raise Diverged(f"{self.validation.key} is {score} at step {progress.step}; try a lower --lr")
-        gains = self._replaces(score, progress.best_score)
-        # On a few images a score soon reaches its ceiling of 1, and the weights go on improving.
-        is_perfect = self.validation.higher_is_better and score == self.saved_score == 1 != progress.start_score
-        event.is_best = is_perfect or self._replaces(score, self.saved_score)
+            raise Diverged(f"{validation.key} is {score} at step {progress.step}; try a lower --lr")
+
+        event = Event(progress, self.num_steps, pictures=images, is_test=validation.data.origin.is_test)
         event.validation = {"step": progress.step, **scores}
+        # On a few images a score soon reaches its ceiling of 1, and the weights go on improving.
+        is_perfect = validation.higher_is_better and score == self.saved_score == 1 != progress.start_score
+        if is_perfect or validation.replaces(score, self.saved_score):
+            event.is_best, self.saved_score = True, score
         progress.validated_step, progress.last_score = progress.step, score
-        progress.validations_without_gain = 0 if gains else progress.validations_without_gain + 1
-        if gains:
-            progress.best_score = score
-        if event.is_best:
-            self.saved_score = score
+        progress.validations_without_gain += 1
+        if validation.replaces(score, progress.best_score):
+            progress.best_score, progress.validations_without_gain = score, 0
         if progress.step == progress.start_step:
             progress.start_score = score
-        if self.validation.thresholds:
-            progress.thresholds = dict(self.validation.thresholds(scores))
-        event.ends_run = self.is_out_of_patience(progress)
+        if validation.thresholds:
+            progress.thresholds = dict(validation.thresholds(scores))
+        event.ends_run = self.is_out_of_patience()
         return event
 
-    def sum_up(self, progress: Progress) -> None:
-        """Say why the run has ended, if it has ended early, and how far it has moved from its start."""
+    def sum_up(self) -> None:
+        """Say why the run has ended, if it has ended early, and how far the score has moved from its start."""
+        progress, start, best = self.progress, self.progress.start_score, self.saved_score
         if progress.step < self.num_steps:
             log.info("--patience ends the run, after %d validations without a gain", progress.validations_without_gain)
-        start, best = progress.start_score, self.saved_score
-        if self.validation is None or start is None or best is None or progress.step == progress.start_step:
+        if start is None or best is None or progress.step == progress.start_step:
             return
         figures = self.validation.key, start, progress.last_score, best, best - start
         log.info("%s went from %.4f at the start to %.4f; best.ckpt has %.4f (%+.4f)", *figures)
-        if best == start and not self.validation.origin.is_test:
+        if best == start and not self.validation.data.origin.is_test:
             log.warning("no validation beat the start, so best.ckpt holds the initial weights; try a lower --lr")
 
-    def read_best(self, progress: Progress, fingerprint: int) -> None:
+    def read_best(self, fingerprint: int) -> None:
         """On a resume, learn the score of best.ckpt. If it may be from other validation data, score the file again."""
-        assert self.validation is not None
         folder, ranks, best = self.run.folder, self.run.ranks, None
         if folder and folder.best.exists():
             with contextlib.suppress(DamagedFile):
                 best = load_checkpoint(folder.best)
-        header = ranks.share(best.header if best else {})
-        recorded = header.get("progress", {}).get("last_score", header.get("progress", {}).get("best_score"))
-        self.saved_score = recorded
-        if recorded is not None and header.get("validation") != fingerprint:
-            own = self.state.arrays()
-            assign(self.state.tensors, best.arrays if best else own)
-            ranks.copy_from_first(self.state.tensors)
-            with self._evaluating():
-                self.saved_score = float(self._scores()[self.validation.key])
-            assign(self.state.tensors, own)
-
-        resumed_fingerprint = ranks.share(self.run.checkpoint and self.run.checkpoint[1].header.get("validation"))
-        if resumed_fingerprint == fingerprint:
+        if not (header := ranks.share(best.header if best else {})).get("progress"):
+            self.progress.best_score = None
             return
-        if self.saved_score is None:
-            progress.best_score = None
-        elif not math.isclose(self.saved_score, recorded, rel_tol=1e-5):  # other kernels round differently
-            scores = self.validation.key, self.saved_score, recorded
-            log.warning("the validation data has changed: on it best.ckpt has %s %.4f, and not %.4f", *scores)
-            progress.best_score, progress.start_score, progress.validations_without_gain = self.saved_score, None, 0
+        self.saved_score = recorded = header["progress"].get("last_score", header["progress"]["best_score"])
+        if header.get("validation") == fingerprint:
+            return
 
-    def _replaces(self, score: float, earlier: float | None) -> bool:
-        """Tell whether `score` beats `earlier`. A test split must not choose, so there the latest score always wins."""
-        assert self.validation is not None
-        if earlier is None or self.validation.origin.is_test:
-            return True
-        return score > earlier if self.validation.higher_is_better else score < earlier
+        own = self.state.arrays()
+        assign(self.state.tensors, best.arrays if best else own)
+        ranks.copy_from_first(self.state.tensors)
+        with self._evaluating():
+            self.saved_score = score = float(self._scores()[self.validation.key])
+        assign(self.state.tensors, own)
+        is_news = ranks.share(self.run.checkpoint and self.run.checkpoint.header.get("validation")) != fingerprint
+        if is_news and not math.isclose(score, recorded, rel_tol=1e-5):  # other kernels round differently
+            figures = self.validation.key, score, recorded
+            log.warning("the validation data has changed: on it best.ckpt has %s %.4f, and not %.4f", *figures)
+            self.progress.best_score, self.progress.start_score, self.progress.validations_without_gain = score, None, 0
 
     def _scores(self) -> dict[str, Any]:
-        assert self.validation is not None
         return self.run.ranks.share(dict(self.validation.score()))  # all ranks must draw the same conclusions
 
     @contextlib.contextmanager
