@@ -1,6 +1,7 @@
-"""Time `load(...)(picture)` beside onnxruntime on the model's export, and its PyTorch twin. Run it on a quiet machine.
+"""Time `load(...)(image)` beside onnxruntime on the model's export, and its PyTorch reference.
 
-All three sides prepare the picture and decode the output by the same code, and differ in what runs the network.
+Run it on a quiet machine. All three sides prepare the image and decode the output by the same code, and
+differ in what runs the network.
 """
 
 import dataclasses
@@ -24,8 +25,8 @@ from .sides import Report, Side
 @dataclasses.dataclass(frozen=True)
 class Case:
     size: tuple[int, int]
-    picture: str
-    preset: str | None = None  # of a network with random weights, where the twin is not that of any shipped ones
+    image: str
+    preset: str | None = None  # of a network with random weights, where the reference is not that of any shipped ones
 
 
 CASES = {
@@ -42,7 +43,7 @@ _SETTLING_SECONDS = 0.1  # a side's threads spin for a while after its turn
 
 
 def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
-    """Leave the model's weights in `folder`, as a checkpoint, as an ONNX file and as arrays for the twin."""
+    """Leave the model's weights in `folder`, as a checkpoint, as an ONNX file and as arrays for the reference."""
     from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
     from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
@@ -64,12 +65,12 @@ def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
 
 
 def predict(report: Callable[[Report], None], model: str, weights: Path) -> None:
-    picture = resized(photo(CASES[model].image_path), CASES[model].size)
-    more: dict[str, list[object]] = {"simple_pose": [PEOPLE], "raft_gma": [np.roll(picture, 3, axis=1)]}
+    image = resized(photo(CASES[model].image_path), CASES[model].size)
+    more: dict[str, list[object]] = {"simple_pose": [PEOPLE], "raft_gma": [np.roll(image, 3, axis=1)]}
     call = importlib.import_module(f"mszoo.{model}").load(weights, device_target="CPU")
     while True:
         started = time.perf_counter()
-        call(picture, *more.get(model, []))
+        call(image, *more.get(model, []))
         report({"seconds": time.perf_counter() - started})
 
 
@@ -82,9 +83,9 @@ def compare(model: str, rounds: int, folder: Path) -> str:
     finally:
         for side in sides:
             side.close()
-    ours, onnx, twin = map(statistics.median, zip(*turns, strict=True))
-    times = " | ".join(f"{1000 * seconds:.0f}" for seconds in (ours, onnx, twin))
-    return f"| {model} | {times} | {onnx / ours:.2f} | **{min(onnx, twin) / ours:.2f}** |"
+    ours, onnx, reference = map(statistics.median, zip(*turns, strict=True))
+    times = " | ".join(f"{1000 * seconds:.0f}" for seconds in (ours, onnx, reference))
+    return f"| {model} | {times} | {onnx / ours:.2f} | **{min(onnx, reference) / ours:.2f}** |"
 
 
 def _settled_turn(side: Side) -> float:

@@ -1,4 +1,4 @@
-"""Data sets with the real ones' layouts, counts and picture sizes. Their files are hard links to a few."""
+"""Datasets with the real ones' layouts, counts and image sizes. Their files are hard links to a few."""
 
 import json
 import os
@@ -44,15 +44,15 @@ def imagenet(folder: Path, scale: float) -> None:
 
 
 def coco(folder: Path, scale: float) -> None:
-    pictures, persons = round(118_000 * scale), round(150_000 * scale)
-    fill(folder, (f"train2017/{n:012d}.jpg" for n in range(pictures)), 480, 640)
+    images, persons = round(118_000 * scale), round(150_000 * scale)
+    fill(folder, (f"train2017/{n:012d}.jpg" for n in range(images)), 480, 640)
     joints = ["nose", *(f"{side}_{n}" for n in range(8) for side in ("left", "right"))]
     person = {"category_id": 1, "bbox": [100, 50, 200, 380], "area": 4e4, "segmentation": [[123.45, 234.56] * 25]}
     person["keypoints"] = [value for n in range(17) for value in (110 + 10 * n, 60 + 20 * n, 2)]
     content = {
         "categories": [{"id": 1, "name": "person", "keypoints": joints}],
-        "images": [{"id": n, "file_name": f"{n:012d}.jpg", "width": 640, "height": 480} for n in range(pictures)],
-        "annotations": [person | {"id": n, "image_id": n % pictures} for n in range(persons)],
+        "images": [{"id": n, "file_name": f"{n:012d}.jpg", "width": 640, "height": 480} for n in range(images)],
+        "annotations": [person | {"id": n, "image_id": n % images} for n in range(persons)],
     }
     (folder / "annotations").mkdir()
     (folder / "annotations/person_keypoints_train2017.json").write_text(json.dumps(content))

@@ -20,7 +20,7 @@ from mszoo.toolkit.training.run import Run
 def train(report: Callable[[dict], None], model: str, flags: list[str], folder: Path) -> None:
     """Train and report each step.
 
-    Leave the first weights, the first batch and the options in `folder`, for the twin.
+    Leave the initial weights, the first batch and the options in `folder`, for the reference.
     """
 
     def after_step(event: Event) -> None:

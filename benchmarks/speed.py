@@ -1,4 +1,4 @@
-"""Time each model's real training step beside its PyTorch twin's. Run it on a quiet machine."""
+"""Time each model's real training step beside its PyTorch reference's. Run it on a quiet machine."""
 
 import math
 import statistics
@@ -39,16 +39,16 @@ class Options:
 
 
 def compare(model: str, precision: str, options: Options, folder: Path) -> str:
-    """Time one model and its twin in one precision, and return their row of the table."""
+    """Time one model and its reference in one precision, and return their row of the table."""
     flags = f"{CASES[model]} --amp_level {AMP_LEVELS[precision]} {options.flags}".split()
     if model in options.data:
         flags += ["--data_dir", str(options.data[model])]
     sides = {"ours": Side("our_side.train", model, flags, folder)}
     try:
-        sides["twin"] = Side("torch_side.train", model, precision, folder)
+        sides["reference"] = Side("torch_side.train", model, precision, folder)
         losses = [side.first["loss"] for side in sides.values()]
         if not math.isclose(*losses, rel_tol=LOSS_TOLERANCE[precision]):
-            raise SystemExit(f"{model} in {precision}: our loss is {losses[0]}, but its twin's is {losses[1]}")
+            raise SystemExit(f"{model} in {precision}: our loss is {losses[0]}, but its reference's is {losses[1]}")
         rounds = [{name: side.step() for name, side in sides.items()} for _ in range(1 + options.rounds)][1:]
         alone = [sides["ours"].step() for _ in range(STEPS_AHEAD + options.rounds)][STEPS_AHEAD:]
     finally:
@@ -58,7 +58,7 @@ def compare(model: str, precision: str, options: Options, folder: Path) -> str:
     waited, computed = (sum(step[key] for step in alone) for key in ("data_time", "step_time"))
     ours, theirs = (statistics.median(turn[name]["step_time"] for turn in rounds) for name in sides)
     our_memory, their_memory = (rounds[-1][name]["memory"] / 1e9 for name in sides)
-    gflop = sides["twin"].first["flop"] / 1e9
+    gflop = sides["reference"].first["flop"] / 1e9
     return (
         f"| {model} | {precision} | {ours:.2f} / {theirs:.2f} | **{theirs / ours:.2f}** "
         f"| {gflop / ours:.0f} / {gflop / theirs:.0f} | {sides['ours'].first['first_step_time'] - ours:.0f} "

@@ -1,4 +1,4 @@
-"""PyTorch's side of the benchmarks: a twin that has our weights, and our inputs."""
+"""PyTorch's side of the benchmarks: a reference that has our weights, and our inputs."""
 
 import importlib
 import json
@@ -21,18 +21,18 @@ def read_weights(folder: Path) -> dict[str, torch.Tensor]:
 
 
 def predict(report: Callable[[dict], None], model: str, folder: Path) -> None:
-    """Predict as the ONNX side does, with the twin in the place of onnxruntime, once the two are seen to agree."""
+    """Predict as the ONNX side does, with the reference in the place of onnxruntime, once the two are seen to agree."""
     import onnxruntime
 
     from . import inference
 
-    twin, weights = importlib.import_module(f"{__package__}.twins.{model}"), read_weights(folder)
+    reference, weights = importlib.import_module(f"{__package__}.references.{model}"), read_weights(folder)
     unchecked = [onnxruntime.InferenceSession.run]
 
     @torch.inference_mode()
     def run(session: Any, names: None, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         settings = json.loads(session.get_modelmeta().custom_metadata_map["mszoo"])["network"]
-        output = twin.forward(weights, settings, *map(torch.from_numpy, inputs.values())).contiguous().numpy()
+        output = reference.forward(weights, settings, *map(torch.from_numpy, inputs.values())).contiguous().numpy()
         if unchecked:
             (expected,) = unchecked.pop()(session, names, inputs)
             np.testing.assert_allclose(output, expected, atol=1e-3 * np.abs(expected).max())
@@ -52,13 +52,13 @@ def train(report: Callable[[dict], None], model: str, precision: str, folder: Pa
         optimizer = torch.optim.SGD(trained, momentum=options["momentum"], **settings)
     else:
         optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[options["optimizer"]](trained, **settings)
-    twin = importlib.import_module(f"{__package__}.twins.{model}")
+    reference = importlib.import_module(f"{__package__}.references.{model}")
 
     def step() -> dict[str, float]:
         started = time.perf_counter()
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
-            loss = twin.loss(weights, *batch)
+            loss = reference.loss(weights, *batch)
         loss.backward()
         if options["clip"]:
             torch.nn.utils.clip_grad_norm_(trained, options["clip"])

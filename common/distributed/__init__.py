@@ -1,4 +1,4 @@
-"""Data-parallel training: starting ranks, and what they say to each other."""
+"""Data-parallel training: joining a job, rank tables, and the exchange of values between ranks."""
 
 from .ranks import Ranks
 

@@ -26,7 +26,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(message: bytes) -> Any:
-    """Undo `encode`. Bytes after the message's end are passed over."""
+    """Undo `encode`. Bytes after the message's end are ignored."""
     stream = io.BytesIO(message)
 
     def untag(tagged: dict[str, Any]) -> Any:

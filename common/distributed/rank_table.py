@@ -97,7 +97,7 @@ def _servers(table: Any) -> list[Server]:
     if missing := set(range(len(all_ranks))) - set(all_ranks):
         raise UserError(f"rank_id {min(missing)} is missing; ranks must run from 0 to {len(all_ranks) - 1}")
     if len({len(ranks) for ranks, _ in nodes}) > 1:
-        raise UserError("its servers have different numbers of devices; msrun needs the same on each")
+        raise UserError("its servers have different numbers of devices; each needs the same number")
     if all_ranks != sorted(all_ranks):
         raise UserError("the ranks of each server must be consecutive")
     return [server for _, server in nodes]

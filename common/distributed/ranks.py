@@ -10,14 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
 from ..errors import UserError, ZooError
 from ..log import log
 from . import messages
 from .mindcluster import in_pod
-from .reparenting import LAUNCHER_PID
 
 if TYPE_CHECKING:
     from mindspore import Parameter
@@ -25,16 +23,17 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+LAUNCHED = "MSZOO_LAUNCHED"  # the variable by which our launcher marks its ranks
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
 # How long a rank waits for another, which may be loading, compiling, validating or saving. It is the most that
 # HCCL allows for connecting, which happens at each collective's first call. Dead ranks are found by other means.
-_PATIENCE_SECONDS = "7200"
-# Each with the value that MindSpore itself puts into the environment, which is not the user's choice.
+_WAIT_SECONDS = "7200"
+# Each time-out, with the default that MindSpore itself puts into the environment. Any other value is the user's.
 _TIME_OUTS = {"MS_RECEIVE_MSG_TIMEOUT": None, "HCCL_CONNECT_TIMEOUT": "600", "HCCL_EXEC_TIMEOUT": None}
 
 
 def in_job(environ: Mapping[str, str] = os.environ) -> bool:
-    """Tell whether msrun, mpirun or a rank-table script started this process."""
+    """Tell whether this process is a rank: one that our launcher, msrun, mpirun or a rank-table script started."""
     if in_pod(environ):
         return False
     by_table = "RANK_TABLE_FILE" in environ and "RANK_ID" in environ
@@ -42,7 +41,7 @@ def in_job(environ: Mapping[str, str] = os.environ) -> bool:
 
 
 def started_by_launcher() -> bool:
-    return LAUNCHER_PID in os.environ
+    return LAUNCHED in os.environ
 
 
 def join_job(device: str, run_distribute: bool, device_num: int | None = None) -> "Ranks":
@@ -56,7 +55,7 @@ def join_job(device: str, run_distribute: bool, device_num: int | None = None) -
     if not in_job():
         raise UserError("--run_distribute: no job to join; start the ranks with train.py's main(), or with msrun")
     if device == "CPU" and "MS_ROLE" not in os.environ:
-        raise UserError("on a CPU only msrun can start ranks; run train.py by itself, with RANK_ID unset")
+        raise UserError("on a CPU only train.py or msrun can start ranks; run train.py by itself, with RANK_ID unset")
     if device_num is not None and size not in (None, str(device_num)):
         raise UserError(f"--device_num is {device_num}, but the job has {size} ranks")
 
@@ -64,7 +63,7 @@ def join_job(device: str, run_distribute: bool, device_num: int | None = None) -
 
     for name, usual in _TIME_OUTS.items():
         if os.environ.get(name, usual) == usual:
-            os.environ[name] = _PATIENCE_SECONDS
+            os.environ[name] = _WAIT_SECONDS
     try:
         communication.init(_BACKENDS[device])
     except RuntimeError as error:
@@ -105,18 +104,14 @@ class Ranks:
         self.gather(None)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
-        """Return `function` of each item, on every rank. Each is computed once, and comes back as `gather` carries it.
+        """Return `function` of each item, on every rank. Each is computed once, and must suit `gather`.
 
         With a `label`, rank 0 shows a progress bar where stderr is a terminal.
         """
         hidden = label is None or self.rank > 0
         own = tqdm(range(self.rank, len(items), self.size), desc=label, leave=False, disable=hidden or None)
-        shares = self.gather([function(items[index]) for index in own])
-        return [shares[index % self.size][index // self.size] for index in range(len(items))]
-
-    def concatenate(self, rows: np.ndarray) -> np.ndarray:
-        """Join every rank's `rows`, in order of rank."""
-        return np.concatenate(self.gather(rows))
+        results = self.gather([function(items[index]) for index in own])
+        return [results[index % self.size][index // self.size] for index in range(len(items))]
 
     def copy_from_first(self, params: Mapping[str, "Parameter"]) -> None:
         """Give `params` the values that they have on rank 0."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-LARGE_SIDE, SHRINK = 4000, 4  # decoding such a scan would take longer than training on a crop of it
+LARGE_SIDE, FACTOR = 4000, 4  # decoding such a scan would take longer than training on a crop of it
 
 
 def split_of(number: int) -> str:
@@ -14,10 +14,10 @@ def split_of(number: int) -> str:
     return "test" if number % 5 == 0 else "val" if number % 25 == 1 else "train"
 
 
-def write_shrunk(picture: Image.Image, labels: Path, folder: Path) -> None:
-    picture.reduce(SHRINK).save(folder / f"{labels.stem}.jpg", quality=95)
+def write_downscaled(image: Image.Image, labels: Path, folder: Path) -> None:
+    image.reduce(FACTOR).save(folder / f"{labels.stem}.jpg", quality=95)
     rows = (line.split(",", 8) for line in labels.read_text("utf-8").splitlines() if line)
-    lines = (",".join([*(str(int(number) // SHRINK) for number in row[:8]), row[8]]) + "\n" for row in rows)
+    lines = (",".join([*(str(int(number) // FACTOR) for number in row[:8]), row[8]]) + "\n" for row in rows)
     (folder / labels.name).write_text("".join(lines), "utf-8")
 
 
@@ -28,9 +28,9 @@ def main(source: Path, target: Path) -> None:
     distinct = {path.read_bytes(): path for path in sorted(source.glob("img/*.jpg"), reverse=True)}
     for path in distinct.values():
         labels, folder = source / "box" / f"{path.stem}.csv", target / split_of(int(path.stem))
-        with Image.open(path) as picture:
-            if folder.name == "train" and max(picture.size) > LARGE_SIDE:
-                write_shrunk(picture, labels, folder)
+        with Image.open(path) as image:
+            if folder.name == "train" and max(image.size) > LARGE_SIDE:
+                write_downscaled(image, labels, folder)
             else:
                 shutil.copy(path, folder)
                 shutil.copy(labels, folder)

@@ -1,6 +1,6 @@
-"""Compile training steps for Ascend as rank 0 of 8, under the stand-in. Each argument is a model and its options.
+"""Compile training steps for Ascend as rank 0 of 8, over the stubs. Each argument is a model and its options.
 
-    python tests/ascend/stand_in.py run DIR -- python tests/ascend/compile_steps.py "wdsr --amp_level O2"
+    python tests/ascend/stubs.py run DIR -- python tests/ascend/compile_steps.py "wdsr --amp_level O2"
 
 An operator that would fall back to the CPU is an error.
 """
@@ -16,7 +16,7 @@ import traceback
 from unittest.mock import patch
 
 SIZE = 8
-# At level 2 MindSpore plays one rank of a job on a card. Level 1 would bypass the stand-in and name no chip.
+# At level 2 MindSpore plays one rank of a job on an NPU. Level 1 would bypass the stub and name no chip.
 os.environ.update(MS_SIMULATION_LEVEL="2", RANK_SIZE=str(SIZE), RANK_ID="0", MS_DISABLE_KERNEL_BACKOFF="1")
 
 from mindspore import communication  # noqa: E402

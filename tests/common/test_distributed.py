@@ -39,7 +39,8 @@ from mszoo.toolkit.weights.format import load_checkpoint
 RECIPE = words("--num_steps", 100, "--global_batch_size", 16, "--ema", 0.9, "--clip", 2)
 
 
-def job(folder, *options, prefix=(), **faults):
+def job(folder, *options, prefix=(), mode="pynative", **faults):
+    options = [*options, "--mode", mode]
     command = [*prefix, sys.executable, REGRESSION, *RECIPE, "--run_distribute", "--output", folder, *options]
     environ = os.environ | {f"FAULT_{name}": str(value) for name, value in faults.items()}
     return Background(folder.with_suffix(".log"), *command, env=environ)
@@ -52,13 +53,13 @@ def listening(processes):
 @pytest.fixture(scope="module")
 def one_rank(tmp_path_factory):
     folder = tmp_path_factory.mktemp("one_rank")
-    regression.main(words(*RECIPE, "--output", folder))
+    regression.main(words(*RECIPE, "--mode", "pynative", "--output", folder))
     return folder
 
 
 @pytest.mark.long
 def test_two_jobs_at_once_each_take_the_steps_of_one_rank(tmp_path, one_rank):
-    with job(tmp_path / "a b 中", SLOW=0.02) as first, job(tmp_path / "b", "--accumulate", 2) as second:
+    with job(tmp_path / "a b 中", SLOW=0.02) as first, job(tmp_path / "b", "--accumulate", 2, mode="graph") as second:
         first.wait_for("step 4/")
         assert listening(first.descendants()) == {"127.0.0.1"}
         assert (first.wait(), second.wait()) == (0, 0), first.text + second.text
@@ -120,11 +121,11 @@ def test_a_job_outlives_a_suspension_stops_on_sigterm_and_resumes_on_one_rank(tm
 @pytest.mark.slow
 def test_an_overflow_skips_on_all_ranks_and_a_crash_ends_the_job(tmp_path):
     options = ["--amp_level", "O2", "--kernels", "stock", "--init_loss_scale", 8, "--num_workers", 0]
-    with job(tmp_path / "run", *options, OVERFLOW=25, CRASH=33, SLOW=0.05) as crashed:
+    with job(tmp_path / "run", *options, mode="graph", OVERFLOW=25, CRASH=33, SLOW=0.05) as crashed:
         crashed.wait_for("step 12/")
         processes = crashed.descendants()
         assert crashed.wait(timeout=60) == 1
-    assert "rank 1 failed" in crashed.text and "RuntimeError: the card caught fire" in crashed.text
+    assert "rank 1 failed" in crashed.text and "caught fire" in crashed.text
     assert not alive(processes)
     state = load_checkpoint(tmp_path / "run/last.ckpt").arrays  # rank 0's, though rank 1 overflowed
     assert (state["optimizer/count"], state["loss_scale/value"]) == (29, 4)
@@ -168,7 +169,7 @@ def test_the_pods_of_a_mindcluster_job_train_together(tmp_path, one_rank, monkey
         for number, (role, node_rank, has_devices) in enumerate(pods):
             for name, value in (common | {"MS_ROLE": role, "MS_NODE_RANK": node_rank, "NPU_POD": has_devices}).items():
                 monkeypatch.setenv(name, str(value))
-            started.append(stack.enter_context(job(tmp_path / f"pod{number}")))
+            started.append(stack.enter_context(job(tmp_path / f"pod{number}", mode="graph")))
         assert all(pod.wait() == 0 for pod in started), "".join(pod.text for pod in started)
     assert size == 1 or f"all {size} ranks hold the same weights at the end" in started[0].text
     assert_close_runs(tmp_path / "pod0", one_rank, atol=1e-5)
@@ -190,7 +191,7 @@ def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (json.dumps(rank_table({"127.0.0.1": [0, 1]})), ["--device_num", 8], "8 ranks were asked for, but"),
+        (json.dumps(rank_table({"127.0.0.1": [0, 1]})), ["--device_num", 8], "--device_num is 8, but in"),
         (json.dumps(rank_table({"127.0.0.1": [0, 1]})).replace('id": "1"}', 'id": "0"}'), [], "rank_id 0 is repeated"),
         ('{"version": "1.0",\n}', [], "not valid JSON"),
     ],
@@ -222,9 +223,9 @@ def test_fused_buffers_return_each_tensor_in_its_shape():
 
 
 @pytest.fixture
-def hosts():
+def nodes():
     """Two network namespaces, joined by a cable and to nothing else, as {address: command prefix}."""
-    names = [f"mszoo-{os.getpid()}-{host}" for host in (0, 1)]
+    names = [f"mszoo-{os.getpid()}-{node}" for node in (0, 1)]
 
     def ip(line):
         subprocess.run(["ip", *line.split()], check=True, capture_output=True, text=True)
@@ -239,19 +240,19 @@ def hosts():
             ip(f"link add cable netns {names[0]} type veth peer name cable netns {names[1]}")
         except subprocess.CalledProcessError as error:
             pytest.skip(f"this machine cannot make network namespaces: {error.stderr.strip()}")
-        for host, name in enumerate(names, 1):
-            for line in (f"addr add 192.0.2.{host}/24 dev cable", "link set cable up", "link set lo up"):
+        for node, name in enumerate(names, 1):
+            for line in (f"addr add 192.0.2.{node}/24 dev cable", "link set cable up", "link set lo up"):
                 ip(f"-n {name} {line}")
-        yield {f"192.0.2.{host}": ["ip", "netns", "exec", name] for host, name in enumerate(names, 1)}
+        yield {f"192.0.2.{node}": ["ip", "netns", "exec", name] for node, name in enumerate(names, 1)}
 
 
 @pytest.mark.long
-def test_two_hosts_train_together_and_restart_together(tmp_path, hosts, one_rank, monkeypatch):
-    """The table alone tells each host who it is. They share no folder, so host 1 resumes over the wire."""
+def test_two_nodes_train_together_and_restart_together(tmp_path, nodes, one_rank, monkeypatch):
+    """The table alone tells each node who it is. They share no folder, so node 1 resumes over the wire."""
     monkeypatch.setenv("MS_NODE_TIMEOUT", "30")
-    (tmp_path / "table.json").write_text(json.dumps(rank_table(dict.fromkeys(hosts, (0,)))))
+    (tmp_path / "table.json").write_text(json.dumps(rank_table(dict.fromkeys(nodes, (0,)))))
     options = ["--rank_table", tmp_path / "table.json", "--max_restarts", 1]
-    first, second = (job(tmp_path / f"host{n}", *options, prefix=p, SLOW=0.05) for n, p in enumerate(hosts.values()))
+    first, second = (job(tmp_path / f"node{n}", *options, prefix=p, SLOW=0.05) for n, p in enumerate(nodes.values()))
     with first, second:
         first.wait_for("step 32/")
         second.rank(1).kill()
@@ -260,8 +261,8 @@ def test_two_hosts_train_together_and_restart_together(tmp_path, hosts, one_rank
         assert time.monotonic() - died < 60
         assert (first.wait(), second.wait()) == (0, 0), first.text + second.text
     assert "rank 1 was killed" in second.text and "lost contact with rank 1" in first.text
-    assert_close_runs(tmp_path / "host0", one_rank, atol=1e-5)
-    assert [path.name for path in (tmp_path / "host1").iterdir()] == ["ranks"]
+    assert_close_runs(tmp_path / "node0", one_rank, atol=1e-5)
+    assert [path.name for path in (tmp_path / "node1").iterdir()] == ["ranks"]
 
 
 plain_values = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()

@@ -167,7 +167,7 @@ def test_a_users_own_convolution_avoids_the_reference_kernel(tmp_path):
     script = tmp_path / "own.py"
     script.write_text(
         "from mindspore import nn, ops\n"
-        "from mszoo.common import device, options\n"
+        "from mszoo.toolkit import device, options\n"
         "device.use_device(options.DeviceOptions(device_target='CPU'))\n"
         "nn.Conv2d(32, 32, 3)(ops.ones((2, 32, 16, 16))).asnumpy()\n"
     )

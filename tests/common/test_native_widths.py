@@ -1,6 +1,6 @@
 """The native kernels at each vector width, against NumPy in float64.
 
-The functions are called directly, so that no operator that MindSpore remembers can stand in for them.
+The functions are called directly, so that no operator that MindSpore remembers can replace them.
 """
 
 import ctypes

@@ -1,17 +1,23 @@
 """Rank tables, and the place that each rank is given."""
 
 import json
+import os
+import socket
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import regression
-from helpers import rank_table, run_script
+from helpers import rank_table
 from mszoo.common.distributed.rank_table import Server, read_rank_table
 from mszoo.common.distributed.ranks import in_job
 from mszoo.common.errors import UserError
+from mszoo.toolkit.launch.job import Job
 from mszoo.toolkit.launch.topology import plan_topology
 from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training.launcher_arguments import name_launcher_arguments
@@ -34,15 +40,15 @@ def test_the_sample_tables(shared):
 
 
 @given(st.integers(1, 4), st.sets(st.integers(0, 15), min_size=1), st.sampled_from([str, int]), st.randoms())
-def test_any_order_and_spelling_gives_the_same_servers(tmp_path_factory, hosts, cards, spell, random):
-    servers = {f"127.0.0.{host + 1}": sorted(cards) for host in range(hosts)}
+def test_any_order_and_spelling_gives_the_same_servers(tmp_path_factory, nodes, devices, spell, random):
+    servers = {f"127.0.0.{node + 1}": sorted(devices) for node in range(nodes)}
     table = rank_table(servers, spell)
     random.shuffle(table["server_list"])
     for server in table["server_list"]:
         random.shuffle(server["device"])
     path = tmp_path_factory.mktemp("table") / "表 1.json"
     path.write_text(json.dumps(table, indent=1), random.choice(["utf-8", "utf-8-sig", "utf-16"]), newline="\r\n")
-    assert read_rank_table(path) == [Server(address, tuple(cards)) for address, cards in servers.items()]
+    assert read_rank_table(path) == [Server(address, tuple(devices)) for address, devices in servers.items()]
 
 
 def test_version_1_2_names_its_servers(tmp_path):
@@ -55,19 +61,19 @@ def test_version_1_2_names_its_servers(tmp_path):
     assert (topology.master_addr, topology.node_rank, topology.size) == ("127.0.0.5", 0, 2)
 
 
-def card(table, server, index):
+def entry(table, server, index):
     return table["server_list"][server]["device"][index]
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda t: card(t, 1, 0).update(rank_id="1"), "rank_id 1 is repeated"),
-        (lambda t: card(t, 1, 1).update(rank_id="7"), "rank_id 3 is missing"),
-        (lambda t: card(t, 0, 1).update(device_id="0"), "device_id 0 is repeated"),
-        (lambda t: card(t, 0, 1).update(rank_id="-1"), "not a whole number"),
-        (lambda t: card(t, 0, 1).pop("rank_id"), "has no rank_id"),
-        (lambda t: (card(t, 0, 1).update(rank_id=2), card(t, 1, 0).update(rank_id=1)), "must be consecutive"),
+        (lambda t: entry(t, 1, 0).update(rank_id="1"), "rank_id 1 is repeated"),
+        (lambda t: entry(t, 1, 1).update(rank_id="7"), "rank_id 3 is missing"),
+        (lambda t: entry(t, 0, 1).update(device_id="0"), "device_id 0 is repeated"),
+        (lambda t: entry(t, 0, 1).update(rank_id="-1"), "not a whole number"),
+        (lambda t: entry(t, 0, 1).pop("rank_id"), "has no rank_id"),
+        (lambda t: (entry(t, 0, 1).update(rank_id=2), entry(t, 1, 0).update(rank_id=1)), "must be consecutive"),
         (lambda t: t["server_list"][1]["device"].pop(), "different numbers of devices"),
         (lambda t: t["server_list"][1].update(server_id="127.0.0.1"), "server_id 127.0.0.1 is repeated"),
         (lambda t: t.update(server_count="3"), "server_count is 3, but server_list has 2"),
@@ -98,13 +104,13 @@ def test_no_other_json_gets_past_or_crashes(tmp_path_factory, value, inside):
 
 def test_defaults():
     assert (plan().size, plan("GPU", 4).size, plan("Ascend", 8, device_num=2).size) == (2, 4, 2)
-    topology = plan(device_num=6, num_nodes=3, node_rank=2, master_addr="first-host")
+    topology = plan(device_num=6, num_nodes=3, node_rank=2, master_addr="first-node")
     assert (topology.local_ranks, topology.master_port) == (range(4, 6), 18118)
 
 
 def test_one_server_runs_on_loopback_whatever_it_is_called(tmp_path):
-    topology = plan(rank_table=write(tmp_path, rank_table({"some-other-host": [4, 5]})))
-    assert "--master_addr=127.0.0.1" in topology.msrun_arguments()
+    topology = plan(rank_table=write(tmp_path, rank_table({"some-other-node": [4, 5]})))
+    assert topology.cluster_variables()["MS_SCHED_HOST"] == "127.0.0.1"
     assert topology.environment({"RANK_TABLE_FILE": "x"}) == {}
 
 
@@ -113,9 +119,9 @@ def test_one_server_runs_on_loopback_whatever_it_is_called(tmp_path):
     [
         ({"num_nodes": 2}, "Give --node_rank"),
         ({"num_nodes": 2, "node_rank": 1}, "give --master_addr"),
-        ({"num_nodes": 2, "device_num": 3}, "cannot be shared out"),
+        ({"num_nodes": 2, "device_num": 3}, "not a multiple of"),
         ({"node_rank": 1}, "has 1 nodes"),
-        ({"master_addr": "first-host"}, "loopback alone"),
+        ({"master_addr": "first-node"}, "loopback alone"),
         ({"device": "GPU", "visible": 2, "device_num": 4}, "has 2 visible GPU"),
     ],
 )
@@ -171,13 +177,8 @@ def test_a_pod_is_no_rank_but_what_msrun_starts_in_it_is():
 
 def test_a_pod_takes_its_place_from_its_variables(pod):
     topology = plan("Ascend", 2)
-    assert topology.msrun_arguments() == [
-        "--worker_num=4",
-        "--local_worker_num=2",
-        "--node_rank=1",
-        "--master_addr=127.0.0.7",
-        "--master_port=2222",
-    ]
+    assert (topology.size, topology.local_ranks) == (4, range(2, 4))
+    assert (topology.master_addr, topology.master_port) == ("127.0.0.7", 2222)
     assert not topology.runs_scheduler and topology.environment({"MS_ENABLE_TFT": "{RSC:1}"}) == {}
     assert plan("Ascend", 2, device_num=4, master_addr="127.0.0.7") == topology
 
@@ -193,7 +194,7 @@ def test_a_pod_waits_until_its_table_is_written(pod, tmp_path, monkeypatch):
     [
         ({}, {"device_num": 2}, "--device_num is 2, but in this MindCluster job it is 4"),
         ({}, {"max_restarts": 1}, "let MindCluster restart them"),
-        ({"MS_SCHED_HOST": ""}, {}, "but MS_SCHED_HOST is not"),
+        ({"MS_SCHED_PORT": ""}, {}, "but MS_SCHED_PORT is ''"),
         ({"MS_NODE_RANK": "one"}, {}, "MS_NODE_RANK is 'one'"),
         ({"MS_LOCAL_WORKER": "0"}, {}, "positive multiple"),
         ({"MS_LOCAL_WORKER": "3"}, {}, "positive multiple"),
@@ -212,32 +213,26 @@ def test_pods_that_would_train_apart_are_refused(pod, capsys):
     assert "several pods of a MindCluster job; add --run_distribute" in capsys.readouterr().err
 
 
-def test_the_environment_of_each_ascend_rank(tmp_path):
-    """Through the real msrun, as the second of two hosts, with a rank that only prints its environment."""
+def test_a_port_that_is_taken_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="already in use"):
+        plan(master_port=taken.getsockname()[1]).cluster_variables()
+
+
+def test_each_rank_gets_the_variables_that_msrun_would_give_it(tmp_path):
+    """As the second of two nodes. The ranks only print their environment, so nothing connects to the port."""
     table = write(tmp_path, rank_table({"127.0.0.1": [0, 1], "127.0.0.2": [4, 5]}))
-    run_script("-c", PRINT_ENVIRONMENTS, table, tmp_path)
-    for rank, visible_card in ((2, 0), (3, 1)):
-        environ = json.loads((tmp_path / f"rank_{rank}.log").read_text())
-        assert environ["RANK_TABLE_FILE"] == str(table)
-        assert (environ["RANK_SIZE"], environ["RANK_ID"]) == ("4", str(rank))
-        assert (environ["ASCEND_RT_VISIBLE_DEVICES"], environ["DEVICE_ID"]) == ("4,5", str(visible_card))
-        assert (environ["MS_ROLE"], environ["MS_WORKER_NUM"], environ["MS_SCHED_HOST"]) == (
-            "MS_WORKER",
-            "4",
-            "127.0.0.1",
-        )
+    (tmp_path / "rank.py").write_text("import json, os; print(json.dumps(dict(os.environ)))")
+    job = Job(plan("Ascend", 8, rank_table=table, node_rank=1, master_addr="127.0.0.1"), tmp_path / "ours")
+    job.start([sys.executable, str(tmp_path / "rank.py")])
+    assert [process.wait() for process in job.processes.values()] == [0, 0]
+    msrun = [sys.executable, Path(sys.executable).with_name("msrun"), "--worker_num=4", "--local_worker_num=2"]
+    msrun += ["--node_rank=1", "--master_port=18118", f"--rank_table_file={table}", "--join=True", "rank.py"]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(msrun, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True, capture_output=True)
 
-
-PRINT_ENVIRONMENTS = """
-import os, sys
-from pathlib import Path
-from mszoo.toolkit.launch.job import Job
-from mszoo.toolkit.launch.topology import plan_topology
-from mszoo.toolkit.options.training import TrainOptions
-
-table, folder = map(Path, sys.argv[1:])
-job = Job(plan_topology(TrainOptions(rank_table=table, node_rank=1), "Ascend", 8), folder, folder)
-job.start([sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"])
-for pid in job.pids.values():
-    os.waitpid(pid, 0)
-"""
+    for rank in (2, 3):
+        ours = json.loads((tmp_path / f"ours/rank_{rank}.log").read_text())
+        theirs = json.loads((tmp_path / f"worker_{rank}.log").read_text())
+        names = [name for name in theirs if name.startswith(("MS_", "RANK_", "DEVICE_"))]
+        assert "RANK_ID" in names and {name: ours.get(name) for name in names} == {name: theirs[name] for name in names}
+        assert ours["ASCEND_RT_VISIBLE_DEVICES"] == "4,5"

@@ -1,5 +1,6 @@
 """`mszoo doctor`: what this node can run, and why it cannot run the rest."""
 
+import functools
 import importlib.metadata
 import os
 import platform
@@ -28,7 +29,7 @@ from ..options.training import TrainOptions
 from .new_model import installed_models
 from .trial_steps import compare_steps
 
-Finding = tuple[str, bool, str]  # the topic, whether all is well, and what was found
+Finding = tuple[str, bool, str]  # the topic, whether it is in order, and what was found
 _PACKAGES = ("mszoo", "mindspore", "numpy", "pillow", "opencv-python-headless", "onnxruntime", "torch")
 _VARIABLES = ("ASCEND_", "HCCL_", "RANK_", "MS_", "MSZOO_", "CUDA_VISIBLE", "OMP_", "GLOG_")
 
@@ -95,7 +96,7 @@ def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
     job = TrainOptions(rank_table=options.rank_table, node_rank=options.node_rank, device_target="CPU")
     topology = plan_topology(job, target, device.count_devices(target))
     topology.environment()
-    topology.check_master()
+    topology.cluster_variables()
     ranks = f"this node runs ranks {topology.local_ranks[0]} to {topology.local_ranks[-1]} of {topology.size}"
     if target == "CPU":
         yield "rank table", options.device_target == "CPU", f"{ranks} on the CPU, and not on NPUs"
@@ -103,26 +104,27 @@ def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
         yield "rank table", True, f"{ranks} on devices {','.join(map(str, topology.device_ids))}"
 
 
-def _steps(options: DoctorOptions) -> Iterator[Finding]:
-    if options.train:
-        yield from compare_steps(options.models or installed_models(), options, options.amp_level)
+def _steps(model: str, options: DoctorOptions) -> Iterator[Finding]:
+    yield model, *compare_steps(model, options, options.amp_level)
 
 
-def _report(topic: str, is_well: bool, found: str) -> None:
+def _report(topic: str, is_ok: bool, found: str) -> None:
     text = "\n  ".join(map(printable, found.split("\n")))
-    print(f"{'ok' if is_well else 'FAULT':5} {topic:12} {text}", flush=True)
+    print(f"{'ok' if is_ok else 'FAULT':5} {topic:12} {text}", flush=True)
 
 
 @entry_point
 def main(argv: Argv) -> None:
     options, faults = parse(DoctorOptions, argv), 0
     checks: dict[str, Callable[[DoctorOptions], Iterator[Finding]]]
-    checks = {"software": _software, "devices": _devices, "rank table": _rank_table, "steps": _steps}
+    checks = {"software": _software, "devices": _devices, "rank table": _rank_table}
+    if options.train:
+        checks |= {model: functools.partial(_steps, model) for model in options.models or installed_models()}
     for name, check in checks.items():
         try:
-            for topic, is_well, found in check(options):
-                faults += not is_well
-                _report(topic, is_well, found)
+            for topic, is_ok, found in check(options):
+                faults += not is_ok
+                _report(topic, is_ok, found)
         except ZooError as error:
             faults += 1
             _report(name, False, str(error))

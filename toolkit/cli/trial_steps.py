@@ -9,7 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,22 +28,15 @@ _LOSS_SCALE = 128.0  # low enough that neither step is skipped
 _REFERENCE = {"device_target": "CPU", "kernels": "stock", "mode": "pynative"}
 
 
-class _Enough(Exception):
+class _StepsTaken(Exception):
     """Ends a run after its first steps."""
 
 
-def compare_steps(models: Sequence[str], options: DeviceOptions, amp_level: str) -> Iterator[tuple[str, bool, str]]:
-    """Yield for each model its name, whether the device agrees with the CPU, and by how much."""
+def compare_steps(model: str, options: DeviceOptions, amp_level: str) -> tuple[bool, str]:
+    """Tell whether the device agrees with the CPU on a model's first steps, and by how much."""
     tried = vars(part_of(options, DeviceOptions)) | {"amp_level": amp_level}
-    with tempfile.TemporaryDirectory(prefix="mszoo-") as scratch:
-        for model in models:
-            folders = [Path(scratch, model, side) for side in ("device", "reference")]
-            sides = [_start(model, each, folder) for each, folder in zip((tried, _REFERENCE), folders, strict=True)]
-            if any([side.wait() for side in sides]):  # noqa: C419, both must end
-                failed = next(folder for side, folder in zip(sides, folders, strict=True) if side.returncode)
-                yield model, False, "failed:\n" + "\n".join((failed / "log").read_text().splitlines()[-15:])
-            else:
-                yield model, *judge(*(json.loads((folder / "steps.json").read_text()) for folder in folders))
+    with ThreadPoolExecutor() as pool:
+        return judge(*pool.map(_run_side, (model, model), (tried, _REFERENCE)))
 
 
 def judge(tried: dict[str, Any], reference: dict[str, Any]) -> tuple[bool, str]:
@@ -54,18 +47,17 @@ def judge(tried: dict[str, Any], reference: dict[str, Any]) -> tuple[bool, str]:
         error = max(abs(ours.get(name, float("inf")) / theirs[name] - 1) for ours, theirs in pairs)
         agrees &= error <= tolerance
         words.append(f"{name} by {error:.1e} (limit {tolerance:g})")
-    return (
-        agrees,
-        f"{tried['device']} in {tried['numbers']} differs from the CPU's built-in kernels: {', '.join(words)}",
-    )
+    side = f"{tried['device']} in {tried['numbers']}"
+    return agrees, f"{side} differs from the CPU's built-in kernels: {', '.join(words)}"
 
 
-def _start(model: str, options: dict[str, Any], folder: Path) -> "subprocess.Popen[bytes]":
-    folder.mkdir(parents=True)
-    with (folder / "log").open("wb") as log:
-        return subprocess.Popen(
-            [sys.executable, "-m", __name__, model, json.dumps(options)], cwd=folder, stdout=log, stderr=log
-        )
+def _run_side(model: str, options: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="mszoo-") as folder:
+        command = [sys.executable, "-m", __name__, model, json.dumps(options)]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise ZooError("\n".join([f"failed with status {done.returncode}:", *done.stderr.splitlines()[-15:]]))
+        return json.loads(Path(folder, "steps.json").read_text())
 
 
 def _take_steps(model: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -73,11 +65,12 @@ def _take_steps(model: str, options: dict[str, Any]) -> dict[str, Any]:
     config = script.configure(output="run", num_workers=0, sync_freq=1, init_loss_scale=_LOSS_SCALE, **options)
 
     def note(event: Event) -> None:
-        steps.extend([event.values] if event.values else [])
+        if event.values:
+            steps.append(event.values)
         if len(steps) == STEPS:
-            raise _Enough
+            raise _StepsTaken
 
-    with contextlib.suppress(_Enough):
+    with contextlib.suppress(_StepsTaken):
         script.train(config, [note])
     device = use_device(config)
     if uses_bfloat16():

@@ -20,7 +20,7 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-from mszoo.common.distributed.reparenting import die_with_parent, ignore_stop_signals
+from mszoo.common.distributed.processes import die_with_parent, ignore_stop_signals
 from mszoo.common.errors import UserError, ZooError
 
 from .problems import report

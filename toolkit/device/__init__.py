@@ -18,16 +18,7 @@ from ..options.export import ExportOptions
 from ..options.training import TrainOptions
 from .hardware import explain_absence, lacks_cann_packages, signs_of
 
-__all__ = [
-    "available_accelerators",
-    "avoid_reference_convolutions",
-    "casts_to_float16",
-    "chip_name",
-    "count_devices",
-    "multiplies_in_float16",
-    "resolve_target",
-    "use_device",
-]
+__all__ = ["use_device"]
 
 _ACCELERATORS = {"Ascend": ms.device_context.ascend, "GPU": ms.device_context.gpu}
 _FIRST_910 = r"Ascend910(Pro|Premium)?[AB]?"  # what is sold as a 910B calls itself 910B1 to 910B4

@@ -15,7 +15,6 @@ import yaml
 
 from mszoo.common.distributed.mindcluster import find_pod
 from mszoo.common.distributed.ranks import in_job, started_by_launcher
-from mszoo.common.distributed.reparenting import SCHEDULER
 from mszoo.common.errors import Diverged, Stopped, UserError, ZooError
 from mszoo.common.log import log
 from mszoo.common.signals import STOP_SIGNALS, StopRequest
@@ -24,7 +23,7 @@ from ..device import count_devices, resolve_target
 from ..options.training import TrainOptions
 from ..training.run import micro_batch_size
 from ..training.run_folder import RunFolder
-from .job import Job, serve_as_scheduler
+from .job import SCHEDULER, Job, serve_as_scheduler
 from .topology import Topology, plan_topology
 
 T = TypeVar("T", bound=TrainOptions)
@@ -47,11 +46,9 @@ def launch(train: Callable[[T], object], options: T) -> None:
     if sys.platform != "linux":
         raise UserError("--run_distribute needs Linux, as MindSpore's collectives do; leave the option out")
     if pod and not pod.has_devices:
-        log.info("this pod has no devices, so it runs only the scheduler, at %s:%d", pod.master_addr, pod.master_port)
+        log.info("this pod has no devices, so it runs only the scheduler")
         serve_as_scheduler()
         return
-    deadline = time.monotonic() + options.seconds_allowed()
-    script = Path(inspect.getfile(train)).absolute()
     device = resolve_target(options.device_target, training=True)
     topology = plan_topology(options, device, count_devices(device))
     micro_batch_size(options, topology.size)  # refuse now what every rank would refuse
@@ -61,9 +58,12 @@ def launch(train: Callable[[T], object], options: T) -> None:
         unset = {name: getattr(TrainOptions, name) for name in _LAUNCHER_OPTIONS}
         device_id = topology.device_ids[0] if topology.device_ids and device != "CPU" else None
         train(dataclasses.replace(options, run_distribute=False, device_id=device_id, **unset))
-        return
+    else:
+        _run_with_restarts(Path(inspect.getfile(train)).absolute(), options, topology)
 
-    topology.check_master()
+
+def _run_with_restarts(script: Path, options: TrainOptions, topology: Topology) -> None:
+    deadline = time.monotonic() + options.seconds_allowed()
     folder = RunFolder.create(options.output, model=script.parent.name)
     options = dataclasses.replace(options, output=folder.path, config=None, device_num=topology.size)
     # Other nodes write only their ranks' logs, and may see the same folder.
@@ -105,7 +105,7 @@ def _attempt(script: Path, options: TrainOptions, topology: Topology, folder: Ru
     with tempfile.TemporaryDirectory(prefix="mszoo-") as scratch:
         config = Path(scratch, "options.yaml")
         config.write_text(yaml.safe_dump(options.as_dict()), encoding="utf-8")
-        job = Job(topology, logs.absolute(), Path(scratch))
+        job = Job(topology, logs)
         try:
             job.start([sys.executable, str(script), "--config", str(config)])
             failed = _watch(job, stop)
@@ -126,7 +126,7 @@ def _watch(job: Job, stop: StopRequest) -> str | None:
         job.poll()
         bad = [name for name, status in job.statuses.items() if status]
         failed = min(bad, key=lambda name: job.statuses[name] in _STOPPED, default=None)  # a cause, if there is one
-        if not job.running().keys() - {SCHEDULER}:
+        if all(rank in job.statuses for rank in job.ranks):
             return failed if any(job.statuses[rank] for rank in job.ranks) else None
         if failed is not None:
             if job.statuses[failed] not in _STOPPED or time.monotonic() > deadline:
@@ -140,13 +140,13 @@ def _explain(job: Job, name: str, stop: StopRequest, is_unused: bool) -> ZooErro
     if status in _STOPPED or (stop.signum and status == -signal.SIGTERM):
         return Stopped("the job was stopped", stop.signum or signal.SIGTERM)
     if lost := job.lost_ranks():
-        return ZooError(f"lost contact with rank {', '.join(lost)}; the launcher on that node says why")
-    who = "the scheduler" if name == SCHEDULER else f"rank {name}"
+        return ZooError(f"lost contact with rank {', '.join(map(str, lost))}; the launcher on that node says why")
+    who = "the scheduler" if name == SCHEDULER else name.replace("_", " ")
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"failed with status {status}"
     already_shown = name == job.ranks[0]
     if status == UserError.status and is_unused:  # the logs go with the folder
-        return UserError(f"{who} refused the run" + ("" if already_shown else f":\n{job.last_words(name)}"))
-    log_end = "" if already_shown else f", which ends:\n{job.last_words(name)}"
+        return UserError(f"{who} refused the run" + ("" if already_shown else f":\n{job.end_of_log(name)}"))
+    log_end = "" if already_shown else f", which ends:\n{job.end_of_log(name)}"
     error = ZooError(f"{who} {how}. Its log is {job.log_of(name)}{log_end}")
     error.status = status if status > 0 else 1
     return error

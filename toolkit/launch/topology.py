@@ -7,8 +7,9 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from mszoo.common.distributed.mindcluster import Pod, find_pod
+from mszoo.common.distributed.mindcluster import find_pod
 from mszoo.common.distributed.rank_table import Server, find_table_file, read_rank_table
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
@@ -27,13 +28,13 @@ _VISIBLE_DEVICES = {"Ascend": "ASCEND_RT_VISIBLE_DEVICES", "GPU": "CUDA_VISIBLE_
 class Topology:
     device: str
     ranks_per_node: int
-    num_nodes: int = 1
-    node_rank: int = 0
-    master_addr: str = LOOPBACK
-    master_port: int | None = None  # None: any that is free
-    device_ids: tuple[int, ...] = ()  # as this node or container counts them; empty: the first visible ones
-    rank_table: Path | None = None
-    runs_scheduler: bool = True
+    num_nodes: int
+    node_rank: int
+    master_addr: str
+    master_port: int  # 0: any that is free
+    runs_scheduler: bool
+    device_ids: tuple[int, ...]  # as this node or container counts them; empty: the first visible ones
+    rank_table: Path | None
 
     @property
     def is_whole_job(self) -> bool:
@@ -47,43 +48,41 @@ class Topology:
     def local_ranks(self) -> range:
         return range(self.node_rank * self.ranks_per_node, (self.node_rank + 1) * self.ranks_per_node)
 
-    def check_master(self) -> None:
-        """Refuse an address and port that this node's scheduler cannot listen on."""
-        if not self.runs_scheduler or self.master_port is None:
-            return
+    def cluster_variables(self) -> dict[str, str]:
+        """Return the variables that describe the job to MindSpore, as msrun sets them.
+
+        If the scheduler is to run on this node, check that it can listen at its address.
+        """
         try:
-            family = socket.AF_INET6 if ":" in self.master_addr else socket.AF_INET
-            socket.create_server((self.master_addr, self.master_port), family=family).close()
+            address = str(socket.getaddrinfo(self.master_addr, None)[0][4][0])
+            port = _try_port(address, self.master_port) if self.runs_scheduler else self.master_port
         except OSError as error:
             raise UserError(
-                f"node 0 cannot listen on {self.master_addr}:{self.master_port} ({error.strerror}); "
+                f"the scheduler's address {self.master_addr}:{self.master_port} cannot be used ({error.strerror}); "
                 "check --master_addr and --master_port"
             ) from None
+        size = str(self.size)
+        return {"MS_WORKER_NUM": size, "RANK_SIZE": size, "MS_SCHED_HOST": address, "MS_SCHED_PORT": str(port)}
 
-    def msrun_arguments(self) -> list[str]:
-        arguments = {
-            "worker_num": self.size,
-            "local_worker_num": self.ranks_per_node,
-            "node_rank": self.node_rank,
-            "master_addr": self.master_addr,
-            "master_port": self.master_port or _free_port(),
+    def rank_variables(self, rank: int) -> dict[str, str]:
+        """Return the variables of one rank, as msrun sets them. DEVICE_ID counts from 0 among the visible devices."""
+        return {
+            "MS_ROLE": "MS_WORKER",
+            "MS_NODE_ID": str(rank),
+            "MS_NODE_RANK": str(self.node_rank),
+            "RANK_ID": str(rank),
+            "DEVICE_ID": str(rank % self.ranks_per_node),
         }
-        return [f"--{name}={value}" for name, value in arguments.items()]
 
     def environment(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
-        """Return the environment for this node's ranks.
-
-        msrun adds RANK_ID, RANK_SIZE and DEVICE_ID. It counts devices from 0, among the visible ones.
-        """
-        # With MS_ENABLE_TFT, msrun would hand its processes to MindCluster's agent instead of to our launcher.
+        """Return the inherited environment, with this node's devices and rank table."""
+        # MS_ENABLE_TFT turns on MindCluster's recovery of single processes, which the training loop does not support.
         environ = {name: value for name, value in inherited.items() if name not in ("RANK_TABLE_FILE", "MS_ENABLE_TFT")}
         if self.device_ids and self.device != "CPU":
-            variable, ids = _VISIBLE_DEVICES[self.device], list(map(str, self.device_ids))
-            if variable in environ and not set(ids) <= set(environ[variable].split(",")):
-                raise UserError(
-                    f"{self.rank_table} names devices {','.join(ids)}, but {variable} is {environ[variable]}"
-                )
-            environ[variable] = ",".join(ids)
+            variable, ids = _VISIBLE_DEVICES[self.device], ",".join(map(str, self.device_ids))
+            if not set(ids.split(",")) <= set(environ.get(variable, ids).split(",")):
+                raise UserError(f"{self.rank_table} names devices {ids}, but {variable} is {environ[variable]}")
+            environ[variable] = ids
         if self.rank_table and self.device == "Ascend":
             environ["RANK_TABLE_FILE"] = str(self.rank_table.absolute())
         return environ
@@ -97,59 +96,44 @@ def plan_topology(options: TrainOptions, device: str, visible: int | None) -> To
     if options.device_id:
         raise UserError("--device_id picks one device; with --run_distribute, choose devices by a rank table")
     if pod := find_pod():
-        options = _options_in_pod(options, pod)
-    table = options.rank_table
-    if table is None and os.environ.get("RANK_TABLE_FILE"):
-        table = Path(os.environ["RANK_TABLE_FILE"])
-    servers = read_rank_table(table, _TABLE_SECONDS if pod else 0) if table else []
-    table = find_table_file(table) if table else None
-    if servers:
-        num_nodes, per_node = len(servers), len(servers[0].devices)
-        if options.device_num not in (None, num_nodes * per_node):
-            raise UserError(f"{options.device_num} ranks were asked for, but {table} lists {num_nodes * per_node}")
-        if options.num_nodes not in (None, num_nodes):
-            raise UserError(f"--num_nodes is {options.num_nodes}, but {table} lists {num_nodes} servers")
-    else:
-        num_nodes = options.num_nodes or 1
-        size = options.device_num or num_nodes * (visible or DEFAULT_CPU_RANKS)
-        per_node, rest = divmod(size, num_nodes)
-        if rest:
-            raise UserError(f"--device_num {size} cannot be shared out over --num_nodes {num_nodes}")
+        options = _fill_in(options, "this MindCluster job", **pod.options)
+        if options.max_restarts and not pod.is_whole_job:  # a restart needs a new port, and only one is forwarded
+            raise UserError("--max_restarts cannot restart several pods; let MindCluster restart them, with --resume")
+    table, servers = None, []
+    if given := options.rank_table or os.environ.get("RANK_TABLE_FILE"):
+        servers = read_rank_table(Path(given), _TABLE_SECONDS if pod else 0)
+        table = find_table_file(Path(given))
+        options = _fill_in(options, table, device_num=len(servers) * len(servers[0].devices), num_nodes=len(servers))
+        if device == "CPU" and options.device_target != "CPU":
+            log.warning("%s lists NPUs, but MindSpore finds none, so the ranks run on the CPU; try mszoo doctor", table)
+
+    num_nodes = options.num_nodes or 1
+    per_node, rest = divmod(options.device_num or num_nodes * (visible or DEFAULT_CPU_RANKS), num_nodes)
+    if rest:
+        raise UserError(f"--device_num {options.device_num} is not a multiple of --num_nodes {num_nodes}")
     if visible is not None and per_node > visible:
         raise UserError(f"this node is to run {per_node} ranks, but has {visible} visible {device} devices")
 
     node_rank = _node_rank(options, servers, num_nodes)
     ids = servers[node_rank].devices if servers else ()
-    if device == "Ascend" and list(ids) != sorted(ids):
-        raise UserError(f"rank table {table}: on each server, device_id must rise with rank_id")
-    if device == "Ascend" and (mounted := mounted_devices(device)):
-        if absent := sorted(set(ids) - set(mounted)):
-            raise UserError(f"rank table {table} names device {absent[0]}, but this node or container has {mounted}")
-        ids = tuple(map(mounted.index, ids))  # a container that was given devices 4 to 7 counts them from 0
-    if table and device == "CPU" and options.device_target != "CPU":
-        log.warning(
-            "%s lists NPUs, but MindSpore finds none here, so its ranks run on the CPU; try `mszoo doctor`", table
-        )
-    port: int | None
-    if pod and not pod.is_whole_job:
-        address, port, runs_scheduler = pod.master_addr, pod.master_port, pod.runs_scheduler
+    if device == "Ascend":
+        ids = _logical_ids(ids, table)
+    runs_scheduler = pod.runs_scheduler if pod else node_rank == 0
+    if num_nodes > 1 or not runs_scheduler:
+        address, port = options.master_addr or _first_address(servers), options.master_port or DEFAULT_PORT
+    elif pod or options.master_addr in (None, LOOPBACK, "localhost"):
+        address, port = LOOPBACK, options.master_port or 0
     else:
-        address, runs_scheduler = _master(options, servers, num_nodes), node_rank == 0
-        port = options.master_port or (DEFAULT_PORT if num_nodes > 1 else None)
-    return Topology(device, per_node, num_nodes, node_rank, address, port, ids, table, runs_scheduler)
+        raise UserError("a job on one node listens on loopback alone; drop --master_addr, or give --num_nodes")
+    return Topology(device, per_node, num_nodes, node_rank, address, port, runs_scheduler, ids, table)
 
 
-def _options_in_pod(options: TrainOptions, pod: Pod) -> TrainOptions:
-    """Take the job's size and this node's place from the pod, and refuse options that contradict it."""
-    for name in ("device_num", "num_nodes", "node_rank", "master_addr", "master_port"):
-        given, actual = getattr(options, name), getattr(pod, name)
-        if given not in (None, actual):
-            raise UserError(f"--{name} is {given}, but in this MindCluster job it is {actual}; leave the option out")
-    if options.max_restarts and not pod.is_whole_job:  # a restart needs a new port, and the service forwards only one
-        raise UserError("--max_restarts cannot restart several pods; let MindCluster restart them, and give --resume")
-    return dataclasses.replace(
-        options, device_num=pod.device_num, num_nodes=pod.num_nodes, node_rank=pod.node_rank, master_addr=None
-    )
+def _fill_in(options: TrainOptions, source: object, **values: Any) -> TrainOptions:
+    """Set the options that `source` decides, and refuse those that contradict it."""
+    for name, value in values.items():
+        if (given := getattr(options, name)) not in (None, value):
+            raise UserError(f"--{name} is {given}, but in {source} it is {value}")
+    return dataclasses.replace(options, **values)
 
 
 def _node_rank(options: TrainOptions, servers: list[Server], num_nodes: int) -> int:
@@ -157,47 +141,39 @@ def _node_rank(options: TrainOptions, servers: list[Server], num_nodes: int) -> 
         if options.node_rank >= num_nodes:
             raise UserError(f"--node_rank is {options.node_rank}, but the job has {num_nodes} nodes; see --num_nodes")
         return options.node_rank
-    if num_nodes == 1:
-        return 0
-    mine = [index for index, server in enumerate(servers) if _is_local(server.address)]
+    mine = [0] if num_nodes == 1 else [index for index, server in enumerate(servers) if _is_local(server.address)]
     if len(mine) != 1:
         raise UserError(f"which of the {num_nodes} nodes is this? Give --node_rank, from 0 to {num_nodes - 1}")
     return mine[0]
 
 
-def _master(options: TrainOptions, servers: list[Server], num_nodes: int) -> str:
-    if num_nodes == 1:
-        if options.master_addr not in (None, LOOPBACK, "localhost"):
-            raise UserError("a job on one node listens on loopback alone; drop --master_addr, or give --num_nodes")
-        return LOOPBACK
-    if options.master_addr:
-        return options.master_addr
-    if not servers or not _is_address(servers[0].address):
-        raise UserError("give --master_addr, the address of node 0")
-    return servers[0].address
+def _logical_ids(ids: tuple[int, ...], table: Path | None) -> tuple[int, ...]:
+    """Translate a table's physical NPU ids. A container that was given NPUs 4 to 7 counts them from 0."""
+    if list(ids) != sorted(ids):
+        raise UserError(f"rank table {table}: on each server, device_id must rise with rank_id")
+    if not (mounted := mounted_devices("Ascend")):
+        return ids
+    if absent := sorted(set(ids) - set(mounted)):
+        raise UserError(f"rank table {table} names device {absent[0]}, but this node or container has {mounted}")
+    return tuple(map(mounted.index, ids))
 
 
-def _is_address(text: str) -> bool:
+def _first_address(servers: list[Server]) -> str:
     try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return True
+        return str(ipaddress.ip_address(servers[0].address))
+    except (IndexError, ValueError):  # there is no table, or it gives its servers names
+        raise UserError("give --master_addr, the address of node 0") from None
 
 
 def _is_local(address: str) -> bool:
-    """Tell whether an address belongs to this node, by trying to bind it. Nothing is sent."""
-    if not _is_address(address):
-        return False
     try:
-        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
-            probe.bind((address, 0))
-    except OSError:
+        _try_port(str(ipaddress.ip_address(address)), 0)
+    except (ValueError, OSError):
         return False
     return True
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
+def _try_port(address: str, port: int) -> int:
+    """Return `port`, or a free one for 0. Raises OSError if this node cannot listen there. Nothing is sent."""
+    with socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
         return probe.getsockname()[1]

@@ -1,6 +1,7 @@
-"""The arguments that scripts/run_distribute_train.sh takes without flags, in the orders of the replaced launchers.
+"""The arguments that scripts/run_distribute_train.sh takes without flags.
 
-They are the number of ranks, a rank table, weights, a data folder and a .yaml config file.
+They are the number of ranks, a rank table, weights, a data folder and a .yaml config file. The replaced launchers take
+them in different orders, so each is recognised by its form.
 """
 
 import itertools

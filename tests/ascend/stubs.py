@@ -1,7 +1,7 @@
-"""Let MindSpore's real Ascend plugin load and compile graphs on a Linux machine without a card.
+"""Let MindSpore's real Ascend plugin load and compile graphs on a Linux machine without an NPU.
 
-    python tests/ascend/stand_in.py build DIR
-    python tests/ascend/stand_in.py run DIR [--soc Ascend910B1] [--cores 16] [--cards 8] [--trace] -- COMMAND...
+    python tests/ascend/stubs.py build DIR
+    python tests/ascend/stubs.py run DIR [--soc Ascend910B1] [--cores 16] [--devices 8] [--trace] -- COMMAND...
 
 `build` writes libraries that have the names of CANN's, and functions that report success and do nothing.
 NOTHING IS COMPUTED: an operator's output is whatever its memory held. Build again when MindSpore changes.
@@ -32,16 +32,16 @@ HEADER = r"""
 #include <sys/stat.h>
 #include <unistd.h>
 #define TRACE(format, ...) \
-    if (getenv("STAND_IN_TRACE")) fprintf(stderr, "stand-in[%d] " format "\n", getpid(), ##__VA_ARGS__)
+    if (getenv("STUB_TRACE")) fprintf(stderr, "stub[%d] " format "\n", getpid(), ##__VA_ARGS__)
 static long number(const char *name) { return getenv(name) ? atol(getenv(name)) : 0; }
-/* Between the ranks of one host, through a named pipe for each message. It waits for them without a limit. */
+/* Between the ranks of one node, through a named pipe for each message. It waits for them without a limit. */
 static void broadcast(char *data, long bytes, long root) {
     static int messages;
     char path[4096];
     long me = number("RANK_ID"), message = ++messages;
     for (long to = 0; to < number("RANK_SIZE"); to++) {
         if (to == root || (me != root && me != to)) continue;
-        snprintf(path, sizeof path, "%s-%ld-%ld", getenv("STAND_IN_PIPES"), message, to);
+        snprintf(path, sizeof path, "%s-%ld-%ld", getenv("STUB_PIPES"), message, to);
         mkfifo(path, 0600);
         FILE *pipe = fopen(path, me == root ? "w" : "r");
         if (!pipe || (me == root ? fwrite(data, 1, bytes, pipe) : fread(data, 1, bytes, pipe)) < bytes) abort();
@@ -53,11 +53,11 @@ static void broadcast(char *data, long bytes, long root) {
 # Every function is `long f(long a, long b, long c, long d)`, which fits any that takes integers and pointers.
 # The first pattern that matches a whole name gives its body. After the body it returns 0, CANN's success.
 BODIES = {
-    "aclrtGetSocName": 'return (long)getenv("STAND_IN_SOC");',
-    "aclrtGetDeviceCount": '*(int *)a = number("STAND_IN_CARDS");',
+    "aclrtGetSocName": 'return (long)getenv("STUB_SOC");',
+    "aclrtGetDeviceCount": '*(int *)a = number("STUB_DEVICES");',
     "aclrtSetDevice": 'TRACE("aclrtSetDevice %d", (int)a);',
     "aclrtGetMemInfo": "*(long *)b = 61L << 30; *(long *)c = 64L << 30;",
-    # The card's memory is the host's. MindSpore takes all of it at once, which is free until it is written.
+    # The device's memory is the node's. MindSpore takes all of it at once, which is free until it is written.
     "aclrtMalloc(Align32|Host)?": "*(void **)a = mmap(0, b + 4096, PROT_READ | PROT_WRITE,"
     " MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0); return *(void **)a == MAP_FAILED;",
     "aclrtMemcpy(Async)?": "memmove((void *)a, (void *)c, d);",
@@ -91,7 +91,7 @@ BODIES = {
     r"\w*IsExistOp\w*": "return 1;",  # so CANN seems to have every operator that MindSpore asks it about
 }
 # Preloaded: std::thread::hardware_concurrency() asks this, and MindSpore sizes its thread pools by the answer.
-CORES = 'int get_nprocs(void) { return number("STAND_IN_CORES"); }'
+CORES = 'int get_nprocs(void) { return number("STUB_CORES"); }'
 
 
 def output_of(*command: str | Path) -> str:
@@ -154,7 +154,7 @@ def compile_library(target: Path, source: str, *flags: str) -> None:
 
 def build(folder: Path) -> None:
     if platform.system() != "Linux" or platform.machine() != "x86_64":  # aarch64 returns C++ objects otherwise
-        sys.exit("error: the stand-in needs Linux on x86-64")
+        sys.exit("error: the stub needs Linux on x86-64")
     mindspore = find_mindspore()
     libraries, names = survey(mindspore)
     lib64, hccl = folder / "cann/lib64", folder / "python/hccl"  # MindSpore finds CANN's root by the word "cann"
@@ -171,8 +171,8 @@ def build(folder: Path) -> None:
     print(f"built {len(libraries)} libraries with {len(names)} symbols in {folder}")
 
 
-def environment(folder: Path, soc: str, cores: int, cards: int, trace: bool = False) -> dict[str, str]:
-    """Return this process's environment, with the stand-in in the absolute path `folder` added."""
+def environment(folder: Path, soc: str, cores: int, devices: int, trace: bool = False) -> dict[str, str]:
+    """Return this process's environment, with the stub in the absolute path `folder` added."""
     environ = dict(os.environ)
     paths = {"LD_LIBRARY_PATH": "cann/lib64", "LD_PRELOAD": "cores.so", "PYTHONPATH": "python"}
     for name, path in paths.items():
@@ -180,20 +180,20 @@ def environment(folder: Path, soc: str, cores: int, cards: int, trace: bool = Fa
     environ["ASCEND_OPP_PATH"] = str(folder / "cann/opp")
     environ["MS_ALLOC_CONF"] = "enable_vmm:False"  # plain allocations, not reserved and mapped addresses
     environ["MS_DEV_RUNTIME_CONF"] = "aclnn_cache_queue_length:0"  # the cache would need real aclnn executors
-    environ["STAND_IN_PIPES"] = str(folder / "pipes" / os.urandom(8).hex())
-    environ |= {"STAND_IN_SOC": soc, "STAND_IN_CORES": str(cores), "STAND_IN_CARDS": str(cards)}
-    return environ | ({"STAND_IN_TRACE": "1"} if trace else {})
+    environ["STUB_PIPES"] = str(folder / "pipes" / os.urandom(8).hex())
+    environ |= {"STUB_SOC": soc, "STUB_CORES": str(cores), "STUB_DEVICES": str(devices)}
+    return environ | ({"STUB_TRACE": "1"} if trace else {})
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     actions = parser.add_subparsers(dest="action", required=True)
-    actions.add_parser("build", help="build the stand-in in DIR").add_argument("folder", metavar="DIR", type=Path)
-    run = actions.add_parser("run", help="run the COMMAND after -- under the stand-in in DIR")
+    actions.add_parser("build", help="build the stub in DIR").add_argument("folder", metavar="DIR", type=Path)
+    run = actions.add_parser("run", help="run the COMMAND after -- over the stubs in DIR")
     run.add_argument("folder", metavar="DIR", type=Path)
     run.add_argument("--soc", default="Ascend910B1", help="the chip; Ascend910ProA is a 910A")
-    run.add_argument("--cores", type=int, default=16, help="the host's cores, as MindSpore counts them")
-    run.add_argument("--cards", type=int, default=8)
+    run.add_argument("--cores", type=int, default=16, help="the node's cores, as MindSpore counts them")
+    run.add_argument("--devices", type=int, default=8)
     run.add_argument("--trace", action="store_true", help="print devices, compile options, launches and collectives")
     split = argv.index("--") if "--" in argv else len(argv)
     options, command = parser.parse_args(argv[:split]), argv[split + 1 :]
@@ -204,12 +204,12 @@ def main(argv: list[str]) -> None:
         build(folder)
     elif not command:
         parser.error("give a command after --")
-    elif options.cores < 1 or options.cards < 0:
-        parser.error("--cores must be at least 1, and --cards at least 0")
+    elif options.cores < 1 or options.devices < 0:
+        parser.error("--cores must be at least 1, and --devices at least 0")
     elif not (folder / "cores.so").is_file():
-        parser.error(f"{folder} holds no stand-in; build it first")
+        parser.error(f"{folder} holds no stub; build it first")
     else:
-        environ = environment(folder, options.soc, options.cores, options.cards, options.trace)
+        environ = environment(folder, options.soc, options.cores, options.devices, options.trace)
         try:
             os.execvpe(command[0], command, environ)
         except OSError as error:

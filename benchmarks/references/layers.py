@@ -1,4 +1,4 @@
-"""The layers that several twins share."""
+"""The layers that several references share."""
 
 import functools
 
@@ -25,7 +25,7 @@ def norm(w: Weights, name: str, x: Tensor, frozen: bool = False) -> Tensor:
     return F.batch_norm(x, *(w[f"{name}.{part}"] for part in parts), training=training)
 
 
-def pictures(images: Tensor) -> Tensor:
+def images(images: Tensor) -> Tensor:
     return images.float().contiguous(memory_format=torch.channels_last)
 
 
@@ -37,7 +37,7 @@ def count(w: Weights, name: str) -> int:
 def resnet(w: Weights, name: str, images: Tensor, frozen_norms: bool = False) -> list[Tensor]:
     bn = functools.partial(norm, w, frozen=frozen_norms)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 1, 3, 1, 1)
-    x = conv(w, f"{name}.conv1", (pictures(images) / 255 - mean) / std, 2)
+    x = conv(w, f"{name}.conv1", (images(images) / 255 - mean) / std, 2)
     x, features = F.max_pool2d(bn(f"{name}.bn1", x).relu_(), 3, 2, 1), []
     depth = 3 if f"{name}.layer1.0.conv3.weight" in w else 2
     for level in range(1, 5):

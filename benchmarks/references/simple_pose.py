@@ -1,4 +1,4 @@
-"""The PyTorch twin of SimpleBaseline: the loss of --preset microsoft, and the heatmaps of --preset joints."""
+"""The PyTorch reference of SimpleBaseline: the loss of --preset microsoft, and the heatmaps of --preset joints."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Hosts with cards that cannot be used, containers, other systems, shared file systems, and `mszoo doctor`."""
+"""Nodes with devices that cannot be used, containers, other systems, shared file systems, and `mszoo doctor`."""
 
 import errno
 import fcntl
@@ -42,7 +42,7 @@ def table_of(folder, *numbers):
     return folder / "table.json"
 
 
-def test_ascend_cards_without_their_plugin_stop_training_with_mindspores_reason(plug_in, capsys, tmp_path):
+def test_ascend_devices_without_their_plugin_stop_training_with_mindspores_reason(plug_in, capsys, tmp_path):
     plug_in("davinci0", "davinci1", "davinci_manager")
     with pytest.raises(SystemExit) as stop:
         regression.main(words("--run_distribute", "--device_target", "auto", "--output", tmp_path / "run"))
@@ -51,7 +51,7 @@ def test_ascend_cards_without_their_plugin_stop_training_with_mindspores_reason(
     assert "2 Ascend devices" in line and "cannot open shared object file" in line and "set_env.sh" in line
 
 
-def test_other_work_and_other_cards_fall_to_the_cpu_with_a_warning(plug_in, monkeypatch, messages):
+def test_other_work_and_other_devices_fall_to_the_cpu_with_a_warning(plug_in, monkeypatch, messages):
     monkeypatch.setattr(device, "explain_absence", lambda target: f"no {target}")
     assert device.resolve_target("auto", training=True) == "CPU" and not messages.text
     plug_in("nvidia0", "nvidiactl")
@@ -67,7 +67,7 @@ def test_a_rank_table_on_the_cpu_is_a_warning_unless_that_was_asked_for(tmp_path
     assert messages.records[0].levelname == "WARNING" and "run on the CPU" in messages.text
 
 
-def test_a_container_counts_its_cards_from_0(plug_in, tmp_path):
+def test_a_container_counts_its_devices_from_0(plug_in, tmp_path):
     plug_in("davinci4", "davinci5", "davinci7", "davinci10")
     topology = plan_topology(TrainOptions(rank_table=table_of(tmp_path, 5, 10)), "Ascend", 4)
     assert topology.environment({})["ASCEND_RT_VISIBLE_DEVICES"] == "1,3"
@@ -138,7 +138,7 @@ def test_the_launcher_passes_over_a_python_that_cannot_run_the_zoo(tmp_path):
     assert "Train WDSR" in subprocess.check_output(command, env=environ, text=True)
 
 
-def test_make_install_takes_the_ascend_extra_on_such_a_host():
+def test_make_install_takes_the_ascend_extra_on_such_a_node():
     environ = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "ASCEND"))}
     plans = [
         subprocess.check_output(["make", "-nB", "install"], cwd=ROOT, env=environ | more, text=True)

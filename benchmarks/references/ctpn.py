@@ -1,4 +1,4 @@
-"""The PyTorch twin of CTPN on a ResNet, for inference."""
+"""The PyTorch reference of CTPN on a ResNet, for inference."""
 
 import torch
 import torch.nn.functional as F

@@ -15,7 +15,7 @@ from helpers import MODELS, ROOT, SMALLEST, Background, rank_table, run_script, 
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
-STAND_IN = runpy.run_path(str(HERE / "stand_in.py"))
+STUB = runpy.run_path(str(HERE / "stubs.py"))
 CHIPS = {"910B": "Ascend910B1", "910A": "Ascend910ProA"}
 OTHER_PATHS = {  # what the 910A compiles instead of each demo, so that the two chips cover more between them
     "crowd_det": ("--head", "refine", "--optimizer", "sgd"),
@@ -28,13 +28,13 @@ OTHER_PATHS = {  # what the 910A compiles instead of each demo, so that the two 
 
 
 @pytest.fixture(scope="module")
-def host(tmp_path_factory):
-    """Give the environment of a host with eight cards of a chip, and only eight cores."""
+def node(tmp_path_factory):
+    """Give the environment of a node with eight devices of a chip, and only eight cores."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("this machine is not Linux on x86-64")
-    folder = tmp_path_factory.mktemp("stand-in")
-    STAND_IN["build"](folder)
-    return lambda chip, **more: STAND_IN["environment"](folder, CHIPS[chip], 8, 8, **more) | {"PYTHON": sys.executable}
+    folder = tmp_path_factory.mktemp("stub")
+    STUB["build"](folder)
+    return lambda chip, **more: STUB["environment"](folder, CHIPS[chip], 8, 8, **more) | {"PYTHON": sys.executable}
 
 
 def line_of(model, *options):
@@ -48,14 +48,14 @@ def compile_steps(environ, *lines):
 
 
 @pytest.mark.parametrize("chip", CHIPS)
-def test_every_eight_rank_step_compiles_with_nothing_on_the_cpu(host, chip):
+def test_every_eight_rank_step_compiles_with_nothing_on_the_cpu(node, chip):
     mixed = [line_of(model, "--amp_level", "O2", *OTHER_PATHS.get(model, ()) * (chip == "910A")) for model in MODELS]
-    *verdicts, plain = compile_steps(host(chip), *mixed, line_of("wdsr"))
+    *verdicts, plain = compile_steps(node(chip), *mixed, line_of("wdsr"))
     assert verdicts == [{"chip": CHIPS[chip], "scales": True}] * len(MODELS)
     assert plain["scales"] == (chip == "910A")
 
 
-def test_an_operator_that_ascend_lacks_would_be_noticed(host, tmp_path):
+def test_an_operator_that_ascend_lacks_would_be_noticed(node, tmp_path):
     (tmp_path / "odd.py").write_text(
         "import runpy, sys; from mindspore.scipy import linalg; from mszoo.wdsr.src import loss\n"
         "class Odd(loss.L1Loss):\n"
@@ -63,18 +63,18 @@ def test_an_operator_that_ascend_lacks_would_be_noticed(host, tmp_path):
         "        return self.network(low).mean() + linalg.eigh(high[0, 0], eigvals_only=True).sum()\n"
         "loss.L1Loss = Odd; runpy.run_path(sys.argv.pop(1))['main']()\n"
     )
-    environ = host("910B") | {"MS_SIMULATION_LEVEL": "2", "RANK_SIZE": "8", "MS_DISABLE_KERNEL_BACKOFF": "1"}
+    environ = node("910B") | {"MS_SIMULATION_LEVEL": "2", "RANK_SIZE": "8", "MS_DISABLE_KERNEL_BACKOFF": "1"}
     failed = run_script(tmp_path / "odd.py", HERE / "compile_steps.py", line_of("wdsr"), env=environ, status=1)
     assert "Eigh-op0" in failed.stderr and "HandleKernelSelectFailure" in failed.stderr, failed.stderr
 
 
-def test_the_launcher_takes_its_first_step_and_an_all_reduce_can_overlap_the_backward_pass(host, tmp_path):
+def test_the_launcher_takes_its_first_step_and_an_all_reduce_can_overlap_the_backward_pass(node, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": [4, 5]})))
     # 18 million weights fill three buffers, and ten convolutions are left when the first is full.
     wide = ["--n_resblocks", 8, "--n_feats", 176, "--patch_size", 8]
     wide += ["--num_workers", 0]
     command = ["bash", ROOT / "wdsr/scripts/run_distribute_train.sh", 2, "table.json", *wide, "--output", "run"]
-    with Background(tmp_path / "log", *command, cwd=tmp_path, env=host("910B", trace=True)) as job:
+    with Background(tmp_path / "log", *command, cwd=tmp_path, env=node("910B", trace=True)) as job:
         job.wait_for("took the first step")
     assert "ranks 0 to 1 of 2 on Ascend" in job.text and "same weights at the start" in job.text
     assert set(re.findall(r"HcclCommInit\w*, waiting (\d+) s", job.text)) == {"7200"}
@@ -85,22 +85,22 @@ def test_the_launcher_takes_its_first_step_and_an_all_reduce_can_overlap_the_bac
     assert set(launches[launches.index("HcclAllReduce") :]) != {"HcclAllReduce"}
 
 
-def test_a_rank_that_only_a_table_started_is_told_what_to_run(host, tmp_path):
+def test_a_rank_that_only_a_table_started_is_told_what_to_run(node, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": [0, 1]})))
-    environ = host("910B") | {"RANK_TABLE_FILE": str(tmp_path / "table.json"), "RANK_ID": "0"}
+    environ = node("910B") | {"RANK_TABLE_FILE": str(tmp_path / "table.json"), "RANK_ID": "0"}
     refused = run_script(ROOT / "wdsr/train.py", "--run_distribute", env=environ, status=2, cwd=tmp_path)
     assert refused.stderr.splitlines()[-1].endswith(f"run_distribute_train.sh {tmp_path / 'table.json'}")
 
 
-def test_an_export_is_checked_on_the_cpu(host, tmp_path):
-    """The stand-in's card computes nothing, so only the CPU can pass the check."""
+def test_an_export_is_checked_on_the_cpu(node, tmp_path):
+    """The stub's device computes nothing, so only the CPU can pass the check."""
     options = ["--ckpt_path", ROOT / "wdsr/weights/x2.ckpt", "--file_format", "ONNX", "--device_target", "Ascend"]
-    result = run_script(ROOT / "wdsr/export.py", *options, env=host("910B"), cwd=tmp_path)
+    result = run_script(ROOT / "wdsr/export.py", *options, env=node("910B"), cwd=tmp_path)
     assert "checked on the CPU" in result.stderr and (tmp_path / "model.onnx").is_file()
 
 
-def test_the_doctor_sees_the_cards(host, tmp_path):
+def test_the_doctor_sees_the_devices(node, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
     doctor = [Path(sys.executable).with_name("mszoo"), "doctor", "--rank_table", tmp_path / "table.json"]
-    report = run_script(*doctor, env=host("910A") | {"PATH": os.environ["PATH"]}).stdout
+    report = run_script(*doctor, env=node("910A") | {"PATH": os.environ["PATH"]}).stdout
     assert "8 x Ascend910ProA" in report and "ranks 0 to 7 of 8 on devices 0,1,2,3,4,5,6,7" in report

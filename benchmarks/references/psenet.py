@@ -1,4 +1,4 @@
-"""The PyTorch twin of PSENet. Its loss is that of --preset ic15."""
+"""The PyTorch reference of PSENet. Its loss is that of --preset ic15."""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""The PyTorch twin of CrowdDet with the refining head. Its loss is that of --preset rcnn_emd_refine.
+"""The PyTorch reference of CrowdDet with the refining head. Its loss is that of --preset rcnn_emd_refine.
 
 The authors take NMS and RoIAlign from torchvision, which the benchmark does not install. Here they are plain PyTorch.
 """
@@ -35,7 +35,7 @@ def nms(boxes: Tensor, most: int) -> list[int]:
     return kept
 
 
-def roi_align(maps: Tensor, pictures: Tensor, boxes: Tensor) -> Tensor:
+def roi_align(maps: Tensor, images: Tensor, boxes: Tensor) -> Tensor:
     """Pool inside boxes that are given in cells. Each bin is a weighted bag of cells, with their channels last."""
     channels, size = maps.shape[1], torch.tensor(maps.shape[:1:-1])
     lengths = (boxes[:, 2:] - boxes[:, :2]) / 7
@@ -49,7 +49,7 @@ def roi_align(maps: Tensor, pictures: Tensor, boxes: Tensor) -> Tensor:
     places = places.clamp(min=0).minimum(size - 1)[:, None]
     corners = places.long() + torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]])
     weights, corners = (1 - (places - corners).abs()).prod(2) * shares[:, None], corners.minimum(size - 1)
-    cells = (pictures[box, None] * size[1] + corners[..., 1]) * size[0] + corners[..., 0]
+    cells = (images[box, None] * size[1] + corners[..., 1]) * size[0] + corners[..., 0]
     table = maps.permute(0, 2, 3, 1).reshape(-1, channels)
     pooled = F.embedding_bag(cells.ravel(), table, 4 * starts, mode="sum", per_sample_weights=weights.ravel())
     return pooled.view(-1, 49, channels).transpose(1, 2).flatten(1)
@@ -89,12 +89,12 @@ def sample_rois(proposals: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor) 
 
 
 def pool(pyramid: list[Tensor], boxes: list[Tensor]) -> Tensor:
-    rois, pictures = torch.cat(boxes), torch.repeat_interleave(torch.tensor([len(each) for each in boxes]))
+    rois, images = torch.cat(boxes), torch.repeat_interleave(torch.tensor([len(each) for each in boxes]))
     levels = (2 + ((rois[:, 2:] - rois[:, :2]).prod(1).sqrt() / 224).log2()).floor().clamp(0, 3)
     pooled = torch.zeros(len(rois), pyramid[0].shape[1] * 49)
     for level, maps in enumerate(pyramid):
         if (own := levels == level).any():
-            pooled[own] = roi_align(maps.float(), pictures[own], rois[own] / (4 << level) - 0.5)
+            pooled[own] = roi_align(maps.float(), images[own], rois[own] / (4 << level) - 0.5)
     return pooled
 
 
@@ -130,7 +130,7 @@ def head_loss(w: Weights, pooled: Tensor, labels: Tensor, goals: Tensor) -> Tens
 
 
 def first_stage(w: Weights, images: Tensor, anchor_size: int) -> tuple[list[Tensor], Tensor, Tensor, Tensor]:
-    """Return the pyramid, the anchors, and their logits and deltas. The pictures' sides are multiples of 64."""
+    """Return the pyramid, the anchors, and their logits and deltas. The images' sides are multiples of 64."""
     features = resnet(w, "backbone", images, frozen_norms=True)
     top = conv(w, "pyramid.reduce.3", features[3])
     pyramid = [conv(w, "pyramid.smooth.3", top)]

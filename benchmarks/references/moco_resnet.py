@@ -1,4 +1,4 @@
-"""The PyTorch twin of MoCo with --preset v2, as one of its devices sees it."""
+"""The PyTorch reference of MoCo with --preset v2, as one of its devices sees it."""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""The PyTorch twin of GMA with --preset chairs."""
+"""The PyTorch reference of GMA with --preset chairs."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import Weights, conv, norm, pictures
+from .layers import Weights, conv, images, norm
 
 
 def encode(w: Weights, name: str, x: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ def upsample(w: Weights, flow: Tensor, state: Tensor) -> Tensor:
 
 def iterate(w: Weights, image1: Tensor, image2: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the small flow and the hidden state after each iteration."""
-    frames = 2 * pictures(torch.cat((image1, image2))) / 255 - 1
+    frames = 2 * images(torch.cat((image1, image2))) / 255 - 1
     first, second = encode(w, "fnet", frames).float().chunk(2)
     pyramid = [(first.flatten(2).mT @ second.flatten(2) / 16).view(-1, 1, *second.shape[2:]).float()]
     for _ in range(3):
@@ -70,7 +70,7 @@ def iterate(w: Weights, image1: Tensor, image2: Tensor) -> Iterator[tuple[Tensor
     queries, keys = conv(w, "att.to_qk", context).flatten(2).chunk(2, 1)
     attention = (queries.mT * 128**-0.5 @ keys).softmax(-1)
 
-    flow = pictures(torch.zeros(len(image1), 2, *first.shape[2:]))
+    flow = images(torch.zeros(len(image1), 2, *first.shape[2:]))
     for _ in range(12):
         flow = flow.detach()
         state = update(w, state, context, look_up(pyramid, flow), flow, attention)

@@ -1,10 +1,10 @@
-"""The PyTorch twin of WDSR-A at x2. Its loss is that of --preset baseline."""
+"""The PyTorch reference of WDSR-A at x2. Its loss is that of --preset baseline."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import Weights, conv, count, pictures
+from .layers import Weights, conv, count, images
 
 
 def enlarge(w: Weights, low: Tensor) -> Tensor:
@@ -15,10 +15,10 @@ def enlarge(w: Weights, low: Tensor) -> Tensor:
 
 
 def loss(w: Weights, low: Tensor, high: Tensor) -> Tensor:
-    return F.l1_loss(enlarge(w, pictures(low) / 255 - 0.5) + 0.5, high / 255)
+    return F.l1_loss(enlarge(w, images(low) / 255 - 0.5) + 0.5, high / 255)
 
 
 def forward(w: Weights, settings: dict, image: Tensor) -> Tensor:
     mean = 255 * torch.tensor([settings[f"{colour}_mean"] for colour in "rgb"]).view(3, 1, 1)
     std = 255 * settings["rgb_std"]
-    return enlarge(w, (pictures(image) - mean) / std) * std + mean
+    return enlarge(w, (images(image) - mean) / std) * std + mean

@@ -1,0 +1,1 @@
+"""The models' references in PyTorch: compact functions that take our weights under our names."""

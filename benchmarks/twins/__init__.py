@@ -1,1 +1,0 @@
-"""The models' twins in PyTorch: compact functions that take our weights under our names."""
