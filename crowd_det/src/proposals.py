@@ -3,7 +3,7 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.kernels import find_kernel
+from mszoo.toolkit.kernels import find
 
 from .coding import counting, decode, flag, intersection, sides_of, take
 
@@ -20,7 +20,7 @@ class Proposer(nn.Cell):
     def __init__(self, count: int, candidates: int | None = None) -> None:
         super().__init__()
         self.count, self.candidates = count, candidates or CANDIDATES_PER_PROPOSAL * count
-        self.native, self.settings = find_kernel("Suppress"), Tensor([NMS_IOU, count], ms.float32)
+        self.native, self.settings = find("Suppress"), Tensor([NMS_IOU, count], ms.float32)
         self.nms, self.top = ops.NMSWithMask(NMS_IOU), ops.TopK(sorted=True)
 
     def construct(self, anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor | float) -> tuple[Tensor, ...]:

@@ -8,7 +8,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.kernels import find_kernel
+from mszoo.toolkit.kernels import find
 from mszoo.toolkit.nn import Tensors
 
 from .coding import counting, flag, sides_of
@@ -29,7 +29,7 @@ def levels_of(boxes: Tensor) -> tuple[Tensor, Tensor]:
 class RoIAlign(nn.Cell):
     def __init__(self) -> None:
         super().__init__()
-        self.native, self.side = find_kernel("PoolRegions"), Tensor(np.zeros(SIDE, np.float32))
+        self.native, self.side = find("PoolRegions"), Tensor(np.zeros(SIDE, np.float32))
         self.multiply, self.multiply_by_transposed = ops.BatchMatMul(), ops.BatchMatMul(transpose_b=True)
 
     def construct(self, pyramid: Tensors, boxes: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Uniform, initializer
 
-from mszoo.toolkit.kernels import find_prediction_kernel
+from mszoo.toolkit.kernels import find_for_prediction
 from mszoo.toolkit.nn import Tensors, reserve
 
 
@@ -25,7 +25,7 @@ class BidirectionalLSTM(nn.Cell):
             for rest in ((inputs,), (hidden,), ())
         )
         self.from_input, self.from_state = ops.MatMul(transpose_b=True), ops.BatchMatMul(transpose_b=True)
-        self.native = find_prediction_kernel("Recur")
+        self.native = find_for_prediction("Recur")
 
     def construct(self, x: Tensor) -> Tensor:
         if self.native is not None:

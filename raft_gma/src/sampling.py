@@ -9,7 +9,7 @@ import math
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.kernels import find_kernel
+from mszoo.toolkit.kernels import find
 from mszoo.toolkit.nn import Product
 
 from .architecture import LEVELS
@@ -90,7 +90,7 @@ class LookUp(nn.Cell):
         self.offsets = _count(2 * radius + 1) - radius
         self.product = ops.BatchMatMul()
         self.product_with_transposed = ops.BatchMatMul(transpose_b=True)
-        self.native = find_kernel("SampleWindows")
+        self.native = find("SampleWindows")
 
     def window(self, volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
         if self.native is not None:
