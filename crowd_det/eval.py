@@ -16,7 +16,7 @@ from mszoo.toolkit.weights import warn_if_trained_on
 from .src import metrics
 from .src.architecture import Task
 from .src.config import EvalConfig, LoadOptions
-from .src.data import scored_scenes
+from .src.data import find_scored_samples
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate
 from .src.predictor import load
@@ -27,15 +27,15 @@ from .src.weights import shipped_weights
 def score(config: EvalConfig) -> dict[str, object]:
     data_dir = config.data_dir if config.data_dir or config.labels else demo_folder(write_demo_data)
     if config.predictions:
-        scenes = scored_scenes(data_dir, config, Task(**given_of(config, Task)))
-        return metrics.score(read_results(config.predictions, scenes))
+        samples = find_scored_samples(data_dir, config, Task(**given_of(config, Task)))
+        return metrics.score(read_results(config.predictions, samples))
 
     path = config.ckpt_path or shipped_weights()
     detector = load(path, **load_keywords(config, LoadOptions)).detector
     task = dataclasses.replace(part_of(detector.network.architecture, Task), **given_of(config, Task))
-    scenes = scored_scenes(data_dir, config, task)
-    warn_if_trained_on(path, [scene.image_path for scene in scenes])
-    return evaluate(detector, scenes)
+    samples = find_scored_samples(data_dir, config, task)
+    warn_if_trained_on(path, [each.image_path for each in samples])
+    return evaluate(detector, samples)
 
 
 @entry_point

@@ -9,15 +9,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.data import RunData
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
-from .src.demo import write_demo_data
 from .src.detect import Detector
 from .src.evaluate import best_threshold, evaluate, sample_pictures
 from .src.loss import DetectionLoss
@@ -29,8 +26,7 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        scenes, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        data = RunData(scenes, held_out, origin, [scene.image_path for scene in held_out])
+        data = find_data(config)
         dataset = Crops(data.training, config)
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)

@@ -9,7 +9,7 @@ import dataclasses
 
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.text import evaluate, score_results
+from mszoo.toolkit.text import evaluate, find_scored_samples, score_results
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -20,16 +20,15 @@ from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
+    data_dir = config.data_dir if config.data_dir or config.labels else demo_folder(write_demo_data)
+    samples = find_scored_samples(data_dir, config)
     if config.predictions:
-        truth = config.data_dir or config.labels or demo_folder(write_demo_data)
-        return score_results(config.predictions, config.find_truth(truth), config.protocol)
+        return score_results(config.predictions, samples, config.protocol)
 
     path = config.ckpt_path or shipped_weights()
-    data_dir = config.data_dir or demo_folder(write_demo_data)
-    pages = config.find_pages(data_dir)
     detector = load_detector(dataclasses.replace(config, ckpt_path=path))
-    warn_if_trained_on(path, [page.image_path for page in pages])
-    return evaluate(detector, pages, config.protocol, submission=config.submission)
+    warn_if_trained_on(path, [each.image_path for each in samples])
+    return evaluate(detector, samples, config.protocol, submission=config.submission)
 
 
 @entry_point

@@ -9,14 +9,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.data import RunData
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
 from .src.dataset import Views
-from .src.demo import write_demo_data
 from .src.evaluate import find_data, knn_scores, sample_pictures
 from .src.legacy import link_log
 from .src.lr import build_schedule
@@ -29,8 +26,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
         if config.log_path and run.folder:
             link_log(run.folder.log, config.log_path)
-        images, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        data = RunData(images, held_out, origin, held_out.test.files() if held_out else [])
+        data = find_data(config)
         dataset = Views(data.training, config)
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)

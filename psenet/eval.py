@@ -7,10 +7,9 @@ if not __package__:  # started as a file
 
 import dataclasses
 
-from mszoo.common.errors import UserError
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.text import evaluate, find_pages, score_results
+from mszoo.toolkit.text import evaluate, find_scored_samples, find_tuning_samples, score_results
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -23,23 +22,18 @@ from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
+    data_dir = config.data_dir if config.data_dir or config.labels else demo_folder(write_demo_data)
+    samples = find_scored_samples(data_dir, config)
     if config.predictions:
-        truth = config.data_dir or config.labels or demo_folder(write_demo_data)
-        return score_results(config.predictions, config.find_truth(truth), config.protocol)
+        return score_results(config.predictions, samples, config.protocol)
 
     path = config.ckpt_path or shipped_weights()
-    data_dir = config.data_dir or demo_folder(write_demo_data)
-    pages = config.find_pages(data_dir)
     detector = load_detector(dataclasses.replace(config, ckpt_path=path))
-    warn_if_trained_on(path, [page.image_path for page in pages])
-    if config.tune_on:
-        training = find_pages(data_dir, "train", config.labels if config.val_fraction else None, config)
-        scored = {page.image_path for page in pages}
-        training = [page for page in training if page.image_path not in scored][: config.tune_on]
-        if not training:
-            raise UserError(f"--tune_on needs a training split, and {data_dir} has only the pictures to be scored")
+    warn_if_trained_on(path, [each.image_path for each in samples])
+    if config.tune_on and data_dir:
+        training = find_tuning_samples(data_dir, config, samples)[: config.tune_on]
         detector = Detector(detector.network, tune(detector, training, config.protocol))
-    return evaluate(detector, pages, config.protocol, submission=config.submission)
+    return evaluate(detector, samples, config.protocol, submission=config.submission)
 
 
 @entry_point

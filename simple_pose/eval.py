@@ -5,9 +5,7 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-from pathlib import Path
 
-from mszoo.common.errors import UserError
 from mszoo.toolkit.data import warn_of_overlap
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.device import use_device
@@ -17,38 +15,35 @@ from mszoo.toolkit.training import parse_evaluation
 
 from .src.coco import read_results
 from .src.config import EvalConfig, LoadOptions
+from .src.data import as_held_out, find_scored_images, scoring_ground_truth
 from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import as_held_out, check_joints, evaluate, scored_truth, warn_of_sigmas
+from .src.evaluate import evaluate
 from .src.metrics import coco_scores
 from .src.predictor import load
 from .src.weights import load_network, shipped_weights
 
 
-def score_predictions(config: EvalConfig) -> dict[str, object]:
-    assert config.predictions
-    if not (config.data_dir or config.labels):
-        raise UserError("--predictions needs the ground truth to score against; give --labels")
-    truth = warn_of_sigmas(scored_truth(config.data_dir or Path(), config))
-    results = read_results(config.predictions, truth)
-    return {**coco_scores(truth, results), "boxes": f"those behind {config.predictions.name}", "persons": len(results)}
-
-
 def score(config: EvalConfig) -> dict[str, object]:
+    data_dir = config.data_dir if config.data_dir or config.predictions else demo_folder(write_demo_data)
+    labelled = find_scored_images(data_dir, config)
     if config.predictions:
-        return score_predictions(config)
-    data_dir = config.data_dir or demo_folder(write_demo_data)
-    held_out = as_held_out(data_dir, scored_truth(data_dir, config), config.boxes)
+        ground_truth = scoring_ground_truth(labelled)
+        joints = len(ground_truth.skeleton.names)
+        results = read_results(config.predictions, joints, ground_truth.images, ground_truth.category_ids)
+        source = {"boxes": f"those behind {config.predictions.name}", "persons": len(results)}
+        return {**coco_scores(ground_truth, results), **source}
+
     path = config.ckpt_path or shipped_weights()
     if is_exported(path):
         estimator = load(path, **load_keywords(config, LoadOptions)).estimator
-        check_joints(estimator.skeleton, held_out, named=True)
+        held_out = as_held_out(labelled, estimator.skeleton, config.boxes)
         return evaluate(estimator, held_out, results_file=config.results)
     use_device(config)
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
+    held_out = as_held_out(labelled, weights.skeleton, config.boxes, named=weights.is_ours)
     warn_of_overlap(weights.header, [person.image_path for person in held_out.persons])
-    check_joints(weights.skeleton, held_out, named=weights.is_ours)
-    skeleton = weights.skeleton if weights.is_ours else held_out.truth.skeleton
+    skeleton = weights.skeleton if weights.is_ours else held_out.ground_truth.skeleton
     estimator = Estimator(network, weights.architecture, skeleton, config.flip_test)
     return evaluate(estimator, held_out, results_file=config.results)
 

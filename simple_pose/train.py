@@ -8,8 +8,6 @@ if not __package__:  # started as a file
 from collections.abc import Sequence
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.data import RunData
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
@@ -17,9 +15,8 @@ from .src.architecture import settings_for_checkpoint
 from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
-from .src.demo import write_demo_data
 from .src.estimate import Estimator
-from .src.evaluate import check_joints, evaluate, sample_pictures
+from .src.evaluate import evaluate, sample_pictures
 from .src.loss import build_loss
 from .src.lr import build_schedule
 from .src.network import backbone_of, build_network
@@ -29,12 +26,8 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        training, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        files = [person.image_path for person in held_out.persons] if held_out else []
-        data = RunData(training, held_out, origin, files)
+        data = find_data(config)
         persons, skeleton = data.training
-        if data.validation:
-            check_joints(skeleton, data.validation)
         dataset = Crops(persons, skeleton, config)
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)

@@ -21,19 +21,19 @@ from PIL import Image
 from mszoo.common.errors import UserError
 from mszoo.moco_resnet.src.images import training_images
 from mszoo.raft_gma.src.flow_files import read_flow
-from mszoo.simple_pose.src.coco import read_annotations, read_boxes
+from mszoo.simple_pose.src.coco import read_boxes
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_network as load_pose_network
 from mszoo.toolkit.data.packed import Packed
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.damage import check_image
 from mszoo.toolkit.images.files import read_rgb
-from mszoo.toolkit.labels.coco import read_coco
+from mszoo.toolkit.labels.coco import read_coco, read_coco_keypoints
 from mszoo.toolkit.labels.cvat import read_cvat
+from mszoo.toolkit.labels.formats import list_files
 from mszoo.toolkit.labels.labelme import read_labelme
 from mszoo.toolkit.labels.voc import read_voc
-from mszoo.toolkit.text.labels import read_label_files, read_outlines, read_paddle_list
-from mszoo.toolkit.text.samples import list_files
+from mszoo.toolkit.text.labels import read_label_files, read_paddle_list, read_polygons
 from mszoo.toolkit.training.configure import parse_training
 from mszoo.toolkit.weights.format import save_checkpoint
 from mszoo.toolkit.weights.readers import read_weights
@@ -122,13 +122,13 @@ def laughs(path):
     ("name", "write", "read", "cause"),
     [
         ("a.npz", lying_zip, read_weights, "limit of 8 GB"),
-        ("a.zip", lying_zip, list_files, "limit of 1 GB"),
+        ("a.zip", lying_zip, lambda path: list_files(path, [".txt"]), "limit of 1 GB"),
         ("a.h5", hollow_h5, load_network, "claims more"),
         ("a.ckpt", sparse, read_weights, "limit of 8 GB"),
         ("a.ckpt", wide_checkpoint, load_network, "check the widths"),
         ("a.ckpt", deep_checkpoint, load_network, "claims more"),
         ("a.ckpt", deep_mspn, load_pose_network, "claims more"),
-        ("a.json", sparse, read_annotations, "limit of 2 GB"),
+        ("a.json", sparse, read_coco, "limit of 2 GB"),
         ("a.txt", sparse, read_paddle_list, "limit of 1 GB"),
         ("train.bin", sparse, lambda path: training_images(path.parent), "limit of 2 GB"),
         (
@@ -187,12 +187,15 @@ PARSERS = {  # a file's name: a good content, and a reader that returns its numb
     "boxes.txt": ('1 2 9 8 "a"\n', points_of),
     "records.txt": ("x: [[1 9 9]], y: [[2 2 8]], ornt: [u'h'], transcriptions: [u'a']\n", points_of),
     "ctw.xml": ("<image><box><label>a</label><segs>1,2,9,2,9,8</segs></box></image>", points_of),
-    "res.txt": ("1,2,9,2,9,8,0.5\n", read_outlines),
+    "res.txt": ("1,2,9,2,9,8,0.5\n", read_polygons),
     "paddle.txt": (
         'a.jpg\t[{"transcription": "a", "points": [[1, 2], [9, 2], [9, 8]]}]\n',
-        lambda path: [word.points for _, words, _ in read_paddle_list(path) for word in words],
+        outlines_by(read_paddle_list),
     ),
-    "coco.json": (json.dumps(COCO), lambda path: [record["keypoints"] for record in read_annotations(path).records]),
+    "coco.json": (
+        json.dumps(COCO),
+        lambda path: [s.keypoints for each in read_coco_keypoints(path) for s in each.shapes],
+    ),
     "boxes.json": ('[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', lambda path: [box["bbox"] for box in read_boxes(path)]),
     "labelme.json": (
         '{"imagePath": "a", "shapes": [{"label": "a", "points": [[1, 2], [9, 2], [9, 8]]}]}',

@@ -15,12 +15,13 @@ from helpers import ROOT, words
 from mszoo import crowd_det, ctpn, psenet, raft_gma
 from mszoo.crowd_det.src import config as crowd_config
 from mszoo.crowd_det.src.architecture import Task
-from mszoo.crowd_det.src.data import scored_scenes
+from mszoo.crowd_det.src.data import find_scored_samples
 from mszoo.crowd_det.src.evaluate import evaluate as evaluate_boxes
 from mszoo.pipelines import people
 from mszoo.psenet.src import config as psenet_config
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text import find_scored_samples as find_text_samples
 from mszoo.toolkit.text.detection import evaluate
 from mszoo.toolkit.text.labels import Word
 from mszoo.toolkit.text.scoring import score
@@ -42,7 +43,7 @@ def scores(capsys, model, *options):
 
 
 def test_psenet_keeps_its_score_on_five_streets(shared):
-    pages = psenet_config.EvalConfig().find_pages(shared / "data/text/icdar2015")
+    pages = find_text_samples(shared / "data/text/icdar2015", psenet_config.EvalConfig())
     chosen = sorted(pages, key=lambda page: -sum(not word.ignored for word in page.words))[:5]
     assert evaluate(psenet.load(), chosen, "iou")["hmean"] == pytest.approx(0.756, abs=0.015)
 
@@ -74,7 +75,7 @@ def test_simple_pose_scores_what_its_readme_says(shared, capsys):
 
 def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_pictures(shared):
     config = crowd_config.EvalConfig()
-    scenes = scored_scenes(shared / "data/persons", config, Task())[::10]
+    scenes = find_scored_samples(shared / "data/persons", config, Task())[::10]
     assert evaluate_boxes(crowd_det.load().detector, scenes)["ap50"] == pytest.approx(0.294, abs=0.01)
 
 

@@ -1,18 +1,16 @@
 """The options of the four scripts. Each field is a flag, and the docstring under it is its help."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from mszoo.common.errors import UserError
+from mszoo.toolkit.labels import LabelledEvalOptions, LabelledTrainOptions
 from mszoo.toolkit.options import (
     DeviceOptions,
-    EvalOptions,
     ExportOptions,
     OptimizerName,
     Rare,
-    TrainOptions,
     TuningOptions,
     part_of,
 )
@@ -24,7 +22,7 @@ from .detect import MAX_INPUT_SIDE
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TuningOptions, Settings, TrainOptions):
+class Config(TuningOptions, Settings, LabelledTrainOptions):
     """Train CrowdDet to find people, or things of any one class, also where they hide each other."""
 
     ALIASES: ClassVar = {**Settings.ALIASES, "annotations": "labels", "eval_annotations": "eval_labels"}
@@ -39,10 +37,6 @@ class Config(TuningOptions, Settings, TrainOptions):
     pre_trained: str | None = "timm/resnet50.a1_in1k"
     val_freq: int = 5000
 
-    labels: Path | None = None
-    """The training labels. Default: found in --data_dir."""
-    eval_labels: Path | None = None
-    """The same for validation."""
     lr_schedule: Literal["step", "cosine"] = "step"
     """step divides the learning rate by 10 after 23 and after 26 thirtieths of the run."""
     max_warmup_steps: int = 800
@@ -72,10 +66,6 @@ class Config(TuningOptions, Settings, TrainOptions):
             raise UserError(
                 "without --pre_trained, random weights would be frozen; give --freeze_stages 0 --freeze_bn false"
             )
-        if not self.data_dir and (self.labels or (self.eval_labels and not self.eval_data_dir)):
-            raise UserError("labels need their images; give --data_dir")
-        if self.val_fraction and self.eval_labels:
-            raise UserError("give --val_fraction or --eval_labels, not both")
 
     def settings(self) -> Settings:
         return part_of(self, Settings)
@@ -96,17 +86,11 @@ class InferenceOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(EvalOptions, InferenceOptions):
+class EvalConfig(LabelledEvalOptions, InferenceOptions):
     """Score a checkpoint, or any detector's results."""
 
     ALIASES: ClassVar = {"annotations": "labels"}
 
-    predictions: Path | None = None
-    """Instead of weights, a file of detections: the authors' lines of JSON, or a list of COCO results."""
-    data_dir: Path | None = None
-    """A dataset, whose validation split is used. Default: the run's data, or else the demo data."""
-    labels: Path | None = None
-    """The labels. Default: found in --data_dir. With --predictions, they need no images."""
     box: BoxKind | None = None
     """Which of a person's three boxes to read from an .odgt file. Default: the checkpoint's, or else full."""
     category: str | None = None
@@ -114,17 +98,8 @@ class EvalConfig(EvalOptions, InferenceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.ckpt_path and self.predictions:
-            raise UserError("give either --ckpt_path or --predictions")
-        if not self.predictions and self.labels and not self.data_dir:
-            raise UserError("--labels needs its images; give --data_dir")
-        if self.predictions and self.test_size is not None:
-            raise UserError("--test_size has no effect with --predictions")
+        self.refuse_with_predictions("test_size")
         _check_test_size(self.test_size)
-
-    @staticmethod
-    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
-        return {"labels": run.get("labels" if run.get("val_fraction") else "eval_labels")}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,143 +1,82 @@
-"""Finding a dataset's labels and pictures, and dividing them into those that train and those that are scored."""
+"""From a dataset's folder to the boxes of one class."""
 
-import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from mszoo.common.errors import UserError, listing
-from mszoo.toolkit.data import (
-    Origin,
-    Split,
-    choose_split,
-    choose_validation,
-    hold_out,
-    keep_good,
-    named_split,
-    readable,
-    splits_of,
-)
-from mszoo.toolkit.images import find_files, find_images
-from mszoo.toolkit.labels import UnknownFormat, fits_upright, read_labelled, read_without_images
+from mszoo.common.log import warn_once
+from mszoo.toolkit.data import RunData, leave_out
+from mszoo.toolkit.demo import demo_folder
+from mszoo.toolkit.labels import ANY_CLASS, TOOL_FORMATS, Labelled, Shape, find_scored_data, find_training_data
 
 from .architecture import Task
 from .config import Config, EvalConfig
-from .exports import choose_category, scene_of
-from .odgt import read_odgt
+from .demo import write_demo_data
+from .odgt import odgt_format
 from .samples import BoxSample
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[Sequence[BoxSample], Sequence[BoxSample], Origin]:
-    """Return the scenes that train, those that validate, and where the latter come from."""
-    _refuse_idle_options(data_dir, config.labels, config)
-    scenes, category = find_scenes(data_dir, "train", config.labels, config)
-    if not any(len(scene.persons) for scene in scenes):
-        raise UserError(f"{config.labels or data_dir} has no box to train on")
-
-    def find(split: Split) -> list[BoxSample]:
-        named = bool(config.eval_data_dir or config.eval_labels)
-        task = Task(box=config.box, category=category)
-        return find_scenes(config.eval_data_dir or data_dir, split, config.eval_labels, task, named)[0]
-
-    def divide(fraction: float) -> tuple[list[BoxSample], list[BoxSample]]:
-        return hold_out(scenes, lambda scene: scene.image_path, fraction, config.split_version, _has_boxes)
-
-    training, held_out, origin = choose_validation(config, scenes, divide, find)
-    return training, readable(held_out), origin
+def find_data(config: Config) -> RunData[list[BoxSample], list[BoxSample]]:
+    """Return the samples that train and those that validate."""
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    formats = (*TOOL_FORMATS, odgt_format(config.box))
+    training, held_out, origin = find_training_data(data_dir, config, formats, _OneClass(config.category))
+    _check_box_option(training, config.box)
+    files = [each.image_path for each in held_out]
+    return RunData(list(map(_sample, training)), list(map(_sample, held_out)), origin, files)
 
 
-def scored_scenes(data_dir: Path | None, config: EvalConfig, task: Task) -> list[BoxSample]:
-    """Return the scenes that eval.py scores."""
-    _refuse_idle_options(data_dir, config.labels, config)
-    if not config.val_fraction:
-        return find_scenes(data_dir, config.split or "val", config.labels, task)[0]
-    if data_dir and config.split == "test" and (test := find_scenes(data_dir, "test", None, task, required=False)[0]):
-        return test
-    scenes, _ = find_scenes(data_dir, "train", config.labels, task)
-    return hold_out(scenes, lambda scene: scene.image_path, config.val_fraction, config.split_version, _has_boxes)[1]
+def find_scored_samples(data_dir: Path | None, config: EvalConfig, task: Task) -> list[BoxSample]:
+    """Return the samples that eval.py scores."""
+    formats = (*TOOL_FORMATS, odgt_format(task.box))
+    labelled = find_scored_data(data_dir, config, formats, "val", _OneClass(task.category))
+    _check_box_option(labelled, config.box)
+    return list(map(_sample, labelled))
 
 
-def find_scenes(
-    folder: Path | None, split: Split, annotations: Path | None, task: Task, required: bool = True
-) -> tuple[list[BoxSample], str | None]:
-    """Return the scenes of a split, and the class that was read from a tool's export."""
-    if _is_odgt(folder, annotations):
-        files = [annotations] if annotations else _odgt_files(folder or Path(), split, or_rest=required)
-        scenes, category = [scene for file in files for scene in _read_with_pictures(file, folder, task)], None
-    else:
-        scenes, category = _read_export(folder, split, annotations, task, required)
-    if required and not scenes:
-        raise UserError(f"{annotations or folder} has no labelled {split} pictures")
-    return keep_good(_checked, scenes) if folder else scenes, category
+@dataclass
+class _OneClass:
+    """Keeps the boxes of one class. Unless --category names it, the first split that is read decides."""
+
+    name: str | None
+
+    def __call__(self, labelled: list[Labelled]) -> list[Labelled]:
+        self.name = _choose_class(labelled, self.name)
+        kept = (self.name.casefold(), ANY_CLASS)
+        labelled = [replace(each, shapes=[s for s in each.shapes if s.name.casefold() in kept]) for each in labelled]
+        flat = [f"{each.image_path} at {s.box[:2]}" for each in labelled for s in each.shapes if not _has_area(s)]
+        leave_out("boxes have no width or no height", flat)
+        return [replace(each, shapes=list(filter(_has_area, each.shapes))) for each in labelled]
 
 
-def _has_boxes(scene: BoxSample) -> bool:
-    return len(scene.persons) > 0
+def _choose_class(labelled: Sequence[Labelled], given: str | None) -> str:
+    """Return the class that is given, or else the only one, or else person."""
+    classes = [shape.name for each in labelled for shape in each.shapes if shape.name != ANY_CLASS]
+    if not (names := sorted(set(classes))):
+        raise UserError(f"{labelled[0].file} and the labels beside it have no box")
+    wanted = given or (names[0] if len(names) == 1 else "person")
+    if (others := sum(name.casefold() != wanted.casefold() for name in classes)) == len(classes):
+        problem = f"no box has the class {given}" if given else "the labels have several classes"
+        raise UserError(f"{problem}, and CrowdDet learns one; give --category, one of {listing(names)}")
+    if others:
+        warn_once(f"only the class {wanted} counts, and {others} boxes of other classes are background; see --category")
+    return wanted
 
 
-def _is_odgt(folder: Path | None, annotations: Path | None) -> bool:
-    return annotations.suffix.lower() == ".odgt" if annotations else bool(folder and find_files(folder, [".odgt"]))
-
-
-def _refuse_idle_options(folder: Path | None, annotations: Path | None, config: Config | EvalConfig) -> None:
-    if _is_odgt(folder, annotations):
-        if config.category not in (None, "person"):
-            raise UserError("an .odgt file has only persons, so --category has no effect")
-    elif config.box not in (None, "full"):
+def _check_box_option(labelled: Sequence[Labelled], box: str | None) -> None:
+    if box not in (None, "full") and labelled[0].file.suffix.lower() != ".odgt":
         raise UserError("only an .odgt file has three boxes for a person, so --box has no effect")
 
 
-def _read_export(
-    folder: Path | None, split: Split, annotations: Path | None, task: Task, required: bool
-) -> tuple[list[BoxSample], str | None]:
-    try:
-        if folder:
-            labelled = read_labelled(folder, split, annotations or (folder if required else None), "--labels")
-        else:
-            labelled = read_without_images(annotations or Path())
-    except UnknownFormat as error:
-        raise UserError(f"{error}, or CrowdHuman's .odgt") from None
-    if not labelled:
-        return [], None
-    category = choose_category(labelled, task.category)
-    return [scene_of(each, category) for each in labelled], category
+def _has_area(shape: Shape) -> bool:
+    return min(shape.box[2:]) > 0
 
 
-def _checked(scene: BoxSample) -> BoxSample:
-    """Refuse boxes that do not fit their picture, and settle whether they follow its EXIF rotation."""
-    corners = list(np.vstack([scene.persons, scene.ignored]).reshape(-1, 2, 2))
-    declared = scene.size[::-1] if scene.size else None
-    return dataclasses.replace(scene, upright=fits_upright(scene.image_path, corners, declared, scene.upright))
-
-
-def _odgt_files(folder: Path, split: Split, or_rest: bool) -> list[Path]:
-    """Only the files nearest to the top count, so that other sets may be kept in folders below."""
-    files = find_files(folder, [".odgt"])
-    top = min((len(file.parts) for file in files), default=0)
-    return choose_split(splits_of([file for file in files if len(file.parts) == top], folder), split, or_rest)
-
-
-def _read_with_pictures(file: Path, folder: Path | None, task: Task) -> list[BoxSample]:
-    """An ID is the stem of a picture anywhere in `folder`. Of namesakes, the one in the labels' own split is meant."""
-    scenes = read_odgt(file, task.box)
-    if not folder:
-        return scenes
-    by_stem = defaultdict(list)
-    for picture in find_images(folder):
-        by_stem[picture.stem].append(picture)
-    splits = splits_of({picture.parent for found in by_stem.values() for picture in found}, folder)
-
-    def locate(scene: BoxSample) -> BoxSample:
-        found = by_stem[scene.image_path.stem]
-        if not found:
-            raise UserError(f"{file} labels {scene.image_path.stem}, but {folder} has no picture of that name")
-        meant = found if len(found) == 1 else [each for each in found if splits[each.parent] == named_split(file.name)]
-        if len(meant) != 1:
-            raise UserError(
-                f"{scene.image_path.stem} in {file} could be any of {listing(list(map(str, found)))}; keep one"
-            )
-        return dataclasses.replace(scene, image_path=meant[0])
-
-    return keep_good(locate, scenes)
+def _sample(labelled: Labelled) -> BoxSample:
+    boxes = np.reshape([shape.corners for shape in labelled.shapes], (-1, 4))
+    ignored = np.array([shape.ignored for shape in labelled.shapes], bool)
+    size = labelled.size[::-1] if labelled.size else None
+    return BoxSample(labelled.image_path, boxes[~ignored], boxes[ignored], labelled.upright, size, labelled.image_id)

@@ -10,38 +10,41 @@ import numpy as np
 
 from mszoo.common.errors import UserError
 from mszoo.common.log import log, warn_once
-from mszoo.toolkit.images import image_size
+from mszoo.toolkit.labels import blame, read_each, read_each_line, read_json
 
 from .boxes import from_xywh
 from .metrics import Result, result_of
-from .odgt import blaming, listed, numbered_lines, numbers, read_text
+from .odgt import MAX_FILE_BYTES, listed, numbers
 from .samples import BoxSample
 
 
 def read_results(path: Path, scenes: Sequence[BoxSample]) -> list[Result]:
     """Pair a file's detections with the truth. A picture without a record has none; one without labels is refused."""
-    text, index = read_text(path), _Index(scenes)
+    index = _Index(scenes)
     rows: dict[int, list[list[float]]] = defaultdict(list)
     sizes: dict[int, Any] = {}
     classes = set()
-    if text.lstrip().startswith("["):
-        with blaming(path):
-            records = json.loads(text)
-        for number, record in enumerate(records, 1):
-            with blaming(f"{path}, record {number}"):
-                rows[index.find_record(record)].append(_row(record, "bbox"))
-                classes.add(record.get("category_id", 1))
+
+    def read_record(record: Any) -> None:
+        rows[index.find_record(record)].append(_row(record, "bbox"))
+        classes.add(record.get("category_id", 1))
+
+    def read_line(line: str) -> None:
+        record = json.loads(line)
+        if (number := index.find(record["ID"])) in sizes:
+            raise ValueError(f"the ID {record['ID']} has a line already")
+        sizes[number] = numbers([record["height"], record["width"]], 2, "height and width")
+        if min(sizes[number]) < 1:
+            raise ValueError("height and width must be 1 or more")
+        rows[number] = [_row(entry, "box") for entry in listed(record, "dtboxes")]
+        classes.update(entry.get("tag", 1) for entry in record["dtboxes"])
+
+    with blame(path, OSError), path.open("rb") as stream:
+        is_list = stream.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    if is_list:
+        read_each(read_record, read_json(path), f"{path}, record")
     else:
-        for place, line in numbered_lines(path, text):
-            with blaming(place):
-                record = json.loads(line)
-                if (number := index.find(record["ID"])) in sizes:
-                    raise ValueError(f"the ID {record['ID']} has a line already")
-                sizes[number] = numbers([record["height"], record["width"]], 2, "height and width")
-                if min(sizes[number]) < 1:
-                    raise ValueError("height and width must be 1 or more")
-                rows[number] = [_row(entry, "box") for entry in listed(record, "dtboxes")]
-                classes |= {entry.get("tag", 1) for entry in record["dtboxes"]}
+        read_each_line(read_line, path, MAX_FILE_BYTES)
     if len(classes) > 1:
         raise UserError(f"{path} has detections of {len(classes)} classes; keep only those of the one to be scored")
     if len(rows) < len(scenes):
@@ -52,7 +55,7 @@ def read_results(path: Path, scenes: Sequence[BoxSample]) -> list[Result]:
     results = []
     for number, scene in enumerate(scenes):
         found = np.reshape(rows[number], (-1, 5))
-        size = sizes.get(number) or _size_of(scene)
+        size = sizes.get(number) or scene.size
         if size is None and len(found):
             warn_once(f"neither {path} nor the labels give the pictures' sizes, so no box is clipped; give --data_dir")
         results.append(result_of(scene, np.column_stack([from_xywh(found[:, :4]), found[:, 4]]), size))
@@ -87,7 +90,3 @@ def _row(record: Any, key: str) -> list[float]:
     if min(box[2:]) < 0:
         raise ValueError(f"{key} must be x, y, width and height, and is {box}")
     return box + numbers([record["score"]], 1, "score")
-
-
-def _size_of(scene: BoxSample) -> tuple[int, int] | None:
-    return scene.size or (image_size(scene.image_path, scene.upright) if scene.image_path.is_file() else None)

@@ -25,7 +25,6 @@ class Config(TuningOptions, Decoding, Architecture, TextTrainOptions):
     lr: float = 9e-4
     optimizer: OptimizerName = "sgd"
     weight_decay: float = 1e-4
-    """Weights of a whole CTPN, a VGG16 with batch norm or a ResNet: a file, or a Hugging Face name."""
     val_freq: int = 5000
     protocol: Protocol = "deteval"
     """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
@@ -128,7 +127,7 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_decoding(self)
-        self.check(list(self.changes()))
+        self.refuse_with_predictions(*self.changes())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,24 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.data import Sample
+from mszoo.toolkit.data import RunData, Sample
+from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.images import image_size, jitter_colours, read_warped
 from mszoo.toolkit.options import IMAGENET_MEAN
-from mszoo.toolkit.text import TextSample
+from mszoo.toolkit.text import TextSample, find_text_data
 
 from .anchors import STRIDE, column_anchors, decode
 from .config import Config
 from .decode import scaled_size
+from .demo import write_demo_data
 from .targets import TEXT, assign, draw_samples
 
 MAX_SHRINK = 4
 _FILL = tuple(255 * mean for mean in IMAGENET_MEAN)
+
+
+def find_data(config: Config) -> RunData[list[TextSample], list[TextSample]]:
+    return find_text_data(config.data_dir or demo_folder(write_demo_data), config)
 
 
 @dataclasses.dataclass(frozen=True)

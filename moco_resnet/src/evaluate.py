@@ -8,12 +8,14 @@ import numpy as np
 from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
-from mszoo.toolkit.data import Origin, Split, choose_validation
+from mszoo.toolkit.data import RunData, Split, choose_validation
+from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.predict import Exported
 
 from . import probe
 from .classifier import Probe, save_with_probe
 from .config import Config, EvalConfig, KnnOptions
+from .demo import write_demo_data
 from .embed import embed
 from .images import Images, held_out_images, training_images
 from .neighbours import SHEET_ROWS, knn_votes, sheet
@@ -58,8 +60,9 @@ def find_task(pictures: Images, data_dir: Path, eval_data_dir: Path | None, spli
         return None
 
 
-def find_data(data_dir: Path, config: Config) -> tuple[Images, Task | None, Origin]:
-    """Return what train.py trains on, what it validates on, and where that comes from."""
+def find_data(config: Config) -> RunData[Images, Task | None]:
+    """Return what train.py trains on, and what it validates on."""
+    data_dir = config.data_dir or demo_folder(write_demo_data)
     pictures = training_images(data_dir)
 
     def divide(fraction: float) -> tuple[Images, Task | None]:
@@ -73,7 +76,7 @@ def find_data(data_dir: Path, config: Config) -> tuple[Images, Task | None, Orig
     training, task, origin = choose_validation(config, pictures, divide if may_divide else None, find)
     if task and config.skip_bad:
         task = Task(task.bank.at_most(config.bank_size).without_bad(), task.test.without_bad())
-    return training, task, origin
+    return RunData(training, task, origin, task.test.files() if task else [])
 
 
 def scored_task(data_dir: Path, config: EvalConfig) -> Task:

@@ -4,18 +4,18 @@ import math
 import os
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.errors import UserError, listing
+from mszoo.common.errors import UserError
 from mszoo.common.files import check_size
 from mszoo.common.log import log
-from mszoo.toolkit.data import Packed, Split, hold_out, readable, splits_of
-from mszoo.toolkit.images import SUFFIXES, find_files, image_size, read_reduced, read_rgb, walk_files
+from mszoo.toolkit.data import Packed, Split, hold_out, readable
+from mszoo.toolkit.images import find_files, image_size, read_reduced, read_rgb
+from mszoo.toolkit.labels import read_class_folders
 
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
@@ -113,7 +113,7 @@ def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | 
     if named["train"] or named["test"]:
         pictures = next((_read_cifar(root, named[split]) for split in wanted if named.get(split)), None)
     else:
-        pictures = _read_folder(root, wanted, or_rest)
+        pictures = _read_folders(root, wanted, or_rest)
     if pictures:
         classes = "no labels" if pictures.labels is None else f"{len(np.unique(pictures.labels))} classes"
         kind = "training" if "train" in wanted else "held-out"
@@ -138,32 +138,8 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Images:
     return Images(files[0].parent, np.concatenate(planes), np.concatenate(labels))
 
 
-def _read_folder(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
-    groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose pictures
-    for parent, names in walk_files(root, SUFFIXES):
-        groups[root if parent == root else root / parent.parts[len(root.parts)]].append((parent, names))
-    named = splits_of(groups.keys() - {root}, root)
-    splits = {kind: [folder for folder in groups if named.get(folder) == kind] for kind in ("train", "val", "test")}
-    held_out = splits["val"] + splits["test"]
-    is_flat = all(groups[folder][0][0] == folder for folder in splits["train"])
-    if is_flat and not held_out and len(groups.keys() - {root}) > len(splits["train"]):
-        splits["train"] = []  # here "train" is a class, as in CIFAR-100, and not a split
-    if split := next((each for each in wanted if splits[each]), None):
-        if left := [
-            folder.name for folder in groups if split == "train" and folder not in held_out + splits[split][:1]
-        ]:
-            log.warning("only %s trains, so the pictures in %s are left out", splits[split][0], listing(left))
-        root, files = splits[split][0], groups[splits[split][0]]
-    elif len(groups) == 1 and root not in groups and not any(splits.values()):
-        return _read_folder(next(iter(groups)), wanted, or_rest)  # an archive that was unpacked into a folder
-    else:
-        rest = [folder for folder in groups if folder not in splits["train"] + held_out] if or_rest else []
-        files = [file for folder in rest for file in groups[folder]]
-    if not files:
-        return None
-    depth = len(root.parts)
-    labels = None
-    if all(len(parent.parts) > depth for parent, _ in files):
-        labels = np.repeat([parent.parts[depth] for parent, _ in files], [len(names) for _, names in files])
-    paths = Packed(f"{parent}{os.sep}{name}" for parent, names in files for name in names)
-    return Images(root, paths, labels, frozenset(parent.resolve() for parent, _ in files))
+def _read_folders(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
+    for split in wanted:
+        if found := read_class_folders(root, split, or_rest):
+            return Images(*found)
+    return None

@@ -111,7 +111,7 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
         super().__post_init__()
         _check_decoding(self)
         self.require_at_least(0, "tune_on")
-        self.check([*self.changes(), "tune_on"] if self.tune_on else list(self.changes()))
+        self.refuse_with_predictions(*self.changes(), "tune_on")
         if self.tune_on and (fixed := sorted(self.changes().keys() & {"threshold", "min_area", "min_score"})):
             raise UserError(f"--tune_on chooses --{fixed[0]}; give one of them")
 

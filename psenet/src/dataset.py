@@ -7,15 +7,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.toolkit.data import Sample
+from mszoo.toolkit.data import RunData, Sample
+from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.images import image_size, jitter_colours, read_warped
-from mszoo.toolkit.text import TextSample, Word
+from mszoo.toolkit.text import TextSample, Word, find_text_data
 
 from .config import Config
+from .demo import write_demo_data
 from .rendered import render_crop
 from .targets import draw_targets
 
 MAX_ANGLE = 10  # degrees
+
+
+def find_data(config: Config) -> RunData[list[TextSample], list[TextSample]]:
+    return find_text_data(config.data_dir or demo_folder(write_demo_data), config)
 
 
 @dataclasses.dataclass(frozen=True)

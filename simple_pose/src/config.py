@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options import DeviceOptions, EvalOptions, ExportOptions, Rare, ResNetOptions, TrainOptions, part_of
+from mszoo.toolkit.labels import LabelledEvalOptions, LabelledTrainOptions
+from mszoo.toolkit.options import DeviceOptions, ExportOptions, Rare, ResNetOptions, part_of
 from mszoo.toolkit.predict import MediaOptions
 
 from .architecture import Architecture
@@ -16,7 +17,7 @@ MAX_SIDE = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Architecture, TrainOptions):
+class Config(Architecture, LabelledTrainOptions):
     """Train SimpleBaseline or MSPN to find keypoints."""
 
     ALIASES: ClassVar = {"lr_steps": "milestones", "train_annotations": "labels", "val_annotations": "eval_labels"}
@@ -33,10 +34,9 @@ class Config(Architecture, TrainOptions):
     lr_factor: Rare[float] = 0.1
     """What each drop multiplies the learning rate by."""
 
-    labels: tuple[Path, ...] = ()
-    """COCO JSON files, by path or by name in the annotations folder. Default: person_keypoints_train2017.json."""
-    eval_labels: Path | None = None
-    """The same for validation. Default: person_keypoints_val2017.json, if it is there."""
+    labels: tuple[Path, ...] = ()  # type: ignore[assignment]
+    """The training labels: one or more files, by path or by name in the annotations folder. Default: found in
+    --data_dir."""
     boxes: Rare[Path | None] = None
     """Validate on the boxes in this detector's file, and choose best.ckpt by ap.
     Default: validate on the ground-truth boxes, and choose by pck."""
@@ -62,8 +62,8 @@ class Config(Architecture, TrainOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.val_fraction and (self.eval_labels or len(self.labels) > 1):
-            raise UserError("--val_fraction divides one training file; give no --eval_labels, and no second file")
+        if self.val_fraction and len(self.labels) > 1:
+            raise UserError("--val_fraction divides one training file; give no second file in --labels")
         self.require_at_least(0, "lr_factor", "rotation", "extend_box", "bn_epsilon")
         self.require_at_least(1, "width", "head_width", "mspn_stages")
         self.require_at_least(0.5, "sigma")
@@ -115,17 +115,11 @@ class NetworkOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(EvalOptions, NetworkOptions):
+class EvalConfig(LabelledEvalOptions, NetworkOptions):
     """Score keypoints by COCO's average precision, and by the fraction of joints within 0.1 of the box."""
 
     ALIASES: ClassVar = {"annotations": "labels"}
 
-    predictions: Path | None = None
-    """Instead of weights, a file of COCO keypoint results to score."""
-    data_dir: Path | None = None
-    """A dataset in COCO's layout. Default: the run's data, or else the demo data."""
-    labels: Path | None = None
-    """The ground truth, by path or by name in the annotations folder. Default: person_keypoints_val2017.json."""
     boxes: Path | None = None
     """A person detector's results. Default: the ground-truth boxes, which score about 2 points of AP higher."""
     flip_test: bool = True
@@ -136,11 +130,7 @@ class EvalConfig(EvalOptions, NetworkOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_image_size(self.image_size)
-        if self.ckpt_path and self.predictions:
-            raise UserError("give either --ckpt_path or --predictions")
-        for name in ("boxes", "flip_test", "results", "image_size", "strided_conv"):
-            if self.predictions and getattr(self, name) != getattr(EvalConfig, name):
-                raise UserError(f"--{name} has no effect with --predictions")
+        self.refuse_with_predictions("boxes", "flip_test", "results", "image_size", "strided_conv")
 
     @staticmethod
     def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,9 +138,7 @@ class EvalConfig(EvalOptions, NetworkOptions):
 
     @staticmethod
     def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
-        training = next(iter(run.get("labels", ())), None)
-        labels = training if run.get("val_fraction") else run.get("eval_labels")
-        return {"labels": labels, "boxes": run.get("boxes")}
+        return LabelledEvalOptions.data_of(run) | {"boxes": run.get("boxes")}
 
 
 @dataclass(frozen=True, kw_only=True)

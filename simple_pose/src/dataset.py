@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.toolkit.data import Sample
-from mszoo.toolkit.images import read_warped
+from mszoo.toolkit.images import image_size, read_warped
 
 from .config import Config
 from .conventions import CONVENTIONS
@@ -33,7 +33,7 @@ class Crops:
         """Return a uint8 crop (3, height, width), its heatmaps at each sigma, and each joint's visibility."""
         config, convention, person = self.config, CONVENTIONS[self.config.convention], self.persons[index]
         assert person.joints is not None
-        (upright, sides), joints, flip = person.orientation(), person.joints, np.eye(3)
+        sides, joints, flip = image_size(person.image_path, person.upright), person.joints, np.eye(3)
         box = clip_box(person.box, sides) if convention.clips_boxes else person.box
         if config.flip and self.skeleton.mirror and rng.random() < 0.5:
             flip[0], (box, joints) = (-1, 0, sides[1] - 1), mirror(box, joints, sides[1], self.skeleton.mirror)
@@ -49,7 +49,7 @@ class Crops:
         )
         matrix = window.matrix(config.image_size) @ flip
         crop = read_warped(
-            person.image_path, upright, matrix, config.image_size, convention.fill, config.reduced_decoding
+            person.image_path, person.upright, matrix, config.image_size, convention.fill, config.reduced_decoding
         )
         return crop.transpose(2, 0, 1), np.stack(maps), visibility[-1]
 

@@ -8,14 +8,15 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from .coco import Annotations, Record
+from .coco import Record
 from .estimate import Pose
+from .ground_truth import GroundTruth
 
 COCO_KEYS = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar", "ar50", "ar75", "ar_medium", "ar_large")
 PCK_RADIUS = 0.1  # of the box's longer side
 
 
-def coco_scores(truth: Annotations, results: Sequence[Record]) -> dict[str, float]:
+def coco_scores(truth: GroundTruth, results: Sequence[Record]) -> dict[str, float]:
     """Return COCO's average precisions and recalls. A size of person that the truth does not have gets no key."""
     if not results:
         return dict.fromkeys(COCO_KEYS, 0.0)

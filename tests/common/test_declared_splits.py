@@ -11,13 +11,17 @@ from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.data.problems import tolerating
-from mszoo.toolkit.labels import read_labelled
 from mszoo.toolkit.labels.class_folders import read_class_folders
 from mszoo.toolkit.labels.matching import ImageIndex
+from mszoo.toolkit.labels.sets import LabelledFolder
 
 YOLO = "0 0.5 0.5 0.2 0.4"
 SIDES = "<xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"
 VOC = f"<annotation><object><name>a</name><bndbox>{SIDES}</bndbox></object></annotation>"
+
+
+def read_labelled(root, split, **options):
+    return LabelledFolder(root, **options).read(split)
 
 
 def lay_out(root, files):

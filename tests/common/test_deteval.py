@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mszoo.common.errors import UserError
+from mszoo.toolkit.text import TextEvalOptions, find_scored_samples
 from mszoo.toolkit.text.deteval import count_credits
 from mszoo.toolkit.text.labels import Word, read_label_files
-from mszoo.toolkit.text.samples import LabelOptions, find_truth
 from mszoo.toolkit.text.scoring import score
 
 
@@ -54,7 +54,8 @@ def test_a_line_of_words_scores_by_deteval_and_not_by_iou():
 def test_any_text_in_either_spelling_of_the_labels(tmp_path_factory, separator, texts):
     file = tmp_path_factory.mktemp("labels") / "gt_1.txt"
     file.write_text("\ufeff" + "".join(separator.join(["3", "4", "50", "60", f'"{text}"']) + "\r\n" for text in texts))
-    (words,), kind = read_label_files([file], "auto")
+    by_file, kind = read_label_files([file], "auto")
+    words = by_file[0]
     assert kind == "boxes" and [word.text for word in words] == [text.strip() for text in texts]
     assert all(word.points.tolist() == [[3, 4], [50, 4], [50, 60], [3, 60]] for word in words)
 
@@ -70,6 +71,7 @@ def test_a_wrong_line_among_boxes_is_named(tmp_path, line, cause):
 
 
 def test_the_real_labels_read_and_score_one_against_themselves(shared):
-    truth = find_truth(shared / "data/text/icdar2013_labels_only", None, LabelOptions())
-    assert (truth["img_1"][0].text, truth["img_1"][0].points[2].tolist()) == ("Tiredness", [920, 215])
-    assert score([truth["img_1"]], [[word.points for word in truth["img_1"]]], "deteval")["hmean"] == 1
+    folder = shared / "data/text/icdar2013_labels_only"
+    words = find_scored_samples(folder, TextEvalOptions(predictions=folder))[0].words
+    assert (words[0].text, words[0].points[2].tolist()) == ("Tiredness", [920, 215])
+    assert score([words], [[word.points for word in words]], "deteval")["hmean"] == 1

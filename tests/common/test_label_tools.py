@@ -11,12 +11,10 @@ from PIL import Image
 from helpers import ROOT
 from mszoo.common.errors import UserError
 from mszoo.crowd_det.src.odgt import read_odgt
-from mszoo.simple_pose.src.evaluate import as_held_out
+from mszoo.simple_pose import train as pose
 from mszoo.simple_pose.src.metrics import coco_scores
-from mszoo.simple_pose.src.persons import divide, find_annotations, training_annotations, training_persons
 from mszoo.toolkit.data.problems import reported, tolerating
-from mszoo.toolkit.labels import read_labelled
-from mszoo.toolkit.text.samples import LabelOptions, find_held_out, find_pages, find_truth
+from mszoo.toolkit.text import TextEvalOptions, TextTrainOptions, find_scored_samples, find_text_data
 
 BOX = [[10, 10], [50, 10], [50, 30], [10, 30]]
 QUAD = "10,10,50,10,50,30,10,30"
@@ -40,8 +38,14 @@ def lay_out(root, files):
     return root
 
 
-def pages_of(root, files):
-    return find_pages(lay_out(root, files), "train", None, LabelOptions())
+def samples_of(root, files):
+    data = find_text_data(lay_out(root, files), TextTrainOptions(data_dir=root))
+    return [*data.training, *data.validation]
+
+
+def pose_data(root, **options):
+    data = pose.find_data(pose.configure(preset="demo", data_dir=root, **options))
+    return data.training, data.validation
 
 
 def paddle_line(name, points=BOX, **more):
@@ -65,48 +69,48 @@ def paddle_line(name, points=BOX, **more):
 )
 def test_every_format_gives_the_same_word_in_each_split(tmp_path, name, content):
     files = {f"{split}/{n}": c for split in ("train", "valid") for n, c in (("a.jpg", None), (name, content))}
-    pages = pages_of(tmp_path, files) + find_held_out(tmp_path, LabelOptions())
+    pages = samples_of(tmp_path, files)
     assert [page.image_path.parent.name for page in pages] == ["train", "valid"]
     np.testing.assert_allclose([[word.points for word in page.words] for page in pages], [[BOX]] * 2)
 
 
 def test_a_price_is_no_corner_and_a_script_no_text(tmp_path):
-    (page,) = pages_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},12,50\n{QUAD},Latin,total"})
+    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},12,50\n{QUAD},Latin,total"})
     assert [(word.points.tolist(), word.text) for word in page.words] == [(BOX, "12,50"), (BOX, "total")]
 
 
 @pytest.mark.parametrize(("other", "corners", "text"), [("total", 5, "12,50"), ("###", 6, "")])
 def test_a_price_after_a_polygon_is_its_text_in_a_set_with_texts(tmp_path, messages, other, corners, text):
-    (page,) = pages_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},5,20,12,50\n{QUAD},5,20,{other}"})
+    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},5,20,12,50\n{QUAD},5,20,{other}"})
     assert [(len(word.points), word.text) for word in page.words] == [(corners, text), (5, other)]
     assert ("line 1: 12,50 is taken as the text" in messages.text) == bool(text)
 
 
 def test_label_studios_yolo_export_with_an_exponent(tmp_path):
     files = {"notes.json": {"categories": COCO["categories"]}, "classes.txt": "cat", "images/a.jpg": None}
-    (page,) = pages_of(tmp_path, files | {"labels/a.txt": "0 0.1 2.1e-17 0.5 0 0.5 0.6 0.1 0.6"})
+    (page,) = samples_of(tmp_path, files | {"labels/a.txt": "0 0.1 2.1e-17 0.5 0 0.5 0.6 0.1 0.6"})
     assert page.words[0].text == "cat" and page.words[0].points.round().tolist() == [[10, 0], [50, 0], *BOX[2:]]
 
 
 def test_an_odgt_tag_may_have_any_letter_case(tmp_path):
     lay_out(tmp_path, {"a.odgt": {"ID": "a", "gtboxes": [{"tag": "Person ", "fbox": [10, 10, 40, 20]}]}})
-    assert read_odgt(tmp_path / "a.odgt")[0].persons.tolist() == [[10, 10, 50, 30]]
+    assert read_odgt(tmp_path / "a.odgt")[0].shapes[0].ignored is False
 
 
 def test_a_repeated_word_trains_as_written_and_is_scored_once(tmp_path):
-    (page,) = pages_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},a\n" * 3})
-    assert (len(page.words), len(find_truth(tmp_path, None, LabelOptions())["a"])) == (3, 1)
+    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},a\n" * 3})
+    assert (len(page.words), len(find_scored_samples(tmp_path, TextEvalOptions())[0].words)) == (3, 1)
 
 
 def test_a_train_station_hides_nothing(tmp_path):
     names = ("airport/a", "street/b", "train_station/c")
     files = {name + end: content for name in names for end, content in ((".jpg", None), (".txt", QUAD))}
-    assert len(pages_of(tmp_path, files)) == 3
+    assert len(samples_of(tmp_path, files)) == 3
 
 
 def test_batches_of_ppocrlabel(tmp_path):
     files = {f"{n}/Label.txt": paddle_line(f"old{n}/a.jpg", difficult=bool(n)) for n in (0, 1)}
-    pages = pages_of(tmp_path, files | {"0/a.jpg": None, "1/a.jpg": None})
+    pages = samples_of(tmp_path, files | {"0/a.jpg": None, "1/a.jpg": None})
     assert [(page.image_path.parent.name, page.words[0].ignored) for page in pages] == [("0", False), ("1", True)]
 
 
@@ -114,7 +118,7 @@ def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (100, 50)).save(tmp_path / "a.jpg", exif=exif)
-    assert pages_of(tmp_path, {"a.txt": "10,70,40,90,a"})[0].upright
+    assert samples_of(tmp_path, {"a.txt": "10,70,40,90,a"})[0].upright
 
 
 @pytest.mark.parametrize(
@@ -122,7 +126,7 @@ def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
     [
         ({"a.txt": "200,200,300,300,a"}, "outside the image"),
         ({"train.txt": paddle_line("a.jpg", (np.array(BOX) / 100).tolist())}, "between 0 and 1"),
-        ({"a.json": "[]"}, "unknown format.*LabelMe"),
+        ({"a.json": "[]"}, "known format: LabelMe"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>'}, "DOCTYPE"),
         ({"annotations.xml": '<annotations><track label="a"/></annotations>'}, "tracks of a video"),
         *(({"a.txt": f"0 0.3 0.4 0.4 0.4 0.1 0.2 {v} 0.5 0.6 {v}"}, "kpt_shape") for v in ("", 1, 2)),
@@ -130,13 +134,13 @@ def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
 )
 def test_useless_labels_are_refused(tmp_path, files, message):
     with pytest.raises(UserError, match=message):
-        pages_of(tmp_path, files | {"a.jpg": None})
+        samples_of(tmp_path, files | {"a.jpg": None})
 
 
 @pytest.mark.parametrize("good", ["0 0.3 0.4 0.4 0.4", QUAD])
 def test_every_bad_line_is_named_and_its_picture_left_out(tmp_path, good):
     with tolerating():
-        pages = pages_of(tmp_path, {"a.jpg": None, "b.jpg": None, "a.txt": f"x\n{good}\ny", "b.txt": good})
+        pages = samples_of(tmp_path, {"a.jpg": None, "b.jpg": None, "a.txt": f"x\n{good}\ny", "b.txt": good})
         assert [re.search(r"a\.txt, line (\d)", problem)[1] for problem in reported()] == ["1", "3"]
     assert [page.image_path.name for page in pages] == ["b.jpg"]
 
@@ -144,39 +148,28 @@ def test_every_bad_line_is_named_and_its_picture_left_out(tmp_path, good):
 def test_yolo_pose(tmp_path):
     files = {"data.yaml": "names: [cat]\nkpt_shape: [2, 3]\nflip_idx: [1, 0]", "train/images/a.jpg": None}
     lay_out(tmp_path, files | {"train/labels/a.txt": "0 0.3 0.4 0.4 0.4 0.1 0.2 2 0.5 0.6 1"})
-    (person,), skeleton = training_persons(tmp_path, [])
+    (person,), skeleton = pose_data(tmp_path)[0]
     assert person.joints.tolist() == [[10, 10, 2], [50, 30, 1]] and skeleton.mirror == (1, 0)
     assert person.box == pytest.approx([10, 10, 40, 20])
-    assert read_labelled(tmp_path, "train")[0].shapes[0].name == "cat"
 
 
 def test_the_yaml_with_joints_is_read_among_other_files(tmp_path):
     files = {"boxes.yaml": "names: [cat]", "joints.yaml": "names: [cat]\nkpt_shape: [1, 2]", "notes.json": {}}
     lay_out(tmp_path, files | {"a.jpg": None, "a.txt": "0 0.3 0.4 0.4 0.4 0.1 0.2"})
     for given in ([], [tmp_path / "joints.yaml"]):
-        assert training_persons(tmp_path, given)[0][0].joints.tolist() == [[10, 10, 2]]
+        assert pose_data(tmp_path, labels=given)[0][0][0].joints.tolist() == [[10, 10, 2]]
     lay_out(tmp_path, {"joints.yaml": "names: [cat]\nkpt_shape: [3, 2]\nflip_idx: [1, 2, 0]"})
     with pytest.raises(UserError, match="swap in pairs"):
-        training_persons(tmp_path, [])
+        pose_data(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("train", "val", "others"),
-    [
-        ("mytrain.json", "myval.json", ["all.json", "test.json"]),
-        ("train.json", "val.json", ["myval.json"]),
-        ("mytrainval.json", None, []),
-        ("festival.json", None, []),
-        ("train/data.yaml", "validation/data.yaml", []),
-    ],
-)
-def test_the_file_of_each_pose_split(tmp_path, train, val, others):
-    names = filter(None, [train, val, *others])
-    lay_out(tmp_path, {name: COCO if "json" in name else "names: [a]\nkpt_shape: [1, 2]" for name in names})
-    assert [find_annotations(tmp_path, split) for split in ("train", "val")] == [
-        tmp_path / train,
-        val and tmp_path / val,
-    ]
+def test_a_joint_that_validation_lacks_shifts_no_other(tmp_path):
+    def labels(*names):
+        return {"shapes": [{"label": name, "shape_type": "point", "points": [[9, 9 * len(name)]]} for name in names]}
+
+    files = {"mytrain/a.json": labels("tail", "ear"), "myval/b.json": labels("tail")}
+    (_, skeleton), held_out = pose_data(lay_out(tmp_path, files | {"mytrain/a.jpg": None, "myval/b.jpg": None}))
+    assert skeleton.names == ("ear", "tail") and held_out.persons[0].joints.tolist() == [[0, 0, 0], [9, 36, 2]]
 
 
 def test_persons_without_boxes_train_and_only_the_held_out_ones_are_scored(tmp_path):
@@ -185,13 +178,12 @@ def test_persons_without_boxes_train_and_only_the_held_out_ones_are_scored(tmp_p
     content = {"images": images, "categories": [{"id": 1, "keypoints": ["a", "b"]}]}
     content["annotations"] = [{"image_id": n, **joints} for n in range(6)]
     lay_out(tmp_path, {"trainval.json": content} | {f"images/{n}.jpg": None for n in range(6)})
-    assert [person.box for person in training_persons(tmp_path, [])[0]] == [[10, 10, 40, 20]] * 6
-    trained, truth = divide(training_annotations(tmp_path, [])[0], 0.4)
-    held_out = as_held_out(tmp_path, truth, None)
-    assert sorted([*trained.images, *held_out.truth.images]) == list(range(6))
+    assert [person.box for person in pose_data(tmp_path)[0][0]] == [[10, 10, 40, 20]] * 6
+    (trained, _), held_out = pose_data(tmp_path, val_fraction=0.4)
+    assert sorted([*(person.image_id for person in trained), *held_out.ground_truth.images]) == list(range(6))
     results = [{"image_id": person.image_id, **joints, "category_id": 1, "score": 1} for person in held_out.persons]
     results = [{key: value for key, value in result.items() if key != "bbox"} for result in results]
-    assert coco_scores(held_out.truth, results)["ap"] == pytest.approx(1)
+    assert coco_scores(held_out.ground_truth, results)["ap"] == pytest.approx(1)
 
 
 @pytest.mark.slow

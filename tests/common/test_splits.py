@@ -25,6 +25,18 @@ from mszoo.toolkit.data.splits import choose_split, hold_out, splits_of
         ("train_station test_tube constraints", "train_station test_tube constraints", ""),
         ("train_station airport val", "train_station airport", "val"),
         ("trainval.json", "trainval.json", ""),
+        ("mytrain.json myval.json", "mytrain.json", "myval.json"),
+        ("catstrain.json catsval.json", "catstrain.json", "catsval.json"),
+        ("festival.json latest.json", "festival.json latest.json", ""),
+        ("train.json val.json myval.json", "train.json", "val.json"),
+        ("train/train val/train val/bus", "train/train", "val/train val/bus"),
+        (
+            "train/instances_train.json val/instances_train.json",
+            "train/instances_train.json",
+            "val/instances_train.json",
+        ),
+        ("test_set/train test_set/val", "test_set/train", "test_set/val"),
+        ("train_data/train train_data/val", "train_data/train", "train_data/val"),
         ("train_val.json mine_test.json", "train_val.json", "mine_test.json"),
         (
             "train/_annotations.coco.json valid/_annotations.coco.json",

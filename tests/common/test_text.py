@@ -11,9 +11,10 @@ from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.text import TextEvalOptions, TextTrainOptions, find_scored_samples, find_text_data
 from mszoo.toolkit.text.labels import Word, read_label_files
 from mszoo.toolkit.text.results import score_results, write_results
-from mszoo.toolkit.text.samples import LabelOptions, find_held_out, find_pages, find_truth
+from mszoo.toolkit.text.samples import TextSample
 from mszoo.toolkit.text.scoring import count_matches
 
 QUAD = "1,2,30,2,30,12,1,12"
@@ -39,8 +40,14 @@ def lay_out(root, files):
     return root
 
 
-def pages_of(root, split, **options):
-    return find_pages(root, split, None, LabelOptions(**options))
+def samples_of(root, split="train", **options):
+    if split == "train":
+        return find_text_data(root, TextTrainOptions(data_dir=root, **options)).training
+    return find_scored_samples(root, TextEvalOptions(split=split, **options))
+
+
+def held_out_of(root):
+    return find_text_data(root, TextTrainOptions(data_dir=root)).validation
 
 
 def box(left, right):
@@ -84,7 +91,7 @@ def test_curved_text(tmp_path, name, content):
 def test_total_texts_two_formats_agree(shared):
     root = shared / "data/text/total_text"
     files = [root / "Groundtruth/Polygon/Test/poly_gt_img3.mat", root / "gt_xy_txt/poly_gt_img3.txt"]
-    (from_mat, from_text), _ = read_label_files(files, "auto")
+    from_mat, from_text = read_label_files(files, "auto")[0].values()
     assert [word.points.tolist() for word in from_mat] == [word.points[::-1].tolist() for word in from_text]
     assert from_mat[0].text == from_text[0].text == "KELUAR"
 
@@ -109,9 +116,9 @@ def test_splits_are_paired_in_any_letter_case_and_junk_is_passed_over(tmp_path):
     files |= {"IC/ch4_test_images/img_1.png": None, "IC/Challenge4_Test_Task1_GT/gt_img_1.txt": f"{QUAD},two"}
     files |= {"IC/ch4_test_images/Thumbs.db": "", "IC/ch4_test_images/._img_1.png": "junk"}
     root = lay_out(tmp_path / "文 本", files)
-    found = {s: {p.image_path.name: [w.text for w in p.words] for p in pages_of(root, s)} for s in ("train", "test")}
+    found = {s: {p.image_path.name: [w.text for w in p.words] for p in samples_of(root, s)} for s in ("train", "test")}
     assert found == {"train": {"img_1.PNG": ["one"], "a.b.png": []}, "test": {"img_1.png": ["two"]}}
-    assert [len(find_held_out(root, LabelOptions(), split)) for split in ("val", "test")] == [0, 1]
+    assert len(held_out_of(root)) == 1
 
 
 def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp_path):
@@ -124,21 +131,36 @@ def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp
     for number, labels in enumerate((in_list, in_files)):
         root = lay_out(tmp_path / str(number), pictures | labels)
         for split in ("train", "val", "test"):
-            assert [(p.image_path.stem, p.words[0].text) for p in pages_of(root, split)] == [(split[:2], "a")]
+            assert [(p.image_path.stem, p.words[0].text) for p in samples_of(root, split)] == [(split[:2], "a")]
 
 
 def test_unlabelled_test_pictures_do_not_stop_training(tmp_path, messages):
     root = lay_out(tmp_path, {"train/a.png": None, "train/gt_a.txt": f"{QUAD},a", "test/b.png": None})
-    assert find_held_out(root, LabelOptions(), "test") == [] and "--eval_labels" in messages.text
+    assert held_out_of(root) == [] and "1 test images have no labels" in messages.text
 
 
-def test_labels_lie_on_the_stored_pixels_unless_told_otherwise(tmp_path, messages):
+def test_icdar_labels_lie_on_the_stored_pixels_unless_the_dataset_shows_otherwise(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.new("RGB", (32, 16)).save(lay_out(tmp_path, {"gt_a.txt": f"{QUAD},a"}) / "a.jpg", exif=exif)
-    assert pages_of(tmp_path, "train", labels_upright=True)[0].read_image().shape == (32, 16, 3)
-    assert "--labels_upright" not in messages.text
-    assert pages_of(tmp_path, "train")[0].read_image().shape == (16, 32, 3) and "--labels_upright" in messages.text
+    Image.new("RGB", (32, 16)).save(lay_out(tmp_path, {"gt_a.txt": "1,2,9,2,9,8,1,8,a"}) / "a.jpg", exif=exif)
+    assert samples_of(tmp_path)[0].read_image().shape == (16, 32, 3)
+    assert samples_of(tmp_path, labels_upright=True)[0].read_image().shape == (32, 16, 3)
+    Image.new("RGB", (32, 16)).save(lay_out(tmp_path, {"gt_b.txt": "1,20,9,20,9,30,1,30,a"}) / "b.jpg", exif=exif)
+    assert [each.read_image().shape for each in samples_of(tmp_path)] == [(32, 16, 3)] * 2
+
+
+def test_a_submission_is_of_the_test_images_though_only_val_has_labels(tmp_path):
+    root = lay_out(tmp_path, {"val/a.png": None, "val/gt_a.txt": f"{QUAD},a", "test/b.png": None})
+    assert [each.image_path.name for each in samples_of(root, "test", submission=tmp_path / "a.zip")] == ["b.png"]
+
+
+def test_total_text_as_unpacked(tmp_path):
+    files = {"Images/Train/img1.png": None, "Groundtruth/Pixel/Train/img1.png": None}
+    files |= {
+        "Groundtruth/Polygon/Train/poly_gt_img1.txt": f"{QUAD},a",
+        "Groundtruth/Rect/Train/rect_gt_img1.mat": "MATLAB",
+    }
+    assert [each.image_path for each in samples_of(lay_out(tmp_path, files))] == [tmp_path / "Images/Train/img1.png"]
 
 
 def test_a_number_in_a_word_is_no_corner(tmp_path):
@@ -151,25 +173,25 @@ def test_a_number_in_a_word_is_no_corner(tmp_path):
 def test_paddleocr_lists(tmp_path):
     words = json.dumps([{"transcription": text, "points": CURVE.tolist()} for text in ("路", "*", "###")])
     root = lay_out(tmp_path, {"imgs/a b.png": None, "train_label.txt": f"\ufeffimgs\\a b.png\t{words}\r\n"})
-    (page,) = pages_of(root, "train")
+    (page,) = samples_of(root, "train")
     assert page.image_path == root / "imgs/a b.png" and [word.ignored for word in page.words] == [False, True, True]
     (root / "train_label.txt").write_text(f"imgs/a b.png\t{words}\nimgs/a b.png\t[{{}}]")
     with pytest.raises(UserError, match="line 2: 'points' is missing"):
-        pages_of(root, "train")
+        samples_of(root, "train")
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.png": None, "gt_a.txt": f"{QUAD},###"}, "all don't care"),
+        ({"a.png": None, "gt_a.txt": f"{QUAD},###"}, "nothing to train on"),
         ({"a.png": None, "b.png": None, "gt_a.txt": f"{QUAD},a"}, "no labels for b.png"),
-        ({"a.png": None}, "such as gt_a.txt"),
-        ({"gt_a.txt": f"{QUAD},a"}, "no pictures"),
+        ({"a.png": None}, "no labels of a known format"),
+        ({"gt_a.txt": f"{QUAD},a"}, "no images"),
     ],
 )
 def test_a_set_that_cannot_teach_is_refused(tmp_path, files, message):
     with pytest.raises(UserError, match=message):
-        pages_of(lay_out(tmp_path, files), "train")
+        samples_of(lay_out(tmp_path, files), "train")
 
 
 @pytest.mark.parametrize(
@@ -189,26 +211,26 @@ def test_matching(found, counts):
 
 
 @pytest.mark.parametrize(
-    ("truth", "results", "expected"),
+    ("labels", "results", "expected"),
     [
         ("ic15/gt.zip", "ic15/pixellinkch4.zip", {"precision": 0.8289, "recall": 0.8166, "hmean": 0.8227}),
         ("ctw1500/ctw1500-gt.zip", "ctw1500/det_ctw1500.zip", {"hmean": 0.7815}),
     ],
 )
-def test_published_results_get_their_published_scores(shared, truth, results, expected):
-    scores = score_results(
-        shared / "data/text/eval" / results, find_truth(shared / "data/text/eval" / truth, None, LabelOptions())
-    )
+def test_published_results_get_their_published_scores(shared, labels, results, expected):
+    folder = shared / "data/text/eval"
+    samples = find_scored_samples(folder / labels, TextEvalOptions(predictions=folder / results))
+    scores = score_results(folder / results, samples)
     assert {key: round(scores[key], 4) for key in expected} == expected
 
 
 def test_a_submission_reads_back_and_the_wrong_one_is_an_error(tmp_path):
-    truth = {"img_1": [Word(box(0, 10))], "img_2": [Word(box(0, 10))]}
+    samples = [TextSample(tmp_path / f"img_{n}.jpg", [Word(box(0, 10))]) for n in (1, 2)]
     write_results(tmp_path / "a.zip", [tmp_path / "img_1.jpg"], [[box(0, 10)]])
     assert zipfile.ZipFile(tmp_path / "a.zip").read("res_img_1.txt") == b"0,0,10,0,10,10,0,10\r\n"
-    scores = score_results(tmp_path / "a.zip", truth)
+    scores = score_results(tmp_path / "a.zip", samples)
     assert (scores["precision"], scores["recall"]) == (1, 0.5)
     with pytest.raises(UserError, match=r"have no labels: res_img_1\.txt"):
-        score_results(tmp_path / "a.zip", {"img_2": []})
+        score_results(tmp_path / "a.zip", samples[1:])
     with pytest.raises(UserError, match="holds no results"):
-        score_results(tmp_path, truth)
+        score_results(tmp_path, samples)

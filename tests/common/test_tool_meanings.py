@@ -11,15 +11,20 @@ from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.data.problems import tolerating
-from mszoo.toolkit.labels import ANY_CLASS, read_labelled
+from mszoo.toolkit.labels import ANY_CLASS
 from mszoo.toolkit.labels.data_yaml import DataYaml
 from mszoo.toolkit.labels.formats import KEYPOINT_FORMATS
 from mszoo.toolkit.labels.parsing import read_xml
+from mszoo.toolkit.labels.sets import LabelledFolder
 from mszoo.toolkit.labels.yolo import read_yolo
 from mszoo.toolkit.text.labels import read_label_files
 
 SIDES = "<xmin>10</xmin><ymin>10</ymin><xmax>50</xmax><ymax>30</ymax>"
 VOC = f"<annotation><object><name>人</name><bndbox>{SIDES}</bndbox></object></annotation>"
+
+
+def read_labelled(root, split, **options):
+    return LabelledFolder(root, **options).read(split)
 
 
 def photo(path, orientation=1):

@@ -14,7 +14,7 @@ from mszoo.crowd_det.src.anchors import SAMPLES, anchor_levels
 from mszoo.crowd_det.src.architecture import Task
 from mszoo.crowd_det.src.boxes import from_xywh, iou, share_inside
 from mszoo.crowd_det.src.config import EvalConfig
-from mszoo.crowd_det.src.data import find_data, find_scenes
+from mszoo.crowd_det.src.data import find_data, find_scored_samples
 from mszoo.crowd_det.src.dataset import Crops
 from mszoo.crowd_det.src.demo import draw_crowd
 from mszoo.crowd_det.src.odgt import read_odgt
@@ -32,13 +32,18 @@ JSON = st.recursive(
 )
 
 
+def samples_in(labels, **options):
+    return find_scored_samples(None, EvalConfig(labels=labels, predictions=labels), Task(**options))
+
+
 def write_odgt(path, **boxes):
     path.write_text("".join(json.dumps({"ID": name, "gtboxes": each}) + "\n" for name, each in boxes.items()))
     return path
 
 
 def scenes_in(folder, **options):
-    return find_data(folder, configure(data_dir=folder, **options))[:2]
+    data = find_data(configure(data_dir=folder, **options))
+    return data.training, data.validation
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +58,7 @@ def block(tmp_path_factory):
 def test_each_kind_of_box_is_read_with_its_own_ignore_regions(tmp_path):
     unsure_head, mask = PERSON | {"head_attr": {"ignore": 1}}, {"tag": "mask", "fbox": [1, 1, 2, 2], "head_attr": {}}
     path = write_odgt(tmp_path / "a.odgt", a=[PERSON, unsure_head, PERSON | {"extra": {"ignore": 1}}, mask])
-    (full,), (visible,), (head,) = (read_odgt(path, kind) for kind in ("full", "visible", "head"))
+    (full,), (visible,), (head,) = (samples_in(path, box=kind) for kind in ("full", "visible", "head"))
     assert full.persons.tolist() == [[-2, 4, 18, 44]] * 2 and full.ignored.tolist() == [[-2, 4, 18, 44], [1, 1, 3, 3]]
     assert visible.persons.tolist() == [[0, 4, 10, 24]] * 2
     assert head.persons.tolist() == [[4, 4, 10, 10]] and len(head.ignored) == 3
@@ -62,7 +67,7 @@ def test_each_kind_of_box_is_read_with_its_own_ignore_regions(tmp_path):
 def test_bad_lines_are_named_and_can_be_skipped(tmp_path):
     path = write_odgt(tmp_path / "a.odgt", a=[], b=[PERSON | {"fbox": [1, 2, 3]}], c=[{"tag": "person"}], d=[PERSON])
     path.write_text(path.read_text() + '{"ID": "a", "gtboxes": []}\n{"ID"')
-    with pytest.raises(UserError, match=r"a\.odgt, line 2 cannot be read: fbox must be 4"):
+    with pytest.raises(UserError, match=r"a\.odgt, line 2: fbox must be 4"):
         read_odgt(path)
     with tolerating():
         assert [scene.image_path.stem for scene in read_odgt(path)] == ["a", "d"]
@@ -74,7 +79,7 @@ def test_any_value_anywhere_is_read_whole_or_refused(tmp_path_factory, key, valu
     path = tmp_path_factory.getbasetemp() / "any.odgt"
     path.write_text(json.dumps({"ID": "a", "gtboxes": [PERSON | {key: value}]} | {key: value}))
     with contextlib.suppress(UserError):
-        (scene,) = read_odgt(path)
+        (scene,) = samples_in(path)
         boxes = np.vstack([scene.persons, scene.ignored])
         assert np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all() and len(boxes) <= 1
 
@@ -86,7 +91,7 @@ def test_crowdhuman_is_read_as_unpacked_and_a_missing_picture_is_named(tmp_path)
     write_odgt(tmp_path / "annotation_val.odgt", **{"2,b": [PERSON]})
     assert [[scene.image_path.name for scene in split] for split in scenes_in(tmp_path)] == [["1,a.png"], ["2,b.png"]]
     (tmp_path / "CrowdHuman_val/Images/2,b.png").unlink()
-    with pytest.raises(UserError, match="labels 2,b, but"):
+    with pytest.raises(UserError, match=r"labels the image 2,b\.jpg, which is not in"):
         scenes_in(tmp_path)
 
 
@@ -153,7 +158,10 @@ def test_boxes_that_do_not_fit_their_picture_are_refused(tmp_path, box, message)
 def test_the_coco_and_odgt_forms_of_the_real_persons_agree(shared):
     folder = shared / "data/persons"
     labels = folder / "annotation_val.odgt", folder / "annotations/person_keypoints_val2017.json"
-    odgt, coco = ({s.image_path: s for s in find_scenes(folder, "val", file, Task())[0]} for file in labels)
+    odgt, coco = (
+        {s.image_path: s for s in find_scored_samples(folder, EvalConfig(data_dir=folder, labels=file), Task())}
+        for file in labels
+    )
     assert odgt.keys() == coco.keys() and sum(len(scene.persons) for scene in coco.values()) == 896
     for picture, scene in odgt.items():
         np.testing.assert_allclose(coco[picture].persons, scene.persons, atol=1e-6)

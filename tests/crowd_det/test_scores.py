@@ -75,11 +75,11 @@ def test_every_kind_of_result_finds_its_picture_and_is_clipped(tmp_path, message
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ([BOX | {"image_id": 3}], "record 1 cannot be read: no labelled pictures are called 0+3"),
+        ([BOX | {"image_id": 3}], "record 1: no labelled pictures are called 0+3"),
         ([BOX | {"image_id": 1, "category_id": kind} for kind in (1, 2)], "detections of 2 classes"),
         ([{"image_id": 1, "bbox": [9, 9, -4, 4], "score": 1}], "x, y, width and height"),
-        ([BOX | {"image_id": 1, "score": float("nan")}], "score must be 1 finite number"),
-        ({"ID": "000000000001", "dtboxes": []}, "line 1 lacks the key 'height'"),
+        ([BOX | {"image_id": 1, "score": float("nan")}], "score must be a finite number"),
+        ({"ID": "000000000001", "dtboxes": []}, "line 1: 'height' is missing"),
     ],
 )
 def test_results_that_do_not_fit_are_refused(tmp_path, content, message):

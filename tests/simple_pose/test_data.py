@@ -5,19 +5,19 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.common.files import write_json
 from mszoo.simple_pose.eval import score
 from mszoo.simple_pose.src.boxes import persons_in
-from mszoo.simple_pose.src.coco import read_annotations
 from mszoo.simple_pose.src.config import EvalConfig
 from mszoo.simple_pose.src.estimate import Pose
-from mszoo.simple_pose.src.evaluate import as_held_out, require_truth
+from mszoo.simple_pose.src.ground_truth import ground_truth_of
 from mszoo.simple_pose.src.metrics import pck
-from mszoo.simple_pose.src.persons import Person, training_persons
+from mszoo.simple_pose.src.persons import Person
 from mszoo.simple_pose.src.skeleton import Skeleton
+from mszoo.simple_pose.train import configure, find_data
+from mszoo.toolkit.labels.coco import read_coco_keypoints
 
 VAL = "annotations/person_keypoints_val2017.json"
 
@@ -25,6 +25,15 @@ VAL = "annotations/person_keypoints_val2017.json"
 @pytest.fixture
 def content(figures):
     return json.loads((figures / VAL).read_text())
+
+
+def data_in(root, **options):
+    data = find_data(configure(preset="demo", data_dir=root, **options))
+    return data.training, data.validation
+
+
+def records_in(path):
+    return ground_truth_of(read_coco_keypoints(path)).records
 
 
 def score_of(folder, content, results):
@@ -42,15 +51,15 @@ def test_published_results_get_pycocotools_score(shared):
 def test_several_files_whose_pictures_lie_in_either_folder(shared):
     names = ["train2017", "train2017_extra_rebuilt", "val2017_extra_rebuilt"]
     root = shared / "data/pose/coco"
-    persons, skeleton = training_persons(root, [root / f"annotations/person_keypoints_{name}.json" for name in names])
+    (persons, skeleton), validation = data_in(root, labels=[f"person_keypoints_{name}.json" for name in names])
     assert len(persons) == 545 and {person.image_path.parent.name for person in persons} == {"train2017", "val2017"}
     assert skeleton.mirror == (0, *(joint + step for joint in range(1, 17, 2) for step in (1, 0)))
-    held_out = as_held_out(root, require_truth(root, None), None).persons
+    held_out = validation.persons
     assert len(held_out) == 160 and not {p.image_path for p in held_out} & {p.image_path for p in persons}
 
 
 def test_joints_pairs_and_sigmas_come_from_the_data_set(figures):
-    persons, skeleton = training_persons(figures, [])
+    persons, skeleton = data_in(figures)[0]
     assert persons[0].joints.shape == (22, 3) and persons[0].image_path == figures / "images/train2017/shot 99.png"
     assert skeleton.mirror[15:] == (16, 15, 18, 17, 19, 21, 20) and skeleton.sigmas == (0.1,) * 22
 
@@ -72,7 +81,7 @@ def test_a_box_goes_to_the_picture_in_its_own_folder(tmp_path):
 
 def test_an_indented_file_with_a_bom_reads_the_same(figures, content, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(content, indent=2), encoding="utf-8-sig", newline="\r\n")
-    np.testing.assert_equal(read_annotations(tmp_path / "a.json").records, read_annotations(figures / VAL).records)
+    np.testing.assert_equal(records_in(tmp_path / "a.json"), records_in(figures / VAL))
 
 
 def test_the_truth_scores_1_even_with_no_areas_and_no_results_score_0(content, tmp_path, messages):
@@ -96,8 +105,8 @@ def test_a_pose_in_a_crowd_is_no_false_alarm_and_a_missed_picture_counts(content
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"keypoints": [1, 2, 2]}, "with id 40: `keypoints` must hold 66"),
-        ({"bbox": [1, 2, None, 4]}, "`bbox` must hold 4 finite"),
+        ({"keypoints": [1, 2, 2]}, "shot 59.png, annotation 1: `keypoints` must hold 66"),
+        ({"bbox": [1, 2, None, 4]}, "a shape needs points"),
         ({"image_id": 5}, "no image has the id 5"),
     ],
 )
@@ -105,25 +114,16 @@ def test_a_bad_annotation_is_named(content, tmp_path, change, message):
     content["annotations"][0] |= change
     write_json(tmp_path / "a.json", content)
     with pytest.raises(UserError, match=message):
-        read_annotations(tmp_path / "a.json")
+        records_in(tmp_path / "a.json")
 
 
 def test_missing_files_are_explained_before_training(figures, tmp_path):
     with pytest.raises(UserError, match=r"person detector's results.*not part of COCO's download"):
-        as_held_out(figures, require_truth(figures, None), tmp_path / "detections.json")
+        data_in(figures, boxes=tmp_path / "detections.json")
+    shutil.copy(figures / "images/val2017/shot 59.png", tmp_path)
     shutil.copytree(figures / "annotations", tmp_path / "annotations")
-    with pytest.raises(UserError, match=r"names the picture shot 99\.png, which is not in"):
-        training_persons(tmp_path, [])
-
-
-def test_a_turned_photograph_is_read_the_way_it_was_labelled(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("RGB", (30, 20)).save(tmp_path / "a.jpg", exif=exif)
-    for size in ((30, 20), (20, 30)):
-        assert Person(tmp_path / "a.jpg", (), size=size).read_image().shape[1::-1] == size
-    with pytest.raises(UserError, match="was labelled at"):
-        Person(tmp_path / "a.jpg", (), size=(60, 40)).read_image()
+    with pytest.raises(UserError, match=r"labels the image shot 99\.png, which is not in"):
+        data_in(tmp_path)
 
 
 def test_pck_counts_labelled_joints_within_a_tenth_of_the_longer_side():

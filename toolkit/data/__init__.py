@@ -3,7 +3,7 @@
 from .loader import Sample
 from .overlap import warn_of_overlap
 from .packed import Packed
-from .problems import keep_good, report
+from .problems import keep_good, leave_out, report
 from .run_data import RunData
 from .splits import Origin, Split, choose_split, choose_validation, hold_out, named_split, readable, splits_of
 
@@ -17,6 +17,7 @@ __all__ = [
     "choose_validation",
     "hold_out",
     "keep_good",
+    "leave_out",
     "named_split",
     "readable",
     "report",

@@ -4,19 +4,21 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from mszoo.common.errors import UserError
-from mszoo.common.log import log
+from mszoo.common.errors import UserError, listing
+from mszoo.common.log import log, warn_once
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _found: list[str] | None = None  # every report so far; None while the first one ends the run
 _named: set[str] = set()
+_left_out: dict[str, dict[str, None]] = {}  # the names, by reason
 
 
 @contextlib.contextmanager
 def tolerating(enabled: bool = True) -> Iterator[None]:
-    """Within this block, name problems and carry on. Loader processes that start here inherit that."""
+    """Within this block, name problems and continue. Loader processes that start here inherit that."""
     global _found, _named
+    _left_out.clear()
     before = _found, _named
     _found, _named = [] if enabled else None, set()
     try:
@@ -39,6 +41,17 @@ def report(problem: UserError | str) -> None:
     _found.append(str(problem))
 
 
+def leave_out(reason: str, items: Iterable[object]) -> None:
+    """Count and name what is dropped though it is no fault, such as "images have no labels". --check_data lists all."""
+    if names := list(map(str, items)):
+        warn_once(f"{len(names)} {reason}, and are left out: {listing(names)}")
+        _left_out.setdefault(reason, {}).update(dict.fromkeys(names))
+
+
+def left_out() -> dict[str, list[str]]:
+    return {reason: list(names) for reason, names in _left_out.items()}
+
+
 def reported() -> list[str]:
     return list(dict.fromkeys(_found or []))
 
@@ -46,7 +59,7 @@ def reported() -> list[str]:
 def keep_good(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `read` of each item, less those for which it raised or reported a problem.
 
-    Calls nest. So every bad line of a file is named, and its picture is then left out whole, as half its labels would
+    Calls nest. So every bad line of a file is named, and its image is then left out whole, as half its labels would
     teach the other half as background.
     """
     results = []

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from mszoo.common.errors import UserError, listing
-from mszoo.common.log import log, warn_once
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
 
-from ..images.files import read_rgb
 from ..options.training import TrainOptions, check_val_fraction
-from .problems import is_tolerant, keep_good
+from .problems import is_tolerant, keep_good, leave_out
 
 Split = Literal["train", "val", "test"]
 Item = TypeVar("Item")
@@ -26,7 +25,8 @@ _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation", "eval", "minival"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-# Words that say what a folder holds, and not what its pictures show.
+_JOINED = re.compile(r"([a-z]+?)(trainval|train|validation|valid|val|test)")
+# Words that say what a folder holds, and not what its images show.
 _PLAIN_WORDS = re.compile(
     r"(image|img|picture|pic|photo|frame|label|annotation|ann|gt|groundtruth|data|dataset|set|split|list|file|txt|json"
     r"|xml|box|poly|polygon|word|line|text|det|ch|challenge|task|icdar|ic|mlt|coco|localization|transcription|obj"
@@ -49,14 +49,15 @@ def named_split(name: str) -> Split | None:
     return next((split for split in order if split in named), None)
 
 
-def splits_of(paths: Iterable[Path], root: Path) -> dict[Path, Split | None]:
-    """Return the split of each folder or label file below `root`: that of the deepest part of its path that has one.
+def splits_of(paths: Iterable[Path], root: Path, version: int = 2) -> dict[Path, Split | None]:
+    """Guess the split of each folder or label file below `root` from its path. The deepest name of a split counts.
 
-    A label file needs only the word. A folder's other words must be plain, as in `train_images`, or else a name of
-    another split must bear it out, as `seg_test` does `seg_train`. So `train_station` is no split.
+    A folder with other words in its name is a split only if they are plain, as in `train_images`, or if a folder of
+    another split exists too, as `seg_test` does for `seg_train`. So `train_station` is no split.
     """
     parts = {path: path.relative_to(root).parts for path in paths}
-    named = {name: split for each in parts.values() for name in each if (split := named_split(name))}
+    names = {name for each in parts.values() for name in each}
+    named = {name: split for name in names if (split := named_split(name))}
     topics = {name: _topic(name) for name in named}
     topics_of = {split: [topics[name] for name in named if named[name] == split] for split in named.values()}
 
@@ -65,29 +66,26 @@ def splits_of(paths: Iterable[Path], root: Path) -> dict[Path, Split | None]:
         is_clear = named[name] == "val" or _words(name)[-1] in _SPLIT_WORDS
         return not topics[name] or topics[name] in others or (is_clear and bool(others))
 
-    kept = {name: named[name] for name in named if counts(name)}
-
-    def split_of(path: Path) -> Split | None:
-        if path.name in named and path != root and path.is_file():
-            return named[path.name]
-        return next((kept[name] for name in reversed(parts[path]) if name in kept), None)
-
-    return {path: split_of(path) for path in parts}
+    files = {path.name for path in parts if path.name in named and path != root and path.is_file()}
+    kept = {name: named[name] for name in named if name in files or counts(name)}
+    kept |= {name: split for name, split in _joined_names(names - named.keys()).items() if split not in kept.values()}
+    chains = {path: [kept[name] for name in parts[path] if name in kept] for path in parts}
+    # In val/train/, the inner name is a class, or what CVAT calls every export. That holds unless val/test/ exists too.
+    inner = {chain[-1] for chain in chains.values() if len(chain) > 1 and chain[0] != "train"}
+    place = 0 if inner == {"train"} and version > 1 else -1
+    return {path: chain[place if chain[-1] == "train" else -1] if chain else None for path, chain in chains.items()}
 
 
 def choose_split(splits: Mapping[Path, Split | None], wanted: Split, or_rest: bool = False) -> list[Path]:
     """List the paths of one split, in their order.
 
-    Where nothing has that split, training takes the paths that have none. With `or_rest`, val and test first stand in
-    for each other, and then take those paths too.
+    Where nothing has that split, training takes the paths that have none. With `or_rest`, val and test first replace
+    each other, and then take those paths too.
     """
     rest = [path for path, split in splits.items() if split is None]
     for split in (wanted, "val", "test") if or_rest and wanted != "train" else (wanted,):
         if chosen := [path for path in splits if splits[path] == split]:
-            if rest and wanted == "train":
-                warn_once(
-                    f"only the train split trains, so these are left out: {listing([str(path) for path in rest])}"
-                )
+            leave_out("files or folders belong to no split", rest if wanted == "train" else [])
             return chosen
     return rest if or_rest or wanted == "train" else []
 
@@ -151,13 +149,13 @@ def hold_out(
     return sides
 
 
-def readable(items: Sequence[Item], read: Callable[[Item], object] | None = None) -> Sequence[Item]:
-    """Under --skip_bad, leave out the held-out samples that `read` fails on. By default it reads their `picture`."""
+def readable(items: Sequence[Item], read: Callable[[Item], object]) -> Sequence[Item]:
+    """Under --skip_bad, leave out the held-out samples that `read` fails on."""
     if not is_tolerant():
         return items
 
     def check(item: Item) -> Item:
-        read(item) if read else read_rgb(item.image_path)  # type: ignore[attr-defined]
+        read(item)
         return item
 
     return keep_good(check, items)
@@ -165,6 +163,17 @@ def readable(items: Sequence[Item], read: Callable[[Item], object] | None = None
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _joined_names(names: Iterable[str]) -> dict[str, Split]:
+    """Find names such as myval.json. `festival` is none: its start must be plain, or have another split too."""
+    joined = {name: match for name in names for word in _words(name) if (match := _JOINED.fullmatch(word))}
+    starts = Counter(start for start, _ in {(match[1], _SPLIT_WORDS[match[2]]) for match in joined.values()})
+    return {
+        name: _SPLIT_WORDS[match[2]]
+        for name, match in joined.items()
+        if match[1] == "my" or _PLAIN_WORDS.fullmatch(match[1]) or starts[match[1]] > 1
+    }
 
 
 def _topic(name: str) -> list[str]:

@@ -39,12 +39,6 @@ def image_sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
         return stored, stored[::-1] if is_sideways else stored
 
 
-def is_turned(path: Path) -> bool:
-    """Tell from its header whether an image has an EXIF rotation."""
-    with _open(path) as image:
-        return _orientation(image) > 1
-
-
 def read_pil_image(path: Path, upright: bool = True) -> Image.Image:
     """Read an image as 8-bit RGB, or RGBA if it has transparency. `upright` applies its EXIF rotation."""
     with _open(path) as file:

@@ -1,29 +1,25 @@
-"""The exports of labelling tools, read into one form. docs/labels.md lists them."""
+"""From a dataset's folder to labelled images. docs/labels.md lists the formats."""
 
-from .data_yaml import read_data_yaml
-from .fit import check_inside, fits_upright
-from .formats import TOOL_FORMATS
-from .formats import NoLabels as UnknownFormat
-from .records import ANY_CLASS, Labelled, Shape, as_size
-from .sets import format_of, read_labelled, read_without_images
-from .yolo import find_settings, read_yaml
-
-FORMATS = tuple(each.name for each in TOOL_FORMATS)
-
+from .class_folders import read_class_folders
+from .formats import KEYPOINT_FORMATS, TOOL_FORMATS, Format
+from .options import LabelledEvalOptions, LabelledTrainOptions, find_scored_data, find_training_data
+from .parsing import blame, read_each, read_each_line, read_json
+from .records import ANY_CLASS, Labelled, Shape
 
 __all__ = [
     "ANY_CLASS",
-    "FORMATS",
+    "KEYPOINT_FORMATS",
+    "TOOL_FORMATS",
+    "Format",
     "Labelled",
+    "LabelledEvalOptions",
+    "LabelledTrainOptions",
     "Shape",
-    "UnknownFormat",
-    "as_size",
-    "check_inside",
-    "find_settings",
-    "fits_upright",
-    "format_of",
-    "read_data_yaml",
-    "read_labelled",
-    "read_without_images",
-    "read_yaml",
+    "blame",
+    "find_scored_data",
+    "find_training_data",
+    "read_class_folders",
+    "read_each",
+    "read_each_line",
+    "read_json",
 ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.packed import Packed
+from ..data.problems import leave_out
 from ..data.splits import Split, choose_split, splits_of
 from ..images.finding import SUFFIXES, walk_files
 
@@ -25,7 +26,7 @@ class ClassFolders(NamedTuple):
 def read_class_folders(root: Path, split: Split, or_rest: bool = False) -> ClassFolders | None:
     """Return the images of one split, if there are any. Only the folders directly in `root` can be splits.
 
-    With `or_rest`, val and test stand in for each other, and a dataset without splits is taken whole.
+    With `or_rest`, val and test replace each other, and a dataset without splits is taken whole.
     """
     groups = defaultdict(list)  # by the folder in `root`; `root` itself stands for loose images
     for parent, names in walk_files(root, SUFFIXES):
@@ -38,6 +39,9 @@ def read_class_folders(root: Path, split: Split, or_rest: bool = False) -> Class
         return read_class_folders(next(iter(groups)), split, or_rest)  # an archive that was unpacked into a folder
     if not (chosen := choose_split(splits, split, or_rest)):
         return None
+    if splits[chosen[0]]:
+        leave_out(f"folders are named for the same split as {chosen[0]}", chosen[1:])
+        chosen = chosen[:1]
     files = [each for folder in chosen for each in groups[folder]]
     depth = len(root.parts) + (1 if splits[chosen[0]] else 0)
     classes = None

@@ -1,5 +1,6 @@
 """COCO's boxes, polygons and keypoints: one JSON file for a dataset. CVAT and Label Studio write it too."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -46,10 +47,13 @@ def read_coco_keypoints(file: LabelFile) -> list[Labelled]:
 def _read_images(
     file: LabelFile, content: Record, read_shape: Callable[[Record, Record, Size | None], Shape | None]
 ) -> list[Labelled]:
+    numbers = itertools.count()
+
     def assign(record: Record) -> None:
         if str(record["image_id"]) not in records:
             raise ValueError(f"no image has the id {record['image_id']!r}")
         records[str(record["image_id"])].append(record)
+        record["number"] = next(numbers)
 
     def read_image(image: Record) -> Labelled:
         def read_record(record: Record) -> Shape | None:
@@ -118,4 +122,5 @@ def _person(record: Record, category: Record) -> Shape | None:
         keypoints=as_keypoints(keypoints),
         category=category,
         area=float(record.get("area") or 0),
+        number=record["number"],
     )

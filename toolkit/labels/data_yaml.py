@@ -13,7 +13,7 @@ from mszoo.common.log import warn_once
 from ..images.finding import find_files
 from .parsing import blame, read_start, read_text
 
-SUFFIXES = (".yaml", ".yml")
+YAML_SUFFIXES = (".yaml", ".yml")
 _SIGN = re.compile(rb"(?m)\bnames['\"]?\s*:|^(train|val)\s*:[ \t]*\S*(images|\.txt)")
 
 
@@ -31,7 +31,7 @@ def find_data_yamls(source: Path) -> list[DataYaml]:
     """Read the file `source`, or the topmost such files below it: one in each folder, as CVAT exports each split."""
     if source.is_file():
         return [read_data_yaml(source)]
-    files = [file for file in find_files(source, SUFFIXES) if _SIGN.search(read_start(file))]
+    files = [file for file in find_files(source, YAML_SUFFIXES) if _SIGN.search(read_start(file))]
     top = min((len(file.parts) for file in files), default=0)
     chosen: dict[Path, Path] = {}
     for file in sorted(files, key=lambda file: (file.stem != "data", b"kpt_shape" not in read_start(file))):

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from mszoo.common.errors import UserError
 
 from ..data.problems import keep_good
-from ..images.files import image_size, image_sizes
+from ..images.files import image_sizes
 from .records import Labelled, Size
 
 _Sizes = dict[bool, Size]  # of an image, by whether it is upright
@@ -35,7 +34,7 @@ def fit_to_images(labelled: Sequence[Labelled]) -> list[Labelled]:
         usual = votes > 0 if votes else each.upright
         upright = usual if way is None else way
         each = replace(each, shapes=[shape.in_pixels(sizes[upright]) for shape in each.shapes])
-        check_inside(_polygons(each), sizes[upright], each.image_path)
+        _check_inside(_polygons(each), sizes[upright], each.image_path)
         return replace(each, size=sizes[upright], upright=upright)
 
     return keep_good(fit, measured)
@@ -59,20 +58,9 @@ def _polygons(each: Labelled) -> list[np.ndarray]:
     return [own for own in points if own.any()]
 
 
-def check_inside(polygons: Sequence[np.ndarray], size: Size, place: object) -> None:
+def _check_inside(polygons: Sequence[np.ndarray], size: Size, place: object) -> None:
     """Refuse labels that could teach nothing. Some may overhang an edge, as in the public datasets."""
     if polygons and all(np.abs(points).max() <= 1 for points in polygons):
         raise UserError(f"{place}: its labels all lie between 0 and 1, like fractions of the image; give pixels")
     if 2 * sum((p.min(axis=0) >= size).any() or (p.max(axis=0) < 0).any() for p in polygons) > len(polygons):
         raise UserError(f"{place}: its labels lie outside the image of {size[0]}x{size[1]}; was it resized since?")
-
-
-def fits_upright(picture: Path, outlines: Sequence[np.ndarray], declared: tuple[int, int] | None, usual: bool) -> bool:
-    """Tell whether labels lie on the turned picture: by their declared size, by their fit, or else as is `usual`."""
-    sizes = {upright: image_size(picture, upright)[::-1] for upright in (usual, not usual)}
-    fitting = [upright for upright, size in sizes.items() if declared in (None, size)]
-    if not fitting:
-        raise UserError(f"{picture} is {sizes[True]}, but was labelled at {declared}; was it scaled since?")
-    upright = min(fitting, key=lambda way: sum((p.mean(axis=0) > sizes[way]).any() for p in outlines))
-    check_inside(outlines, sizes[upright], picture)
-    return upright

@@ -38,10 +38,10 @@ class Format:
     suffixes: tuple[str, ...]
     sign: bytes  # a regular expression that the start of such a file matches
     read: Reader
-    per_image: bool  # whether each image has its own file, or one file holds many images
+    per_image: bool = False  # whether each image has its own file, or one file holds many images
     unlabelled: Literal["left out", "background", "an error"] = "left out"  # what an image without labels is
     key: Callable[[str], str] = plain_key  # a label file and its image have stems of the same key
-    preferred: tuple[str, ...] = ()  # of several files for one split, those whose names match are read
+    select: Callable[[list[LabelFile]], list[LabelFile]] = list  # chooses among the files of one split
     wins: bool = False  # whether it is read even if the folder has other formats too
 
 
@@ -55,12 +55,25 @@ def per_dataset(read: Callable[[LabelFile], list[Labelled]]) -> Reader:
     return lambda files, _: [each for file in files for each in read(file)]
 
 
+def _coco_files(*preferred: str) -> Callable[[list[LabelFile]], list[LabelFile]]:
+    """COCO's download has several files for each split, of which the names tell the task."""
+
+    def select(files: list[LabelFile]) -> list[LabelFile]:
+        files = [file for file in files if not file.name.startswith(("image_info", "captions_"))]
+        for pattern in preferred:
+            files = [file for file in files if re.search(pattern, file.name.lower())] or files
+        return files
+
+    return select
+
+
 # Categories alone count only if they fill the start, since Label Studio puts a list of them beside YOLO's labels.
 _COCO_SIGN = rb'(?s)\A\s*\{.*?"((images|annotations|licenses)"\s*:\s*\[|categories".{50000})'
-_YOLO_SIGN = rb"\A\s*\d[\d.e+]*([ \t]+-?([01](\.\d+)?|\.\d+|\d[\d.]*[eE](-\d+|\+00))){2}([ \t]+-?[\d.][\d.eE+-]*){2}"
+_FRACTION = rb"[ \t]+-?([01](\.\d+)?|\.\d+|\d[\d.]*[eE](-\d+|\+00))"
+_YOLO_SIGN = rb"(?m)^[ \t]*\d[\d.e+]*(" + _FRACTION + rb"){2}([ \t]+-?[\d.][\d.eE+-]*){2}"
 LABELME = Format("LabelMe", (".json",), rb'"(shapes|imagePath|imageData)"\s*:', per_image(read_labelme), True)
-COCO = Format("COCO", (".json",), _COCO_SIGN, per_dataset(read_coco), False, preferred=("instances",))
-CVAT = Format("CVAT", (".xml",), rb"<annotations>", per_dataset(read_cvat), False)
+COCO = Format("COCO", (".json",), _COCO_SIGN, per_dataset(read_coco), select=_coco_files("instances"))
+CVAT = Format("CVAT", (".xml",), rb"<annotations>", per_dataset(read_cvat))
 VOC = Format("Pascal VOC", (".xml",), rb"<annotation[\s>]", per_image(read_voc), True)
 YOLO = Format("YOLO", (".txt",), _YOLO_SIGN, read_yolo_files, True, unlabelled="background")
 TOOL_FORMATS = (LABELME, COCO, CVAT, VOC, YOLO)
@@ -69,7 +82,7 @@ KEYPOINT_FORMATS = (
     replace(
         COCO,
         read=per_dataset(read_coco_keypoints),
-        preferred=(r"person_keypoints_[a-z]+2017\.json", "keypoint"),
+        select=_coco_files(r"person_keypoints_[a-z]+2017\.json", "keypoint"),
         wins=True,
     ),
     replace(CVAT, read=per_dataset(read_cvat_keypoints)),
@@ -93,18 +106,17 @@ def list_files(source: Path, suffixes: Sequence[str]) -> list[LabelFile]:
     return [zipfile.Path(archive, str(name)) for name in wanted]
 
 
-def _format_of(file: LabelFile, formats: Sequence[Format] = TOOL_FORMATS) -> Format | None:
+def _format_of(file: LabelFile, formats: Sequence[Format]) -> Format | None:
     start = read_start(file)
     return next(
         (each for each in formats if file.suffix.lower() in each.suffixes and re.search(each.sign, start)), None
     )
 
 
-def find_labels(
-    source: Path, formats: Sequence[Format], flag: str, images: Sequence[Path] = ()
-) -> tuple[Format, list[LabelFile]]:
-    """Return the format of the labels in `source`, and their files. `flag` is the option that names labels."""
+def find_labels(source: Path, formats: Sequence[Format], images: Sequence[Path] = ()) -> tuple[Format, list[LabelFile]]:
+    """Return the format of the labels in `source`, and their files."""
     files = list_files(source, tuple({suffix for each in formats for suffix in each.suffixes}))
+    files = [file for file in files if not file.name.lower().startswith("res_")]  # results, as ICDAR names them
     kinds = [_format_of(file, formats) for file in files]
     keys = {key: {key(image.stem) for image in images} for key in {each.key for each in formats}}
 
@@ -121,7 +133,7 @@ def find_labels(
         raise NoLabels(f"{source} has no labels of a known format: {', '.join(each.name for each in formats)}")
     if len(likely) > 1:
         names = " and as ".join(sorted(kind.name for kind in likely))
-        raise UserError(f"{source} has labels as {names}; name one file or folder in {flag}")
+        raise UserError(f"{source} has labels as {names}; name one file or folder in --labels")
     chosen = likely[0]
     places = {(str(file.parent), file.suffix) for file in found[chosen]}
 

@@ -28,13 +28,20 @@ class Shape:
     own_box: np.ndarray | None = None  # the corners of a box that was labelled beside the polygon
     category: Mapping[str, Any] | None = None  # as in COCO's `categories`; its `keypoints` name the joints
     area: float = 0  # of its mask, where the labels give one
+    number: int = 0  # its place in a file that does not list shapes by image
     is_normalized: bool = False  # whether coordinates are fractions of the image, and not yet pixels
 
     @property
-    def box(self) -> list[float]:
-        """The x, y, width and height of the shape's own box, or else of the bounding box of its polygon."""
+    def corners(self) -> np.ndarray:
+        """The left, top, right and bottom of the shape's own box, or else of the bounding box of its polygon."""
         points = self.points if self.own_box is None else self.own_box
-        return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+        return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+    @property
+    def box(self) -> list[float]:
+        """The same box as x, y, width and height."""
+        left, top, right, bottom = self.corners.tolist()
+        return [left, top, right - left, bottom - top]
 
     def in_pixels(self, size: Size) -> "Shape":
         if not self.is_normalized:
@@ -45,7 +52,7 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
-    """One image with its labels. A reader fills in what the file says, and `read_labelled` what the image shows."""
+    """One image with its labels. A reader fills in what the file says, and `LabelledFolder` what the image shows."""
 
     image_path: Path  # from a reader, the name that the tool wrote
     shapes: list[Shape]
@@ -55,6 +62,11 @@ class Labelled:
     upright: bool = True  # whether the labels refer to the image after its EXIF rotation
     size_is_unrotated: bool = False  # whether the tool writes the stored size, though it shows the rotated image
     split: Split | None = None  # if the label file declares it
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether the image has anything to learn or to score."""
+        return any(not s.ignored and (s.keypoints is None or s.keypoints[:, 2].any()) for s in self.shapes)
 
 
 def as_points(coordinates: object) -> np.ndarray:

@@ -1,128 +1,126 @@
 """The one way from a folder to labelled images: find the labels, find their images, and apply the split."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mszoo.common.errors import UserError, listing
-from mszoo.common.log import log, warn_once
+from mszoo.common.log import log
 
-from ..data.problems import keep_good, report, reported
+from ..data.problems import keep_good, leave_out, report, reported
 from ..data.splits import Split, choose_split, named_split, splits_of
 from ..images.finding import find_images
-from . import data_yaml
+from .data_yaml import YAML_SUFFIXES
 from .declared import declared_splits
 from .fit import fit_to_images
-from .formats import TOOL_FORMATS, Format, _format_of, find_labels
+from .formats import TOOL_FORMATS, Format, find_labels
 from .matching import ImageIndex
 from .parsing import LabelFile
 from .records import Labelled
 
 
-def read_labelled(
-    root: Path,
-    split: Split,
-    labels: Path | None = None,
-    flag: str = "--labels",
-    formats: Sequence[Format] = TOOL_FORMATS,
-    or_rest: bool = False,
-) -> list[Labelled]:
-    """Return the labelled images of one split of the dataset in `root`. The list is empty if it has no such split.
+class LabelledFolder:
+    """The images in `root` with their labels.
 
-    `labels` is a file, folder or zip to read instead of the labels in `root`, and `flag` is the option that names it.
-    With `labels` or `or_rest`, val and test stand in for each other, and a dataset without splits is taken whole.
+    `labels` is a file, folder or zip to read instead of the labels in `root`, or the data.yaml to follow.
+    `version` is the run's split_version. Version 1 knew neither declared splits nor background images.
     """
-    return _Dataset(root, labels, flag, formats).read(split, or_rest or labels is not None)
 
-
-def read_without_images(source: Path, formats: Sequence[Format] = TOOL_FORMATS) -> list[Labelled]:
-    """Read labels alone, which is enough to score results."""
-    kind, files = find_labels(source, formats, "--annotations")
-    labelled = kind.read(files, source if source.is_dir() else source.parent)
-    if any(shape.is_normalized and not each.size for each in labelled for shape in each.shapes):
-        raise UserError(f"{source} has labels that are fractions of their images; give the images in --data_dir")
-    return [replace(each, shapes=[s.in_pixels(each.size or (1, 1)) for s in each.shapes]) for each in labelled]
-
-
-class _Dataset:
-    """The images and label files in a folder, and the split that the name of each gives it."""
-
-    def __init__(self, root: Path, labels: Path | None, flag: str, formats: Sequence[Format]) -> None:
-        is_yaml = labels and labels.suffix.lower() in data_yaml.SUFFIXES
-        self.root, self.flag = root, flag
-        self.settings = labels if labels and is_yaml else root
-        self.source = root if is_yaml or not labels else labels
-        self.images = find_images(root)
+    def __init__(
+        self, root: Path, labels: Path | None = None, formats: Sequence[Format] = TOOL_FORMATS, version: int = 2
+    ) -> None:
+        if labels:
+            labels = next(
+                (path for path in (labels, root / "annotations" / labels, root / labels) if path.exists()), labels
+            )
+        self.root = self.source = self.settings = root
+        if labels and labels.suffix.lower() in YAML_SUFFIXES:
+            self.settings = labels
+        elif labels:
+            self.source = labels
+        self.version, self.images = version, find_images(root)
         if not self.images:
             raise UserError(f"{root} holds no images; give the dataset's folder")
-        self.format, self.files = find_labels(self.source, formats, flag, self.images)
-        # One image's file is named after that image, so only its folder can name a split.
+        self.format, self.files = find_labels(self.source, formats, self.images)
+
+        # A file for one image is named after that image, so only its folder can name a split.
         places = {_path(file): _path(file).parent if self.format.per_image else _path(file) for file in self.files}
         inside = {place for place in [*places.values(), self.source] if place.is_relative_to(root)}
-        self.named = splits_of(inside | {image.parent for image in self.images}, root)
-        outside = set(places.values()) - inside
-        self.named |= splits_of({place for place in outside if place.is_relative_to(self.source)}, self.source)
+        outside = {place for place in places.values() if place not in inside and place.is_relative_to(self.source)}
+        self.named = splits_of(inside | {image.parent for image in self.images}, root, version)
+        self.named |= splits_of(outside, self.source, version)
         self.file_splits = {path: self.named.get(place) for path, place in places.items()}
+        self.source_split = (
+            None if self.source == root else self.named.get(self.source) or named_split(self.source.name)
+        )
         self.index = ImageIndex(self.images, self.named, self.format.key)
 
-    def read(self, split: Split, or_rest: bool) -> list[Labelled]:
-        declared = declared_splits(self.root, self.settings, self.images, self.index, is_training=split == "train")
+    def read(self, split: Split, or_rest: bool = False) -> list[Labelled]:
+        """Return the labelled images of one split. The list is empty if the dataset has no such split.
+
+        With `or_rest`, val and test replace each other, and a dataset without splits is taken whole.
+        """
+        declared: dict[Path, Split] = {}
+        if self.version > 1:
+            declared = declared_splits(self.root, self.settings, self.images, self.index, is_training=split == "train")
         files, is_one_split = self._files_of(split, or_rest, bool(declared))
-        if not files:
-            return []
         problems = len(reported())
-        everything = self._find_images(self.format.read(files, self.settings), split)
+        everything = self._with_images(self.format.read(files, self.settings) if files else [], split)
         samples = everything if is_one_split else self._choose(everything, declared, split, or_rest)
-        self._refuse_repeats(samples)
-        samples += self._without_labels(samples, everything, files, declared)
+        _refuse_repeats(samples)
+        samples = samples + self._without_labels(samples, everything, files, declared)
         if self.format.per_image:
             order = {image: number for number, image in enumerate(self.images)}
-            samples.sort(key=lambda each: order.get(each.image_path, 0))
+            samples.sort(key=lambda each: order[each.image_path])
         fitted = fit_to_images(samples)
         if not fitted and (samples or not everything) and (causes := reported()[problems:]):
             raise UserError(f"{self.source} has no usable {split} image. The first problem is: {causes[0]}")
+        if not fitted and not declared:
+            leave_out(
+                f"{split} images have no labels", [each for each in self.images if self.named[each.parent] == split]
+            )
         return fitted
 
     def _files_of(self, split: Split, or_rest: bool, is_declared: bool) -> tuple[list[LabelFile], bool]:
         """Return the label files to read, and whether all of their images belong to the split."""
-        if self._split_of_source():  # the user has named the labels of one split
-            return self.files, True
         files, is_one_split = self.files, False
-        if any(self.file_splits.values()) and not (is_declared and self.format.per_image):
+        if self.source_split:  # the user has named the labels of one split, so its name does not matter
+            files, is_one_split = files if or_rest or split == "train" else [], True
+        elif any(self.file_splits.values()) and not (is_declared and self.format.per_image):
             chosen = set(choose_split(self.file_splits, split, or_rest))
             files = [file for file in files if _path(file) in chosen]
             is_one_split = any(self.file_splits[path] for path in chosen)
-        for pattern in self.format.preferred:
-            files = [file for file in files if re.search(pattern, file.name.lower())] or files
-        return files, is_one_split
+        if self.format.per_image and any(self.index.has(Path(file.stem)) for file in files):
+            leave_out("label files have no image", [file for file in files if not self.index.has(Path(file.stem))])
+            files = [file for file in files if self.index.has(Path(file.stem))]
+        return self.format.select(files), is_one_split
 
-    def _split_of_source(self) -> Split | None:
-        return None if self.source == self.root else self.named.get(self.source) or named_split(self.source.name)
-
-    def _find_images(self, labelled: Sequence[Labelled], split: Split) -> list[Labelled]:
-        """Replace each written name by its image. A file for one image is passed over if that image is gone."""
-        usual = self._split_of_source() or (None if self.source == self.root else split)
-        orphans = []
+    def _with_images(self, labelled: Sequence[Labelled], split: Split) -> list[Labelled]:
+        """Replace each written name by the path of its image."""
+        per_image, orphans = self.format.per_image, []
+        # Where train/1.jpg and test/1.jpg both exist, labels that name no split are taken to be for this one.
+        likely: Split | None = self.source_split or (
+            split if self.source != self.root else "train" if per_image else None
+        )
 
         def find(each: Labelled) -> Labelled | None:
             file, name = _path(each.file), each.image_path
-            own_split, per_image = self.file_splits[file], self.format.per_image
             if per_image and self.index.has(Path(file.stem)):  # renaming leaves the name inside the file stale
                 name = name.parent / file.stem
-            image = self.index.find(name, file, own_split or usual, trust_name=not per_image)
-            if per_image and (not image or len({own_split, self.named[image.parent]} - {None}) > 1):
-                orphans.append(file.name)
-                return None
-            if not image and not (file.parent / name).is_file():  # which may lie outside the dataset
+            image = self.index.find(name, file, self.file_splits[file] or likely, trust_name=not per_image)
+            if image and not (per_image and len({self.file_splits[file], self.named[image.parent]} - {None}) > 1):
+                return replace(each, image_path=image)
+            if not per_image and (file.parent / name).is_file():  # outside the dataset
+                return replace(each, image_path=file.parent / name)
+            if not per_image and each.has_objects:
                 raise UserError(f"{file} labels the image {name}, which is not in {self.root}")
-            return replace(each, image_path=image or file.parent / name)
+            orphans.append(str(file if per_image else name))
+            return None
 
         found = [each for each in keep_good(find, labelled) if each]
-        if orphans and not found:
-            raise UserError(f"{self.root} has no image for any of the label files: {listing(orphans)}")
-        if orphans:
-            warn_once(f"{len(orphans)} label files have no image, and are left out: {listing(orphans)}")
+        if orphans and len(orphans) == len(labelled):
+            raise UserError(f"{self.root} has no image for any of these labels: {listing(orphans)}")
+        leave_out("label files have no image" if per_image else "images without objects are missing", orphans)
         return found
 
     def _choose(
@@ -133,18 +131,10 @@ class _Dataset:
         declared_kinds = set(declared.values())
         for each in labelled:
             named = self.file_splits[_path(each.file)] or self.named.get(each.image_path.parent)
-            splits[each.image_path] = each.split or declared.get(
-                each.image_path, None if named in declared_kinds else named
-            )
+            own = declared.get(each.image_path, None if named in declared_kinds else named)
+            splits[each.image_path] = each.split if each.split and self.version > 1 else own
         chosen = set(choose_split(splits, split, or_rest))
         return [each for each in labelled if each.image_path in chosen]
-
-    def _refuse_repeats(self, samples: Sequence[Labelled]) -> None:
-        seen: dict[Path, Labelled] = {}
-        for each in samples:
-            if (first := seen.setdefault(each.image_path, each)) is not each:
-                fix = "keep one of them" if first.file is each.file else f"name one in {self.flag}"
-                raise UserError(f"{each.image_path} is labelled twice, in {first.file} and in {each.file}; {fix}")
 
     def _without_labels(
         self,
@@ -156,9 +146,11 @@ class _Dataset:
         """Deal with the split's images that have no labels. Return them if the format means them as background."""
         key, labelled = self.format.key, {each.image_path for each in everything}
         of_bad_files = {key(file.stem) for file in files} - {key(each.file.stem) for each in everything}
-        # A folder that no split names may also hold images of the files that were not read.
-        folders = {each.image_path.parent for each in samples}
-        folders = {folder for folder in folders if self.named.get(folder) or len(files) == len(self.files)}
+        # A folder that names no split may also hold the images of label files that belong to another.
+        has_one_split = len(set(self.file_splits.values())) == 1 or len(files) == len(self.files)
+        folders = {
+            each.image_path.parent for each in samples if has_one_split or self.named.get(each.image_path.parent)
+        }
         splits = {declared.get(each.image_path) for each in samples}
         images = [
             image
@@ -167,19 +159,37 @@ class _Dataset:
             if image not in labelled and key(image.stem) not in of_bad_files
         ]
         names = listing([image.name for image in images])
-        if images and self.format.unlabelled == "background":
+        if images and self.format.unlabelled == "background" and self.version > 1:
             log.info("%d images have no label file, and so are background: %s", len(images), names)
             return [Labelled(image, [], self.source) for image in images]
         if images and self.format.unlabelled == "an error":
             report(f"{self.source} has no labels for {names}; an image without objects needs an empty file")
-        elif images:
-            warn_once(f"{len(images)} images have no labels, and are left out: {names}")
+        leave_out("images have no labels", images)
         return []
+
+
+def read_without_images(source: Path, formats: Sequence[Format], split: Split) -> list[Labelled]:
+    """Read labels alone, which is enough to score results."""
+    kind, files = find_labels(source, formats)
+    if source.is_dir():
+        places = [_path(file).parent if kind.per_image else _path(file) for file in files]
+        chosen = set(choose_split(splits_of(set(places), source), split, or_rest=True))
+        files = [file for file, place in zip(files, places, strict=True) if place in chosen]
+    if not files:
+        raise UserError(f"{source} has no {split} labels")
+    labelled = kind.read(kind.select(files), source if source.is_dir() else source.parent)
+    if any(shape.is_normalized and not each.size for each in labelled for shape in each.shapes):
+        raise UserError(f"{source} has labels that are fractions of their images; give the images in --data_dir")
+    return [replace(each, shapes=[s.in_pixels(each.size or (1, 1)) for s in each.shapes]) for each in labelled]
+
+
+def _refuse_repeats(samples: Sequence[Labelled]) -> None:
+    seen: dict[Path, Labelled] = {}
+    for each in samples:
+        if (first := seen.setdefault(each.image_path, each)) is not each:
+            fix = "keep one of them" if first.file is each.file else "name one file or folder in --labels"
+            raise UserError(f"{each.image_path} is labelled twice, in {first.file} and in {each.file}; {fix}")
 
 
 def _path(file: LabelFile) -> Path:
     return file if isinstance(file, Path) else Path(str(file))
-
-
-def format_of(file: Path) -> str | None:
-    return kind.name if (kind := _format_of(file)) else None

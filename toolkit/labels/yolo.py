@@ -9,7 +9,7 @@ from mszoo.common.errors import UserError
 
 from ..data.problems import keep_good
 from ..images.finding import find_files
-from .data_yaml import DataYaml, find_data_yamls, read_data_yaml
+from .data_yaml import DataYaml, find_data_yamls
 from .parsing import LabelFile, read_each_line, read_text
 from .records import Labelled, Shape, as_keypoints, as_points, rectangle
 
@@ -94,10 +94,3 @@ def _starts_in_the_middle(points: np.ndarray) -> bool:
         return False
     low, high = joints.min(axis=0), joints.max(axis=0)
     return bool((np.abs(points[0] - (low + high) / 2) < (high - low) / 4).all())
-
-
-def find_settings(root: Path) -> list[Path]:
-    return [each.file for each in find_data_yamls(root)]
-
-
-read_yaml = read_data_yaml

@@ -3,9 +3,9 @@
 from .detection import MAX_INPUT_SIDE, Detection, evaluate, write_predictions
 from .finder import TextFinder
 from .labels import Word
-from .options import TextEvalOptions, TextPredictOptions, TextTrainOptions, find_data
+from .options import TextEvalOptions, TextPredictOptions, TextTrainOptions
 from .results import score_results
-from .samples import TextSample, find_pages
+from .samples import TextSample, find_scored_samples, find_text_data, find_tuning_samples
 from .scoring import Protocol
 from .tuning import TextValidation, Thresholds, choose_thresholds, threshold_grid
 
@@ -23,8 +23,9 @@ __all__ = [
     "Word",
     "choose_thresholds",
     "evaluate",
-    "find_data",
-    "find_pages",
+    "find_scored_samples",
+    "find_text_data",
+    "find_tuning_samples",
     "score_results",
     "threshold_grid",
     "write_predictions",

@@ -1,11 +1,10 @@
-"""The formats of text labels. docs/labels.md shows a line of each."""
+"""Reading the label files of the public text datasets. docs/labels.md shows a line of each."""
 
 import io
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,19 +12,18 @@ import scipy
 
 from mszoo.common.log import warn_once
 
-from ..data.problems import keep_good
+from ..data.problems import keep_good, leave_out
 from ..labels.parsing import LabelFile, blame, read_bytes, read_each_line, read_lines, read_xml
-from ..labels.records import MAX_COORDINATE
+from ..labels.records import Labelled, Shape, as_path, as_points
 
 LabelFormat = Literal["auto", "boxes", "quads", "polygons", "ctw1500_offsets"]
-SUFFIXES = (".txt", ".csv", ".xml", ".mat")
 MAX_LIST_BYTES = 2**30  # one file for a whole dataset
 MAX_MAT_BYTES = 2**20  # it is compressed
 
 _NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
 _THOUSANDS = re.compile(r"0\d\d(\.\d*)?")  # the end of a word such as 1,000
 _AMOUNT = re.compile(r"-?\d+,\d\d?|-?\d{1,3}(,\d{3})+(\.\d+)?")  # a word such as 12,50 or 4,000
-_CURVED_SHARE = 0.05  # of a set's lines; words such as 1,500 are far rarer
+_CURVED_FRACTION = 0.05  # of a set's lines; words such as 1,500 are far rarer
 _BOX = re.compile(r"(-?\d+(?:\.\d*)?)(?:\s*,\s*|\s+)" * 3 + r"(-?\d+(?:\.\d*)?)(?:[,\s]+(.*))?")
 _RECORD_START = re.compile(r"\s*x:")
 _RECORD = re.compile(r"x:\s*\[\[([^\]]*)\]\],\s*y:\s*\[\[([^\]]*)\]\],\s*ornt:[^\]]*\],\s*transcriptions:\s*\[(.*)\]")
@@ -34,19 +32,15 @@ _MLT_SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mi
 
 @dataclass(frozen=True)
 class Word:
+    """A labelled word or line of text."""
+
     points: np.ndarray  # float (n, 2), x and y
     text: str = ""
     ignored: bool = False  # "don't care": neither finding nor missing it counts
 
 
-def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tuple[list[list[Word]], str]:
-    """Return the words in each of a set's files, and the format that they were taken to have."""
-    words, kind = read_good_files(files, label_format)
-    return list(words.values()), kind
-
-
-def read_good_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tuple[dict[int, list[Word]], str]:
-    """Like `read_label_files`, but by each file's index, since bad files are left out where problems are tolerated."""
+def read_label_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tuple[dict[int, list[Shape]], str]:
+    """Return the words of each good file, by the file's index, and the format that their lines were taken to have."""
 
     def lines_of(index: int) -> tuple[int, list[tuple[int, str]]]:
         return index, read_lines(files[index]) if files[index].suffix.lower() in (".txt", ".csv") else []
@@ -57,7 +51,7 @@ def read_good_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tu
         _mark_amounts(files, lines)
     kinds: set[str] = set()
 
-    def words_of(index: int) -> tuple[int, list[Word]]:
+    def words_of(index: int) -> tuple[int, list[Shape]]:
         file, own = files[index], lines[index]
         if file.suffix.lower() == ".xml":
             found, name = _read_ctw_xml(file), "CTW1500 XML"
@@ -73,48 +67,37 @@ def read_good_files(files: Sequence[LabelFile], label_format: LabelFormat) -> tu
     return dict(keep_good(words_of, lines)), " and ".join(sorted(kinds))
 
 
-def read_outlines(file: LabelFile) -> list[np.ndarray]:
-    """Read the outlines in a file of results.
-
-    Each line holds x,y,... or left,top,right,bottom, and perhaps a confidence, which is unused.
-    """
+def read_polygons(file: LabelFile) -> list[np.ndarray]:
+    """Read a file of results. Each line holds x,y,... or left,top,right,bottom, and perhaps an unused confidence."""
 
     def read(line: str) -> np.ndarray:
         values = [float(field) for field in line.rstrip(",").split(",")]
-        if len(values) % 2 and not 0 <= values[-1] <= 1:
+        if len(values) < 4 or (len(values) % 2 and not 0 <= values[-1] <= 1):
             raise ValueError(f"{len(values)} numbers are neither points, nor points and a confidence in 0..1")
-        return _rectangle(values[:4]) if len(values) in (4, 5) else _points(values[: len(values) // 2 * 2], 3)
+        return _rectangle(values[:4]) if len(values) in (4, 5) else as_points(values[: len(values) // 2 * 2])
 
     return read_each_line(read, file)
 
 
-def is_paddle_list(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return re.match(rb"\s*[^\t\n]+\t\s*\[", stream.read(4096)) is not None
+def read_paddle_list(file: LabelFile) -> list[Labelled]:
+    """Read the label file of PaddleOCR, PPOCRLabel or MindOCR, which has a line for each image."""
 
+    def read(line: str) -> Labelled:
+        name, tab, listed = line.partition("\t")
+        if not tab:
+            raise ValueError("expected an image's path, a tab, and a JSON list")
+        return Labelled(as_path(name), [_paddle_word(each) for each in json.loads(listed)], file)
 
-def read_paddle_list(file: Path) -> list[tuple[str, list[Word], int]]:
-    """Read PaddleOCR's or MindOCR's single label file. Return each picture's path, words and line number."""
-
-    def read_entry(numbered: tuple[int, str]) -> tuple[str, list[Word], int]:
-        number, line = numbered
-        with blame(f"{file}, line {number}"):
-            name, tab, listed = line.partition("\t")
-            if not tab:
-                raise ValueError("expected a picture's path, a tab, and a JSON list")
-            return name.strip().replace("\\", "/"), [_paddle_word(each) for each in json.loads(listed)], number
-
-    latest: dict[str, tuple[str, list[Word], int]] = {}
-    for entry in keep_good(read_entry, read_lines(file, MAX_LIST_BYTES)):
-        if entry[0] in latest:
-            warn_once(f"{file} has several lines for {entry[0]}, and the last one counts")
-        latest[entry[0]] = entry
+    entries = read_each_line(read, file, MAX_LIST_BYTES)
+    latest = {each.image_path: each for each in entries}
+    earlier = [each.image_path for each in entries if latest[each.image_path] is not each]
+    leave_out(f"lines of {file} are followed by another for the same image", earlier)
     return list(latest.values())
 
 
-def _paddle_word(record: dict[str, object]) -> Word:
+def _paddle_word(record: dict[str, object]) -> Shape:
     word = _word(record["points"], str(record["transcription"]), ("###", "*"))
-    return Word(word.points, word.text, word.ignored or record.get("difficult") is True)
+    return replace(word, ignored=word.ignored or record.get("difficult") is True)
 
 
 def _guess_format(lines: Sequence[str]) -> str:
@@ -127,7 +110,7 @@ def _guess_format(lines: Sequence[str]) -> str:
     if any(_count_numbers(fields) < len(fields) for fields in rows):  # the set has texts, so an amount is one too
         rows = [fields[:8] if _AMOUNT.fullmatch(",".join(fields[8:])) else fields for fields in rows]
     curved = sum(_count_numbers(fields) >= 10 for fields in rows)
-    return "polygons" if curved > _CURVED_SHARE * len(rows) else "quads"
+    return "polygons" if curved > _CURVED_FRACTION * len(rows) else "quads"
 
 
 def _mark_amounts(files: Sequence[LabelFile], lines: dict[int, list[tuple[int, str]]]) -> None:
@@ -170,7 +153,7 @@ def _count_numbers(fields: Sequence[str]) -> int:
     return len(fields)
 
 
-def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool) -> Word:
+def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool) -> Shape:
     fields = line.split(",")
     count = _count_numbers(fields)
     with blame(f"{file}, line {number}"):
@@ -188,7 +171,7 @@ def _read_line(file: LabelFile, number: int, line: str, kind: str, guessed: bool
         if kind == "ctw1500_offsets":
             if count != 32:
                 raise ValueError(f"expected a box and 14 offsets, 32 numbers in all, but found {count}")
-            return Word(_points(fields[4:32]) + _points(fields[:2]))
+            return Shape("", as_points(fields[4:32]) + as_points(fields[:2]))
         if count < 6 or (count % 2 and count < len(fields) and not _THOUSANDS.fullmatch(fields[count])):
             raise ValueError(f"expected three or more x,y pairs and the text, but found {count} numbers")
         count -= count % 2  # the text is a number
@@ -201,7 +184,7 @@ def _unquoted(text: str) -> str:
     return field[1].replace('""', '"') if field and re.search('[,"]', field[1]) else text
 
 
-def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[Word]:
+def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[Shape]:
     records: list[tuple[int, list[str]]] = []
     for number, line in lines:  # one record may wrap over several
         if _RECORD_START.match(line):
@@ -217,14 +200,14 @@ def _read_total_text(file: LabelFile, lines: Sequence[tuple[int, str]]) -> list[
     return words
 
 
-def _read_total_text_mat(file: LabelFile) -> list[Word]:
+def _read_total_text_mat(file: LabelFile) -> list[Shape]:
     content = io.BytesIO(read_bytes(file, MAX_MAT_BYTES))
     with blame(str(file), scipy.io.matlab.MatReadError, OSError):
         rows = scipy.io.loadmat(content, variable_names=["polygt"])["polygt"]
         return [_word(np.column_stack([row[1].ravel(), row[3].ravel()]), "".join(row[4]), ("#",)) for row in rows]
 
 
-def _read_ctw_xml(file: LabelFile) -> list[Word]:
+def _read_ctw_xml(file: LabelFile) -> list[Shape]:
     root = read_xml(file)
     with blame(file):
         if root.tag != "image" and root.find(".//image") is None:
@@ -233,22 +216,15 @@ def _read_ctw_xml(file: LabelFile) -> list[Word]:
         return [_word(points, text, ("###",)) for points, text in boxes]
 
 
-def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Word:
-    points, text = _points(coordinates), text.strip()
-    return Word(points, text, text.strip("\"',") in dont_care or len(points) < 3)
+def _word(coordinates: object, text: str, dont_care: tuple[str, ...]) -> Shape:
+    points, text = as_points(coordinates), text.strip()
+    return Shape("", points, text, text.strip("\"',") in dont_care or len(points) < 3)
 
 
 def _rectangle(sides: Sequence[object]) -> np.ndarray:
-    (left, top), (right, bottom) = _points(sides)
+    (left, top), (right, bottom) = as_points(sides)
     if any(0 < value < 1 for value in (right, bottom)):
-        raise ValueError("these numbers are shares of the picture, as YOLO's are; give pixels")
+        raise ValueError("these numbers are fractions of the image, as YOLO's are; give pixels")
     if right < left or bottom < top:
         raise ValueError("a box is left, top, right, bottom, and not x, y, width, height; this one is inside out")
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
-
-
-def _points(coordinates: object, least: int = 1) -> np.ndarray:
-    points = np.array(coordinates, float).reshape(-1, 2)
-    if len(points) < least or not (np.abs(points) <= MAX_COORDINATE).all():
-        raise ValueError(f"an outline needs {least} or more points, each within {MAX_COORDINATE} pixels")
-    return points

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,10 @@ from mszoo.common.errors import UserError, listing
 from mszoo.common.files import result_file
 from mszoo.common.log import log
 
-from .labels import Word, read_outlines
-from .samples import by_key, list_files
+from ..labels.formats import list_files
+from .formats import by_key
+from .labels import read_polygons
+from .samples import TextSample
 from .scoring import Protocol, score
 
 
@@ -29,21 +31,23 @@ def write_results(
     log.info("wrote the detections to %s", path)
 
 
-def score_results(source: Path, truth: Mapping[str, Sequence[Word]], protocol: Protocol = "iou") -> dict[str, object]:
+def score_results(source: Path, samples: Sequence[TextSample], protocol: Protocol = "iou") -> dict[str, object]:
     """Score a folder or a zip of result files.
 
-    An image without a file has no detections. A file without an image is refused, as a sign of the wrong set.
+    An image without a file has no detections. A file without an image is refused, as a sign of the wrong dataset.
     """
-    files = {_zip_name(key): file for key, file in by_key(list_files(source)).items()}
-    truth = {_zip_name(key): words for key, words in truth.items()}
+    listed = list_files(source, (".txt",)) or list_files(source, (".csv",))
+    files = {_zip_name(key): file for key, file in by_key(listed).items()}
+    keys = map(_zip_name, by_key(each.image_path for each in samples))
+    words = {key: each.words for key, each in zip(keys, samples, strict=True)}
     if not files:
         raise UserError(f"{source} holds no results, such as res_img_1.txt")
-    if unknown := [file.name for key, file in files.items() if key not in truth]:
+    if unknown := [file.name for key, file in files.items() if key not in words]:
         raise UserError(f"{source} has results for images that have no labels: {listing(unknown)}; check --data_dir")
-    if len(files) < len(truth):
-        log.warning("%d images have no file in %s, and count as having no detections", len(truth) - len(files), source)
-    polygons = [read_outlines(files[key]) if key in files else [] for key in truth]
-    return score(list(truth.values()), polygons, protocol)
+    if len(files) < len(words):
+        log.warning("%d images have no file in %s, and count as having no detections", len(words) - len(files), source)
+    polygons = [read_polygons(files[key]) if key in files else [] for key in words]
+    return score(list(words.values()), polygons, protocol)
 
 
 def _zip_name(name: str) -> str:

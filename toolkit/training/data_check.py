@@ -1,4 +1,4 @@
-"""--check_data: read the whole set without compiling, name every problem, and draw some samples."""
+"""--check_data: read the whole dataset without compiling, name every problem, and draw some samples."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from mszoo.common.log import log, printable
 
 from ..data.loader import Dataset, Sample, files_of
 from ..data.overlap import sketch_files, warn_of_overlap
-from ..data.problems import keep_good, reported
+from ..data.problems import keep_good, left_out, reported
 from ..images.damage import check_image
 from ..images.files import side_by_side, write_png
 from ..images.finding import SUFFIXES
@@ -30,8 +30,8 @@ def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None
     sheet, trained = _sheet_path(run.options), files_of(dataset)
     refuse_foreign_files([sheet], [])
     files = [Path(file) for file in dict.fromkeys([*trained, *(held_out or [])])]
-    pictures = [file for file in files if file.suffix.lower() in SUFFIXES]
-    doubts = list(filter(None, keep_good(check_image, tqdm(pictures, "decoding", leave=False, disable=None))))
+    images = [file for file in files if file.suffix.lower() in SUFFIXES]
+    doubts = list(filter(None, keep_good(check_image, tqdm(images, "decoding", leave=False, disable=None))))
 
     indices = getattr(dataset, "distinct_indices", lambda: range(len(dataset)))()
     rng = np.random.default_rng(run.options.seed)
@@ -46,13 +46,22 @@ def check_data(run: Run, dataset: Dataset, held_out: Sequence[Path | str] | None
         log.info("%s shows samples with their labels, as the network will see them", sheet)
     warn_of_overlap({"trained_on": sketch_files(trained)}, held_out or [])
 
-    print(f"training: {len(indices)} samples" + f" from {len(set(trained))} pictures" * bool(trained))
-    print("validation: none" if held_out is None else f"validation: {len(set(held_out))} pictures")
-    for kind, lines in (("problem", reported()), ("warning", doubts)):
-        print(*(f"{kind}: {printable(line)}\n" for line in lines), sep="", end="")
+    count = len(set(trained))
+    print(f"training: {len(indices)} samples from {count} images" if count else f"training: {len(indices)} samples")
+    print("validation: none" if held_out is None else f"validation: {len(set(held_out))} images")
+    _print_findings(doubts)
+
+
+def _print_findings(doubts: Sequence[str]) -> None:
+    lines = []
+    for reason, names in left_out().items():
+        lines += [f"left out: {len(names)} {reason}", *(f"  {name}" for name in names)]
+    lines += [*(f"warning: {line}" for line in doubts), *(f"problem: {line}" for line in reported())]
+    for line in lines:
+        print(printable(line))
     if reported():
-        raise UserError(f"problems in the data: {len(reported())}; mend them, or train with --skip_bad")
-    print("no problems" + f", and {len(doubts)} warnings" * bool(doubts))
+        raise UserError(f"problems in the data: {len(reported())}; fix them, or train with --skip_bad")
+    print("no problems, but see what is listed above" if lines else "no problems")
 
 
 def _sheet_path(options: TrainOptions) -> Path:
@@ -63,19 +72,19 @@ def _sheet_path(options: TrainOptions) -> Path:
 
 
 def _draw_sheet(dataset: Dataset, indices: Sequence[int], rng: np.random.Generator) -> np.ndarray:
-    draw = getattr(dataset, "draw", _first_picture)
+    draw = getattr(dataset, "draw", _first_image)
     chosen = np.resize(rng.permutation(indices), (_ROWS, _COLUMNS))
     rows = [side_by_side([_to_row_height(draw(dataset.sample(int(i), rng))) for i in row], gap=12) for row in chosen]
     return np.concatenate([np.pad(row, ((0, 12), (0, 0), (0, 0)), constant_values=255) for row in rows])
 
 
-def _first_picture(sample: Sample) -> np.ndarray:
+def _first_image(sample: Sample) -> np.ndarray:
     """Draw the sample of a dataset that has no `draw`: its first array of (3, height, width), if it has one."""
     planes = next((array for array in sample if array.ndim == 3 and len(array) == 3), np.zeros((3, 1, 1)))
     return planes.clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
 
 
-def _to_row_height(picture: np.ndarray) -> np.ndarray:
-    height, width = picture.shape[:2]
+def _to_row_height(image: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
     method = cv2.INTER_AREA if height > _ROW_HEIGHT else cv2.INTER_NEAREST
-    return cv2.resize(picture, (max(width * _ROW_HEIGHT // height, 1), _ROW_HEIGHT), interpolation=method)
+    return cv2.resize(image, (max(width * _ROW_HEIGHT // height, 1), _ROW_HEIGHT), interpolation=method)

@@ -1,0 +1,136 @@
+"""The options that name a dataset's labels, and the samples that they lead to in train.py and eval.py."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mszoo.common.errors import UserError
+
+from ..data.splits import Origin, Split, choose_validation, hold_out, readable
+from ..images.files import read_rgb
+from ..images.finding import find_images
+from ..options.evaluation import EvalOptions
+from ..options.training import TrainOptions
+from .formats import Format, NoLabels
+from .records import Labelled
+from .sets import LabelledFolder, read_without_images
+
+Prepare = Callable[[list[Labelled]], list[Labelled]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTrainOptions(TrainOptions):
+    """The training options of a model that learns from label files."""
+
+    labels: Path | None = None
+    """The training labels: a file, a folder or a zip. Default: found in --data_dir."""
+    eval_labels: Path | None = None
+    """The validation labels. Default: found in --eval_data_dir or --data_dir."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.data_dir and (self.labels or (self.eval_labels and not self.eval_data_dir)):
+            raise UserError("labels need their images; give --data_dir")
+        if self.val_fraction and self.eval_labels:
+            raise UserError("give --val_fraction or --eval_labels, not both")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledEvalOptions(EvalOptions):
+    """The evaluation options of a model that is scored against label files."""
+
+    labels: Path | None = None
+    """The ground truth: a file, a folder or a zip. Default: found in --data_dir."""
+    predictions: Path | None = None
+    """Instead of weights, results to score. They need only the labels, and no images."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ckpt_path and self.predictions:
+            raise UserError("give either --ckpt_path or --predictions")
+        if self.labels and not self.data_dir and not self.predictions:
+            raise UserError("--labels needs its images; give --data_dir")
+
+    def refuse_with_predictions(self, *names: str) -> None:
+        """Refuse those of the options `names` that were given, since only a network could obey them."""
+        for name in names:
+            if self.predictions and getattr(self, name) != getattr(type(self), name):
+                raise UserError(f"--{name} has no effect with --predictions")
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        labels = run.get("labels") if run.get("val_fraction") else run.get("eval_labels")
+        return {"labels": labels[0] if labels and isinstance(labels, list) else labels}
+
+
+def find_training_data(
+    data_dir: Path, options: LabelledTrainOptions, formats: Sequence[Format], prepare: Prepare = list
+) -> tuple[list[Labelled], Sequence[Labelled], Origin]:
+    """Return the images that train, those that validate, and where the latter come from.
+
+    `prepare` may change the labels of each split after it is read, for example to keep one class.
+    """
+    version = options.split_version
+    sources = options.labels if isinstance(options.labels, tuple) else [options.labels]
+    folders = [LabelledFolder(data_dir, labels, formats, version) for labels in sources or [None]]
+    samples = prepare([each for folder in folders for each in _require(folder, "train")])
+    if not any(each.has_objects for each in samples):
+        raise UserError(f"{folders[0].source} has nothing to train on: every label is empty or marked to be ignored")
+
+    def find(split: Split) -> list[Labelled]:
+        if options.eval_data_dir or options.eval_labels:
+            folder = LabelledFolder(options.eval_data_dir or data_dir, options.eval_labels, formats, version)
+            return prepare(_require(folder, split))
+        found = folders[0].read(split)
+        if options.labels and not found:
+            with contextlib.suppress(NoLabels):
+                found = LabelledFolder(data_dir, None, [folders[0].format], version).read(split)
+        return prepare(found) if found else []
+
+    training, held_out, origin = choose_validation(options, samples, lambda part: _divide(samples, part, version), find)
+    return training, readable(held_out, lambda each: read_rgb(each.image_path)), origin
+
+
+def find_scored_data(
+    data_dir: Path | None,
+    options: LabelledEvalOptions,
+    formats: Sequence[Format],
+    default_split: Split,
+    prepare: Prepare = list,
+) -> list[Labelled]:
+    """Return the images that eval.py scores. With --predictions, `data_dir` may be None or hold only labels."""
+    fraction, version, split = options.val_fraction, options.split_version, options.split or default_split
+    if options.predictions and not (data_dir and data_dir.is_dir() and find_images(data_dir)):
+        samples = prepare(_read_labels_alone(data_dir, options.labels, formats, "train" if fraction else split))
+        return _divide(samples, fraction, version)[1] if fraction else samples
+    assert data_dir
+    folder = LabelledFolder(data_dir, options.labels, formats, version)
+    if not fraction:
+        return prepare(_require(folder, split))
+    if options.split == "test":
+        with contextlib.suppress(NoLabels):
+            if test := LabelledFolder(data_dir, None, [folder.format], version).read("test"):
+                return prepare(test)
+    return _divide(prepare(_require(folder, "train")), fraction, version)[1]
+
+
+def _read_labels_alone(
+    data_dir: Path | None, labels: Path | None, formats: Sequence[Format], split: Split
+) -> list[Labelled]:
+    if data_dir and labels and not labels.exists():
+        labels = data_dir / "annotations" / labels
+    if not (source := labels or data_dir):
+        raise UserError("--predictions needs the ground truth to score against; give --labels")
+    return read_without_images(source, formats, split)
+
+
+def _require(folder: LabelledFolder, split: Split) -> list[Labelled]:
+    if not (samples := folder.read(split, or_rest=True)):
+        raise NoLabels(f"{folder.source} has no labelled {split} images; check the folder, or name its labels")
+    return samples
+
+
+def _divide(samples: list[Labelled], fraction: float, version: int) -> tuple[list[Labelled], list[Labelled]]:
+    return hold_out(samples, lambda each: each.image_path, fraction, version, lambda each: each.has_objects)
