@@ -26,17 +26,17 @@ from .sides import Report, Side
 class Case:
     size: tuple[int, int]
     image: str
-    preset: str | None = None  # of a network with random weights, where the reference is not that of any shipped ones
+    weights: str  # a file in the model's weights/, or a preset whose network gets random weights
 
 
 CASES = {
-    "wdsr": Case((360, 640), "coffee.png"),
-    "psenet": Case((720, 1280), "page.png"),
-    "ctpn": Case((1536, 768), "page.png"),
-    "crowd_det": Case((480, 720), "astronaut.png"),
-    "simple_pose": Case((512, 512), "astronaut.png"),
-    "raft_gma": Case((368, 496), "coffee.png", preset="chairs"),
-    "moco_resnet": Case((224, 224), "coffee.png", preset="v2"),
+    "wdsr": Case((360, 640), "coffee.png", "x2.ckpt"),
+    "psenet": Case((720, 1280), "page.png", "scenes.ckpt"),
+    "ctpn": Case((1536, 768), "page.png", "receipts.ckpt"),
+    "crowd_det": Case((480, 720), "astronaut.png", "people.ckpt"),
+    "simple_pose": Case((512, 512), "astronaut.png", "joints.ckpt"),
+    "raft_gma": Case((368, 496), "coffee.png", "chairs"),
+    "moco_resnet": Case((224, 224), "coffee.png", "v2"),
 }
 PEOPLE = [(40 * n, 0, 40 * n + 300, 400) for n in range(4)]
 _SETTLING_SECONDS = 0.1  # a side's threads spin for a while after its turn
@@ -51,16 +51,15 @@ def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
         return importlib.import_module(f"mszoo.{model}.{name}")
 
     case, path = CASES[model], folder / "weights.ckpt"
-    if case.preset:
-        architecture = module("train").configure(preset=case.preset).architecture()
+    if case.weights.endswith(".ckpt"):
+        path.symlink_to(Path(__file__).parents[1] / model / "weights" / case.weights)
+    else:
+        architecture = module("train").configure(preset=case.weights).architecture()
         network = getattr(module("src.network"), "RAFT" if model == "raft_gma" else "Encoder")(architecture)
         save_checkpoint(path, to_arrays(named_parameters(network)), {"network": dataclasses.asdict(architecture)})
-    else:
-        path.symlink_to(module("src.weights").shipped_weights(*[2] * (model == "wdsr")))
     np.savez(folder / "weights.npz", **load_checkpoint(path).network_weights())
-    size = {"image_size": case.size} if model == "raft_gma" else {}
-    config = module("src.config").ExportConfig(ckpt_path=path, file_name=folder / "model", file_format="ONNX", **size)
-    module("export").export(config)
+    size = ["--image_size", *map(str, case.size)] if model == "raft_gma" else []
+    module("export").main(["--ckpt_path", str(path), "--file_name", str(folder / "model.onnx"), *size])
     report({})
 
 

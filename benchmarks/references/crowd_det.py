@@ -71,16 +71,16 @@ def propose(anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor | flo
     return boxes[kept.sort(descending=True).values if torch.is_inference_mode_enabled() else kept]
 
 
-def sample_rois(proposals: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    boxes, draws = torch.cat([proposals, truth]), torch.cat([draws[: len(proposals)], draws[2000:]])
-    sides = torch.minimum(boxes[:, None, 2:], truth[:, 2:]) - torch.maximum(boxes[:, None, :2], truth[:, :2])
+def sample_rois(proposals: Tensor, gt_boxes: Tensor, kinds: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    boxes, draws = torch.cat([proposals, gt_boxes]), torch.cat([draws[: len(proposals)], draws[2000:]])
+    sides = torch.minimum(boxes[:, None, 2:], gt_boxes[:, 2:]) - torch.maximum(boxes[:, None, :2], gt_boxes[:, :2])
     shared, own = sides.clamp(min=0).prod(2), centre_and_sides(boxes)[1].prod(1, keepdim=True)
-    best, persons = (shared / (own + centre_and_sides(truth)[1].prod(1) - shared) * (kinds > 0)).topk(2)
+    best, persons = (shared / (own + centre_and_sides(gt_boxes)[1].prod(1) - shared) * (kinds > 0)).topk(2)
     labels = best >= 0.5
     usable = ((shared / own * (kinds < 0)).amax(1) < 0.5) & F.pad(kinds != 0, (len(proposals), 0), value=True)
     order = draws.argsort(descending=True)
     chosen = torch.cat([order[labels[order, 0]][:256], order[(usable & ~labels[:, 0])[order]]])[:512]
-    (centre, sides), (goal, goal_sides) = map(centre_and_sides, (boxes[chosen, None], truth[persons[chosen]]))
+    (centre, sides), (goal, goal_sides) = map(centre_and_sides, (boxes[chosen, None], gt_boxes[persons[chosen]]))
     return (
         boxes[chosen],
         labels[chosen].long(),
@@ -155,12 +155,12 @@ def forward(w: Weights, settings: dict, images: Tensor) -> Tensor:
 
 
 def loss(
-    w: Weights, images: Tensor, scales: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor, *rpn: Tensor
+    w: Weights, images: Tensor, scales: Tensor, gt_boxes: Tensor, kinds: Tensor, draws: Tensor, *rpn: Tensor
 ) -> Tensor:
     pyramid, anchors, logits, deltas = first_stage(w, images, 32)
     sampled, labels = (torch.arange(len(images))[:, None], rpn[0].long()), rpn[1].long()
     rpn_loss = cost(logits[sampled], deltas[sampled], labels, rpn[2]).sum() / (labels >= 0).sum()
 
     proposals = [propose(anchors, *one) for one in zip(logits, deltas, scales, strict=True)]
-    rois, slots, goals = zip(*map(sample_rois, proposals, truth, kinds, draws), strict=True)
+    rois, slots, goals = zip(*map(sample_rois, proposals, gt_boxes, kinds, draws), strict=True)
     return rpn_loss + head_loss(w, pool(pyramid, list(rois)), torch.cat(slots), torch.cat(goals))

@@ -7,9 +7,9 @@ from torch import Tensor
 from .layers import Weights, conv, norm, resnet
 
 
-def dice(logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
-    found, truth = logits.sigmoid() * mask, truth * mask
-    return (1 - 2 * (found * truth).sum(-1) / (found.square().sum(-1) + truth.sum(-1) + 0.002)).mean()
+def dice(logits: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+    found, target = logits.sigmoid() * mask, target * mask
+    return (1 - 2 * (found * target).sum(-1) / (found.square().sum(-1) + target.sum(-1) + 0.002)).mean()
 
 
 def hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:

@@ -82,8 +82,8 @@ def forward(w: Weights, settings: dict, image1: Tensor, image2: Tensor) -> Tenso
     return upsample(w, *list(iterate(w, image1, image2))[-1])
 
 
-def loss(w: Weights, image1: Tensor, image2: Tensor, truth: Tensor, known: Tensor, keep: Tensor) -> Tensor:
-    used, total = known * (truth.norm(dim=1, keepdim=True) < 400), torch.zeros(())
+def loss(w: Weights, image1: Tensor, image2: Tensor, target: Tensor, known: Tensor, keep: Tensor) -> Tensor:
+    used, total = known * (target.norm(dim=1, keepdim=True) < 400), torch.zeros(())
     for flow, state in iterate(w, image1, image2):
-        total = 0.8 * total + ((upsample(w, flow, state) - truth).abs() * used).mean()
+        total = 0.8 * total + ((upsample(w, flow, state) - target).abs() * used).mean()
     return total

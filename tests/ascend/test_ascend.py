@@ -49,7 +49,8 @@ def compile_steps(environ, *lines):
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_every_eight_rank_step_compiles_with_nothing_on_the_cpu(node, chip):
-    mixed = [line_of(model, "--amp_level", "O2", *OTHER_PATHS.get(model, ()) * (chip == "910A")) for model in MODELS]
+    variants = OTHER_PATHS if chip == "910A" else {}
+    mixed = [line_of(model, "--amp_level", "O2", *variants.get(model, ())) for model in MODELS]
     *verdicts, plain = compile_steps(node(chip), *mixed, line_of("wdsr"))
     assert verdicts == [{"chip": CHIPS[chip], "scales": True}] * len(MODELS)
     assert plain["scales"] == (chip == "910A")

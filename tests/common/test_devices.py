@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import regression
-from helpers import ROOT, rank_table, run_script, words
+from helpers import ROOT, rank_table, run_script, saved_step, words
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
 from mszoo.toolkit import device
@@ -104,8 +104,8 @@ def test_a_file_system_without_locks_gets_a_warning_and_no_lock_to_outlive_the_r
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
     for _ in range(2):
-        regression.main(words("--num_steps", 0, "--output", tmp_path, "--resume"))
-    assert "has no locks" in messages.text and (tmp_path / "best.ckpt").exists()
+        regression.main(words("--num_steps", 2, "--mode", "pynative", "--output", tmp_path, "--resume"))
+    assert "has no locks" in messages.text and saved_step(tmp_path / "last.ckpt") == 2
 
 
 @pytest.mark.parametrize(("system", "message"), [("win32", "WSL"), ("darwin", "needs Linux, as")])

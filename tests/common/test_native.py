@@ -129,7 +129,8 @@ def test_batch_norms(splits, each, depth, height, width, relu, adds):
     results = []
     for layer in layers:
         layer.gamma.set_data(ms.Tensor(gamma)), layer.beta.set_data(ms.Tensor(beta))
-        found = output_and_gradients(layer.with_relu() if relu else layer, x, *[shortcut - 3] * adds)
+        inputs = [x, shortcut - 3] if adds else [x]
+        found = output_and_gradients(layer.with_relu() if relu else layer, *inputs)
         results.append([*found, layer.moving_mean.asnumpy(), layer.moving_variance.asnumpy()])
     assert_close(*results)
 

@@ -107,7 +107,10 @@ def test_convolutions(library, case):
     check(library, "Transposed", [settings, grad, weights], by_x)
     check(library, "InputGradient", [settings, grad, weights, x], by_x)
     check(library, "WeightGradient", [settings, x, grad, weights], by_weights)
-    for name, given, plain in [("ConvolvePrepared", x, out), *[("TransposedPrepared", grad, by_x)] * (kernel[0] > 1)]:
+    prepared = [("ConvolvePrepared", x, out)]
+    if kernel[0] > 1:
+        prepared.append(("TransposedPrepared", grad, by_x))
+    for name, given, plain in prepared:
         shortcut, (gain, shift) = draw(plain.shape, (2, plain.shape[1], 1, 1))
         finish, room = np.r_[gain.ravel(), shift.ravel(), 1], np.zeros(10**7, np.float32)
         expected = (plain * gain + shift + shortcut).clip(0)
@@ -142,14 +145,17 @@ def test_norms(library, size, splits, relu, adds):
     out = out.clip(0) if relu else out
     name, settings = "NormaliseAdd" if adds else "Normalise", [epsilon, momentum, splits, relu]
     running = np.ones((2, groups, 3), np.float32)
-    check(library, name, [x, gamma, settings, beta, *running, *[shortcut] * adds], out)
+    inputs = [x, gamma, settings, beta, *running]
+    check(library, name, [*inputs, shortcut] if adds else inputs, out)
     statistics = np.array([grouped.mean(axes), grouped.var(axes, ddof=1)])
     np.testing.assert_allclose(running, 1 + momentum * (statistics - 1), rtol=1e-5)
 
     passed = (grad * (out > 0) if relu else grad).reshape(unit.shape)
     centred = passed - passed.mean(axes, keepdims=True) - unit * (passed * unit).mean(axes, keepdims=True)
     by_x = (centred * gamma[:, None, None] / np.sqrt(variance + epsilon)).reshape(shape)
-    gradients = [by_x, (passed * unit).sum((1, *axes)), passed.sum((1, *axes)), *[passed.reshape(shape)] * adds]
+    gradients = [by_x, (passed * unit).sum((1, *axes)), passed.sum((1, *axes))]
+    if adds:
+        gradients.append(passed.reshape(shape))
     check(library, f"{name}Gradient", [x, gamma, settings, out, grad], *gradients)
 
 
