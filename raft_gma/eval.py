@@ -12,8 +12,9 @@ from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src.config import EvalConfig, LoadOptions
+from .src.data import files_in, scored_sets
 from .src.demo import write_demo_data
-from .src.evaluate import evaluate, files_in, scored_sets, write_submission
+from .src.evaluate import evaluate, write_submission
 from .src.predictor import load
 from .src.weights import shipped_weights
 

@@ -9,17 +9,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.data import RunData
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
-from .src.dataset import Pool
-from .src.demo import write_demo_data
+from .src.data import find_data
 from .src.estimate import Estimator
-from .src.evaluate import check_sizes, evaluate, files_in, find_data, sample_pictures
-from .src.layers import Layers
+from .src.evaluate import check_sizes, draw_samples, evaluate
 from .src.loss import SequenceLoss
 from .src.lr import build_schedule
 from .src.network import RAFT
@@ -29,10 +25,8 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        data_dir = config.data_dir or demo_folder(write_demo_data)
-        sources, held_out, origin = find_data(data_dir, config)
-        data = RunData(sources, held_out, origin, files_in(held_out))
-        dataset = Layers.of_folder(data_dir, config) if config.from_photos else Pool(data.training, config)
+        data = find_data(config)
+        dataset = data.training
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)
             return
@@ -54,7 +48,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             key="epe",
             higher_is_better=False,
             score=lambda: evaluate(estimator, data.validation, run.ranks),
-            draw=lambda: sample_pictures(estimator, data.validation[0]),
+            draw=lambda: draw_samples(estimator, data.validation[0]),
         )
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(architecture), callbacks)
 

@@ -8,7 +8,6 @@ if not __package__:  # started as a file
 import functools
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.options import Argv, entry_point, print_scores
 from mszoo.toolkit.predict import load_keywords
 from mszoo.toolkit.training import parse_evaluation
@@ -16,9 +15,8 @@ from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src.bicubic import enlarge
 from .src.config import EvalConfig, LoadOptions
-from .src.demo import write_demo_data
+from .src.data import files_in, scored_sets
 from .src.evaluate import Upscale, evaluate
-from .src.layouts import files_in, scored_sets
 from .src.predictor import load
 from .src.weights import shipped_weights
 
@@ -34,8 +32,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         upscale, scale = functools.partial(enlarge, scale=config.scale), config.scale
     else:
         raise UserError("give either --ckpt_path FILE, or --baseline bicubic with --scale N alone")
-    data_dir = config.data_dir or demo_folder(write_demo_data)
-    sets = scored_sets(data_dir, config, scale)
+    sets = scored_sets(config, scale)
     if path:
         warn_if_trained_on(path, files_in(sets))
     return evaluate(upscale, sets, save_dir=config.save_dir, degradation=config)

@@ -9,16 +9,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from mszoo.common.events import Callback
-from mszoo.toolkit.data import RunData
-from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
 from .src.config import Config
+from .src.data import find_data
 from .src.dataset import Patches
-from .src.demo import write_demo_data
-from .src.evaluate import check_readable, evaluate, sample_pictures
-from .src.layouts import files_in, find_data
+from .src.evaluate import draw_samples, evaluate
 from .src.loss import L1Loss
 from .src.lr import build_schedule
 from .src.network import WDSR
@@ -29,9 +26,7 @@ from .src.weights import load_pre_trained
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        pairs, held_out, origin = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        data = RunData(pairs, held_out, origin, files_in(held_out))
-        check_readable(data.validation, run.ranks)
+        data = find_data(config)
         dataset = Patches(data.training, config, run.ranks)
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)
@@ -52,7 +47,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             data,
             key="psnr",
             score=lambda: evaluate(upscale, data.validation, run.ranks, config.save_dir, degradation=config),
-            draw=lambda: sample_pictures(upscale, data.validation, degradation=config),
+            draw=lambda: draw_samples(upscale, data.validation, degradation=config),
         )
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(architecture), callbacks)
 

@@ -17,7 +17,7 @@ from mszoo.toolkit.images import side_by_side
 from .augment import Augmentation, Triple
 from .colours import draw_flow
 from .config import Config
-from .layouts import chairs_split_file, find_sets, list_pairs
+from .layouts import find_sets, list_pairs
 from .network import MAX_CHANNELS
 from .pairs import Pair
 
@@ -35,7 +35,11 @@ _HD1K = Augmentation((-0.5, 0.2), sparse=True)
 _ALONE = {
     "chairs": Augmentation((-0.1, 1.0)),
     "things": Augmentation((-0.4, 0.8)),
-    **{"sintel": _SINTEL, "middlebury": _SINTEL, "kitti": _KITTI, "kitti2012": _KITTI, "hd1k": _HD1K},
+    "sintel": _SINTEL,
+    "middlebury": _SINTEL,
+    "kitti": _KITTI,
+    "kitti2012": _KITTI,
+    "hd1k": _HD1K,
 }
 _SINTEL_AND_THINGS = [Ingredient("sintel", _SINTEL, 100), Ingredient("things", _SINTEL, part="clean")]
 _MIXTURES = {
@@ -57,7 +61,7 @@ def training_sources(data_dir: Path, config: Config) -> list[Source]:
     sources: list[Source] = []
     for ingredient in _MIXTURES[config.train_ds] if config.stage == "sintel" else [Ingredient(name, _ALONE[name])]:
         if ingredient.name not in found:
-            advice = "check --data_dir" + " and --train_ds" * (config.stage == "sintel")
+            advice = "check --data_dir and --train_ds" if config.stage == "sintel" else "check --data_dir"
             raise UserError(
                 f"--stage {name} needs {ingredient.name}, but {data_dir} holds {', '.join(found)}; {advice}"
             )
@@ -65,8 +69,6 @@ def training_sources(data_dir: Path, config: Config) -> list[Source]:
         pairs = [pair for pair in pairs if ingredient.part in (None, pair.part)]
         if not pairs:
             raise UserError(f"{found[ingredient.name]} holds no training pairs")
-        if ingredient.name == "chairs" and chairs_split_file(found["chairs"]) is None:
-            log.warning("no FlyingChairs_train_val.txt beside %s, so all its pairs are trained on", found["chairs"])
         if ingredient.part is None and len(parts := {pair.part for pair in pairs} - {""}) == 1:
             log.warning("%s has only the %s pass; the recipe uses clean and final", found[ingredient.name], *parts)
         keep_good(Pair.read, pairs[:1])  # a set that is wrong throughout should not wait for its first turn

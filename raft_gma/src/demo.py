@@ -39,8 +39,8 @@ def draw_pair(photos: list[np.ndarray], rng: np.random.Generator) -> Triple:
         centre = rng.uniform(0.1, 0.9, 2) * _SIZE if layer else _SIZE / 2
         radii = rng.uniform(10, 24, 2) if layer else np.inf
         shift = camera + (rng.uniform(-0.5, 0.5, 2) * MAX_SHIFT if layer else 0)
-        motion = _turn(rng.uniform(-0.06, 0.06), rng.uniform(0.95, 1.05))
-        to_texture = _turn(rng.uniform(0, 2 * np.pi), rng.uniform(1, 2))
+        motion = _rotation(rng.uniform(-0.06, 0.06), rng.uniform(0.95, 1.05))
+        to_texture = _rotation(rng.uniform(0, 2 * np.pi), rng.uniform(1, 2))
         origin = rng.uniform(0.3, 0.7, 2) * texture.shape[1::-1]
 
         # Where on the layer each pixel of each frame lies.
@@ -54,5 +54,5 @@ def draw_pair(photos: list[np.ndarray], rng: np.random.Generator) -> Triple:
     return frames[0], frames[1], flow
 
 
-def _turn(angle: float, zoom: float) -> np.ndarray:
+def _rotation(angle: float, zoom: float) -> np.ndarray:
     return zoom * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])

@@ -10,20 +10,16 @@ import numpy as np
 from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
-from mszoo.toolkit.data import Origin, Packed, choose_validation, hold_out, readable
 from mszoo.toolkit.images import read_rgb, side_by_side
 
 from .colours import draw_flow, largest_motion
-from .config import Config, EvalConfig
-from .dataset import Source, training_sources
 from .estimate import Estimator
 from .flow_files import write_flow
-from .layouts import Split, chairs_split_file, find_sets, list_pairs
+from .layouts import Split, find_sets, list_pairs
 from .metrics import Tally, summarise, tally
 from .pairs import Pair
 
 SAMPLES = 2
-_USUAL_VALIDATION = {"things": "sintel", "sintel": "sintel", "kitti": "kitti"}  # by stage; else chairs
 _HAVE_SUBMISSIONS = ("sintel", "kitti", "kitti2012")
 
 
@@ -41,57 +37,8 @@ def validation_sets(folder: Path, names: Sequence[str], split: Split = "validati
             raise UserError(f"--validation names {name}, but {folder} holds {', '.join(found)}")
         if not (pairs := list_pairs(name, found[name], split)):
             raise UserError(f"{found[name]} holds no {split} pairs")
-        if name == "chairs" and split != "train" and chairs_split_file(found[name]) is None:
-            log.warning("%s has no split file, so all its pairs are scored, trained on or not", found[name])
         sets.append(ValidationSet(name, pairs))
     return sets
-
-
-def sets_for_training(data_dir: Path, config: Config) -> list[ValidationSet]:
-    folder = config.eval_data_dir or data_dir
-    found, name = find_sets(folder), _USUAL_VALIDATION.get(config.stage or "", "chairs")
-    if config.eval_data_dir or config.validation:
-        return validation_sets(folder, config.validation or ([name] if config.stage and name in found else []))
-    if name not in found or (name == "chairs" and chairs_split_file(found[name]) is None):
-        return []
-    pairs = list_pairs(name, found[name], "validation")
-    return [ValidationSet(name, pairs)] if pairs else []
-
-
-def find_data(data_dir: Path, config: Config) -> tuple[list[Source], list[ValidationSet], Origin]:
-    """Return what train.py trains on, what it validates on, and where that comes from."""
-    if config.val_fraction and config.validation:
-        raise UserError("give --val_fraction or --validation, not both")
-    sources = [] if config.from_photos else training_sources(data_dir, config)
-
-    def divide(fraction: float) -> tuple[list[Source], list[ValidationSet]]:
-        ingredient, pairs = sources[0]  # the stage's own set
-        trained, held_out = hold_out(pairs, Pair.scene, fraction, config.split_version)
-        return [(ingredient, Packed(trained)), *sources[1:]], [ValidationSet(ingredient.name, held_out)]
-
-    def find(split: str) -> list[ValidationSet]:
-        if config.eval_data_dir or config.validation:
-            return sets_for_training(data_dir, config)
-        # The papers log these two stages on their own training pairs. Like a test split, those must choose nothing.
-        usual_split = "test" if config.stage in ("sintel", "kitti") else "val"
-        return sets_for_training(data_dir, config) if sources and split == usual_split else []
-
-    training, sets, origin = choose_validation(config, sources, divide if sources else None, find)
-    sets = [ValidationSet(data.name, list(readable(data.pairs, Pair.read))) for data in sets]
-    return training, [data for data in sets if data.pairs], origin
-
-
-def scored_sets(data_dir: Path, config: EvalConfig) -> list[ValidationSet]:
-    """Return what eval.py scores."""
-    if not config.val_fraction:
-        return validation_sets(data_dir, config.validation)
-    sets = validation_sets(data_dir, config.validation, "train")
-    fraction, version = config.val_fraction, config.split_version
-    return [ValidationSet(data.name, hold_out(data.pairs, Pair.scene, fraction, version)[1]) for data in sets]
-
-
-def files_in(sets: list[ValidationSet]) -> list[Path]:
-    return [pair.first for data in sets for pair in data.pairs]
 
 
 def check_sizes(estimator: Estimator, sets: list[ValidationSet]) -> None:
@@ -109,8 +56,8 @@ def evaluate(
     scores: dict[str, object] = {}
     for data in sets:
         runs = _split_into_runs(data.pairs, warm_start)
-        shares = ranks.map(functools.partial(_tally_run, estimator, data.name), runs, data.name)
-        tallies = [sums for share in shares for sums in share]
+        of_runs = ranks.map(functools.partial(_tally_run, estimator, data.name), runs, data.name)
+        tallies = [sums for of_run in of_runs for sums in of_run]
         if not any(sums["pixels"] for sums in tallies):
             raise UserError(f"{data.pairs[0].flow} and the rest of {data.name} have no pixel of known flow")
         sparse = data.name in ("kitti", "kitti2012", "hd1k")
@@ -146,16 +93,15 @@ def write_submission(
     return {"submission": str(folder), "protocol": _protocol(estimator, data, runs), "pairs": len(data.pairs)}
 
 
-def sample_pictures(estimator: Estimator, data: ValidationSet) -> dict[str, np.ndarray]:
-    """Draw frame 1, the estimate and the truth side by side, with both flows on the same colour scale."""
-    pictures = {}
+def draw_samples(estimator: Estimator, data: ValidationSet) -> dict[str, np.ndarray]:
+    """Draw frame 1, the estimate and the ground truth side by side, with both flows on the same colour scale."""
+    drawings = {}
     for number, pair in enumerate(data.pairs[:SAMPLES]):
-        first, second, truth = pair.read()
-        flows = estimator(first, second, data.name)[0], truth
-        pictures[f"{data.name}_{number}"] = side_by_side(
-            [first, *(draw_flow(f, 1.2 * largest_motion(truth)) for f in flows)]
-        )
-    return pictures
+        first, second, true_flow = pair.read()
+        max_flow = 1.2 * largest_motion(true_flow)
+        flows = [draw_flow(flow, max_flow) for flow in (estimator(first, second, data.name)[0], true_flow)]
+        drawings[f"{data.name}_{number}"] = side_by_side([first, *flows])
+    return drawings
 
 
 def _split_into_runs(pairs: list[Pair], warm_start: bool) -> list[list[Pair]]:
@@ -184,6 +130,6 @@ def _flows(estimator: Estimator, name: str, run: list[Pair]) -> Iterator[tuple[P
 
 def _tally_run(estimator: Estimator, name: str, run: list[Pair]) -> list[Tally]:
     return [
-        tally(flow, pair.read_truth(flow), read_rgb(pair.occlusions)[..., 0] > 127 if pair.occlusions else None)
+        tally(flow, pair.read_ground_truth(flow), read_rgb(pair.occlusions)[..., 0] > 127 if pair.occlusions else None)
         for pair, flow in _flows(estimator, name, run)
     ]

@@ -34,7 +34,7 @@ class Pair:
         self._check_size(first, second, self.second)
         return first, second
 
-    def read_truth(self, like: np.ndarray) -> np.ndarray:
+    def read_ground_truth(self, like: np.ndarray) -> np.ndarray:
         """Read the true flow, and refuse it unless it has the frames' size, which `like` gives."""
         assert self.flow is not None
         flow = read_flow(self.flow)
@@ -43,7 +43,7 @@ class Pair:
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         first, second = self.read_frames()
-        return first, second, self.read_truth(first)
+        return first, second, self.read_ground_truth(first)
 
     def _check_size(self, first: np.ndarray, other: np.ndarray, path: Path) -> None:
         if first.shape[:2] != other.shape[:2]:

@@ -14,6 +14,7 @@ from mszoo.common.errors import UserError
 from mszoo.raft_gma.src.augment import Augmentation, resize
 from mszoo.raft_gma.src.colours import draw_flow
 from mszoo.raft_gma.src.config import Config
+from mszoo.raft_gma.src.data import find_data
 from mszoo.raft_gma.src.dataset import Pool, training_sources
 from mszoo.raft_gma.src.demo import draw_pair
 from mszoo.raft_gma.src.flow_files import read_flow, write_flow
@@ -35,7 +36,7 @@ def test_flow_survives_each_format(tmp_path_factory, suffix, height, width, seed
     flow[rng.random((height, width)) < 0.3] = np.nan
     path = tmp_path_factory.mktemp("flow") / f"流 a.b{suffix}"
     write_flow(path, flow)
-    np.testing.assert_allclose(read_flow(path), flow, atol=(suffix == ".png") * 1.01 / 128, rtol=0)
+    np.testing.assert_allclose(read_flow(path), flow, atol=1.01 / 128 if suffix == ".png" else 0, rtol=0)
 
 
 def test_the_formats_are_those_that_opencv_reads_and_writes(tmp_path):
@@ -63,8 +64,8 @@ def test_a_file_cut_anywhere_is_an_error(tmp_path, suffix):
 
 def test_what_is_not_flow_is_refused_and_what_is_unknown_is_masked(tmp_path):
     (tmp_path / "huge.flo").write_bytes(b"PIEH" + struct.pack("<ii", 10**6, 10**6))
-    write_png(tmp_path / "picture.png", np.zeros((2, 2, 3), np.uint8))
-    for name, message in (("huge.flo", "the limit is"), ("picture.png", "three channels of 16 bits")):
+    write_png(tmp_path / "image.png", np.zeros((2, 2, 3), np.uint8))
+    for name, message in (("huge.flo", "the limit is"), ("image.png", "three channels of 16 bits")):
         with pytest.raises(UserError, match=message):
             read_flow(tmp_path / name)
     cv2.writeOpticalFlow(str(tmp_path / "a.flo"), np.float32([[[1.6e9, 0], [1, np.inf], [np.nan, 1], [1, 2]]]))
@@ -170,6 +171,34 @@ def test_a_stage_without_its_data_says_what_is_missing(sets):
         training_sources(sets, Config())
 
 
+@pytest.mark.parametrize(
+    ("options", "trained", "scored", "chooses"),
+    [
+        ({}, 9, 1, True),
+        ({"validation": ("chairs",)}, 9, 1, True),
+        ({"validation": ("chairs",), "val_fraction": 0.1}, 9, 1, True),  # as the run above resumes
+        ({"val_fraction": 0}, 10, 0, False),
+        ({"val_fraction": 0, "validation": ("chairs",)}, 10, 10, False),
+        ({"split_version": 1}, 10, 0, True),
+        ({"split_version": 1, "validation": ("chairs",)}, 10, 10, True),
+    ],
+)
+def test_a_set_without_a_split_file_does_not_train_on_what_it_scores(options, trained, scored, chooses, tmp_path):
+    make(tmp_path, *(f"{n:05d}_{name}" for n in range(10) for name in ("img1.png", "img2.png", "flow.flo")))
+    data = find_data(Config(data_dir=tmp_path, **options))
+    assert (len(data.training), len(data.validation_files), not data.origin.is_test) == (trained, scored, chooses)
+    assert len({*data.training.files(), *data.validation_files}) == 10
+
+
+def test_scores_on_training_pairs_never_choose(sets):
+    data = find_data(Config(data_dir=sets, stage="sintel", validation=("sintel", "kitti")))
+    assert len(data.training) == 614 and data.origin.is_test
+    data = find_data(Config(data_dir=sets, stage="kitti", validation=("kitti", "sintel")))
+    assert [each.name for each in data.validation] == ["sintel", "kitti"] and not data.origin.is_test
+    with pytest.raises(UserError, match="holds the training pairs"):
+        find_data(Config(data_dir=sets / "H", eval_data_dir=sets / "H"))
+
+
 def warp_error(first, second, flow):
     """The median difference between frame 1 and what its flow points to in frame 2."""
     height, width = flow.shape[:2]
@@ -230,9 +259,9 @@ def test_colour_changes_are_pillows(factor):
 
 
 def test_scores_worked_out_by_hand():
-    truth = np.float32([[[100, 0], [10, 0], [0, 0], [np.nan, np.nan]]])
+    true_flow = np.float32([[[100, 0], [10, 0], [0, 0], [np.nan, np.nan]]])
     flow = np.float32([[[104, 0], [14, 0], [0, 1], [50, 50]]])  # 4 px is under 5% of 100, but not of 10
-    tallies = [tally(flow, truth), tally(flow[:, 2:], truth[:, 2:]), tally(flow[:, 3:], truth[:, 3:])]
+    tallies = [tally(flow, true_flow), tally(flow[:, 2:], true_flow[:, 2:]), tally(flow[:, 3:], true_flow[:, 3:])]
     assert summarise(tallies, mean_of_pairs=False) == {
         "epe": 2.5,
         "fl_all": 25,

@@ -1,4 +1,4 @@
-"""MATLAB's bicubic `imresize`, which made the low-resolution pictures of every benchmark.
+"""MATLAB's bicubic `imresize`, which made the low-resolution images of every benchmark.
 
 Pillow and OpenCV use other kernels or borders. A network that is trained on theirs scores lower.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def shrink(image: np.ndarray, scale: int) -> np.ndarray:
-    """Shrink a uint8 (height, width, channels) picture whose sides `scale` divides.
+    """Shrink a uint8 (height, width, channels) image whose sides `scale` divides.
 
     It rounds after each pass, as MATLAB does.
     """
@@ -17,7 +17,7 @@ def shrink(image: np.ndarray, scale: int) -> np.ndarray:
 
 
 def enlarge(image: np.ndarray, scale: int) -> np.ndarray:
-    """Enlarge a picture, which gives the bicubic baseline. It rounds once, as BasicSR does."""
+    """Enlarge an image, which gives the bicubic baseline. It rounds once, as BasicSR does."""
     for axis in (0, 1):
         image = _resize_axis(image, axis, image.shape[axis] * scale)
     return to_uint8(image)

@@ -8,22 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.distributed import Ranks
-from mszoo.toolkit.images import read_rgb, side_by_side, write_png
+from mszoo.toolkit.images import side_by_side, write_png
 
 from .bicubic import enlarge
+from .data import ValidationSet
 from .degradation import CLEAN, Degradation
-from .layouts import ValidationSet
 from .metrics import Protocol
 from .pairs import Pair
 
 Upscale = Callable[[np.ndarray], np.ndarray]
 SAMPLES, SAMPLE_SIDE = 2, 96  # low-resolution pixels
-
-
-def check_readable(sets: list[ValidationSet], ranks: Ranks) -> None:
-    """Decode each picture now: a truncated one should not wait for the first validation to be found."""
-    paths = [path for data in sets for pair in data.pairs for path in (pair.high, pair.low) if path]
-    ranks.map(lambda path: read_rgb(path).size, paths)
 
 
 def evaluate(
@@ -33,12 +27,11 @@ def evaluate(
     save_dir: Path | None = None,
     degradation: Degradation = CLEAN,
 ) -> dict[str, object]:
-    """Return each set's mean scores over its pictures. The first set's keys are plain; the others' end in its name."""
+    """Return each set's mean scores over its images. The first set's keys are plain; the others' end in its name."""
     scores: dict[str, object] = {}
     for data in sets:
-        score = functools.partial(
-            _score, upscale, degradation, data.protocol, save_dir / data.name if save_dir else None
-        )
+        folder = save_dir / data.name if save_dir else None
+        score = functools.partial(_score, upscale, degradation, data.protocol, folder)
         psnr, ssim = np.mean((ranks or Ranks()).map(score, data.pairs, data.name), axis=0).tolist()
         figures = {"psnr": psnr, "ssim": ssim, "protocol": str(data.protocol), "pictures": len(data.pairs)}
         suffix = f"_{data.name}" if scores else ""
@@ -46,18 +39,18 @@ def evaluate(
     return scores
 
 
-def sample_pictures(
+def draw_samples(
     upscale: Upscale, sets: list[ValidationSet], degradation: Degradation = CLEAN
 ) -> dict[str, np.ndarray]:
-    """Draw the middle of the first few pictures three times, side by side: bicubic, the network's result, the truth."""
-    pictures = {}
+    """Draw the middle of the first few images three times: bicubic, the network's result, and the HR image."""
+    drawings = {}
     for pair in sets[0].pairs[:SAMPLES]:
         low, high = _read(pair, degradation)
         top, left = (max(side - SAMPLE_SIDE, 0) // 2 for side in low.shape[:2])
         low = low[top : top + SAMPLE_SIDE, left : left + SAMPLE_SIDE]
         high = high[top * pair.scale :, left * pair.scale :][: SAMPLE_SIDE * pair.scale, : SAMPLE_SIDE * pair.scale]
-        pictures[pair.high.stem] = side_by_side([enlarge(low, pair.scale), upscale(low), high])
-    return pictures
+        drawings[pair.high.stem] = side_by_side([enlarge(low, pair.scale), upscale(low), high])
+    return drawings
 
 
 def _read(pair: Pair, degradation: Degradation) -> tuple[np.ndarray, np.ndarray]:

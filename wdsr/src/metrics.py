@@ -6,7 +6,7 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 SSIM_WINDOW = 11
-MAX_PSNR = 100.0  # for identical pictures; infinity would swamp a mean, and is not JSON
+MAX_PSNR = 100.0  # for identical images; infinity would swamp a mean, and is not JSON
 _LUMA = np.array([65.481, 128.553, 24.966]) / 255  # ITU-R BT.601
 
 
@@ -27,13 +27,13 @@ class Protocol:
     def __str__(self) -> str:
         return f"{self.name} ({'RGB' if self.name == 'div2k' else 'Y'}, border {self.border})"
 
-    def score(self, result: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-        """Return the PSNR and SSIM of two uint8 RGB pictures."""
-        result, truth = self._prepare(result), self._prepare(truth)
-        error = np.mean((result - truth) ** 2) / 255**2
+    def score(self, result: np.ndarray, high: np.ndarray) -> tuple[float, float]:
+        """Return the PSNR and SSIM of a result against its HR image, both uint8 RGB."""
+        result, high = self._prepare(result), self._prepare(high)
+        error = np.mean((result - high) ** 2) / 255**2
         psnr = -10 * np.log10(max(error, 10 ** (-MAX_PSNR / 10)))
         ssim = structural_similarity(
-            result, truth, data_range=255, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
+            result, high, data_range=255, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
         )
         return float(psnr), float(ssim)
 

@@ -10,11 +10,11 @@ from mszoo.toolkit.nn import Conv2d, chain, load_into
 
 from .architecture import Architecture
 
-LINEAR_SHARE = 0.8  # of n_feats, in the narrow convolution of block b
+LINEAR_FRACTION = 0.8  # of n_feats, in the narrow convolution of block b
 
 
 class Conv(Conv2d):
-    """A convolution whose filters start with length `gain`. Weight normalisation learns that length as `weight_g`."""
+    """A convolution whose output channels' weights start with length `gain`. Weight norm learns it as `weight_g`."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, weight_norm: bool, gain: float = 1.0) -> None:
         super().__init__(inputs, outputs, kernel)
@@ -38,7 +38,7 @@ class Block(nn.Cell):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         feats, norm = architecture.n_feats, architecture.weight_norm
-        wide, narrow = feats * architecture.expansion, int(feats * LINEAR_SHARE)
+        wide, narrow = feats * architecture.expansion, int(feats * LINEAR_FRACTION)
         gain = 1 / math.sqrt(architecture.n_resblocks)  # so that any depth starts with the same variance
         if architecture.block == "a":
             layers = [Conv(feats, wide, 3, norm, gain=2), nn.ReLU(), Conv(wide, feats, 3, norm, gain)]

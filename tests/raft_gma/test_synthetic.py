@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from helpers import two_frames, words
 from mszoo.common import UserError
 from mszoo.raft_gma import train
-from mszoo.raft_gma.src.layers import Layers, compose
+from mszoo.raft_gma.src.synthetic import SyntheticPairs, compose
 from mszoo.toolkit.demo.photos import photo
 
 BACK, FRONT = (cv2.GaussianBlur(photo(name), (0, 0), 2) for name in ("coffee.png", "astronaut.png"))
@@ -50,7 +50,7 @@ def test_a_folder_of_photographs_is_a_training_set(tmp_path):
     assert (tmp_path / "out/check_data.png").is_file()
     config = train.configure(words(*options))
     one, again, other = (
-        Layers.of_folder(tmp_path / "in", config).sample(0, np.random.default_rng(n)) for n in (1, 1, 2)
+        SyntheticPairs.of_folder(tmp_path / "in", config).sample(0, np.random.default_rng(n)) for n in (1, 1, 2)
     )
     assert one[2].shape == (2, 128, 160) and (one[2] == again[2]).all() and (one[2] != other[2]).any()
     with pytest.raises(UserError, match="--val_fraction has no effect with --from_photos"):

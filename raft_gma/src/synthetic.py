@@ -1,4 +1,4 @@
-"""Pairs without labelling: layers that are cut from photographs and moved, after AutoFlow (Sun et al., 2021).
+"""Synthetic pairs: layers that are cut from photographs and moved, after AutoFlow (Sun et al., 2021).
 
 A layer is laid out as frame 2 shows it. Frame 1 looks it up at each pixel plus the flow, so any flow is exact.
 """
@@ -20,22 +20,22 @@ from .config import Config
 from .dataset import as_sample, draw_sample
 
 MOST_OBJECTS = 4
-_SLOWEST, _FASTEST = 0.002, 0.4  # shifts, as shares of a crop's shorter side; each doubling is as likely
+_SLOWEST, _FASTEST = 0.002, 0.4  # shifts, as fractions of a crop's shorter side; each doubling is as likely
 _TEXTURE_SIDE = 512  # a photograph's shorter side is brought down to this
 _CORNERS = 24  # of an object's outline
 
 
 @dataclass(frozen=True)
-class Layers:
+class SyntheticPairs:
     """A training set that never repeats a pair. Each has one photograph as its background and another's objects."""
 
     photos: Sequence[Path]
     config: Config
 
     @classmethod
-    def of_folder(cls, folder: Path, config: Config) -> "Layers":
+    def of_folder(cls, folder: Path, config: Config) -> "SyntheticPairs":
         if not (photos := find_images(folder)):
-            raise UserError(f"--from_photos needs pictures, and {folder} has none")
+            raise UserError(f"--from_photos needs images, and {folder} has none")
         return cls(photos, config)
 
     def __len__(self) -> int:
@@ -63,25 +63,24 @@ def _texture(path: Path) -> np.ndarray:
 
 
 def compose(back: np.ndarray, front: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> Triple:
-    """Return two frames of `size` and their flow: the picture `back` moves, and objects from `front` move over it."""
+    """Return two frames of `size` and their flow: the image `back` moves, and objects from `front` move over it."""
     pixels = np.dstack(np.meshgrid(np.arange(size[1]), np.arange(size[0]))).astype(np.float32)
     camera = _motion(pixels, np.divide(size[::-1], 2), rng)
     first, second = _views(back, pixels, camera, rng)
     flow = camera.copy()
     for _ in range(rng.integers(1, MOST_OBJECTS + 1)):
         centre = rng.random(2) * size[::-1]
-        motion, outline = camera + _motion(pixels, centre, rng), _silhouette(size, centre, rng)
-        covered = cv2.remap(outline, pixels + motion, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        for frame, view, mask in zip(
-            (first, second), _views(front, pixels, motion, rng), (covered, outline), strict=True
-        ):
-            cv2.copyTo(view, mask, frame)
+        motion, silhouette = camera + _motion(pixels, centre, rng), _silhouette(size, centre, rng)
+        covered = cv2.remap(silhouette, pixels + motion, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        first_view, second_view = _views(front, pixels, motion, rng)
+        cv2.copyTo(first_view, covered, first)
+        cv2.copyTo(second_view, silhouette, second)
         cv2.copyTo(motion, covered, flow)
     return first, second, flow
 
 
 def _motion(pixels: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw a flow: a shift, and in proportion to it a turn, zoom and shear about `centre` and a smooth bending."""
+    """Draw a flow: a shift, and in proportion to it a rotation, zoom and shear about `centre` and a smooth bending."""
     height, width = pixels.shape[:2]
     speed = np.exp(rng.uniform(*np.log([_SLOWEST, _FASTEST])))
     reach, angle = speed * min(height, width), rng.uniform(0, 2 * np.pi)
@@ -105,5 +104,5 @@ def _silhouette(size: tuple[int, int], centre: np.ndarray, rng: np.random.Genera
     waves = sum(rng.normal(0, 0.3 / n) * np.cos(n * angles + rng.uniform(0, 2 * np.pi)) for n in range(1, 7))
     radii = rng.uniform(0.1, 0.45) * min(size) * np.exp(waves)
     points = np.column_stack([np.cos(angles), np.sin(angles) * rng.uniform(0.15, 1)]) * radii[:, None]
-    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), 1)[:, :2]
-    return cv2.fillPoly(np.zeros(size, np.uint8), [np.rint(points @ turn + centre).astype(np.int32)], (1,))
+    rotation = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), 1)[:, :2]
+    return cv2.fillPoly(np.zeros(size, np.uint8), [np.rint(points @ rotation + centre).astype(np.int32)], (1,))

@@ -1,0 +1,108 @@
+"""Which pairs train, and which are scored."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mszoo.common.errors import UserError
+from mszoo.common.log import log
+from mszoo.toolkit.data import RunData, Split, choose_validation, hold_out, keep_good
+from mszoo.toolkit.demo import demo_folder
+
+from .config import Config, EvalConfig
+from .demo import write_demo_data
+from .folders import dataset_folders, is_div2k, pairs_of_split
+from .metrics import SSIM_WINDOW, Protocol
+from .pairs import Pair
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    name: str
+    pairs: list[Pair]
+    protocol: Protocol
+
+
+def find_data(config: Config) -> RunData[list[Pair], list[ValidationSet]]:
+    """Return what train.py trains on, and what it validates on."""
+    if config.val_fraction and config.data_test:
+        raise UserError("give --val_fraction or --data_test, not both")
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    pairs = _training_pairs(data_dir, config.data_train, config, config.scale)
+
+    def divide(fraction: float) -> tuple[list[Pair], list[ValidationSet]]:
+        training, held_out = hold_out(pairs, lambda pair: pair.high, fraction, config.split_version)
+        return training, [_validation_set(data_dir, held_out, config, config.scale)]
+
+    def find(split: Split) -> list[ValidationSet]:
+        is_named = bool(config.eval_data_dir or config.data_test)
+        return _validation_sets(config.eval_data_dir or data_dir, split, config, config.scale, required=is_named)
+
+    training, sets, origin = choose_validation(config, pairs, divide, find)
+    scored = {path.resolve() for path in files_in(sets)}
+    others = [pair for pair in training if pair.high.resolve() not in scored]
+    if 0 < len(others) < len(training):  # where none is left, the loop warns that the scores show fitting
+        log.info("%d training images are also for validation, and are not trained on", len(training) - len(others))
+    return RunData(others or training, sets, origin, files_in(sets))
+
+
+def scored_sets(config: EvalConfig, scale: int) -> list[ValidationSet]:
+    """Return what eval.py scores."""
+    data_dir = config.data_dir or demo_folder(write_demo_data)
+    if not config.val_fraction:
+        if config.data_range and "/" not in config.data_range:  # here a single range is the one to score
+            config = replace(config, data_range=f"0-0/{config.data_range}")
+        return _validation_sets(data_dir, config.split or "test", config, scale, required=True)
+
+    # With --val_fraction, --data_test and --data_range name the training data.
+    unnamed = replace(config, data_test=None, data_range=None)
+    if config.split == "test" and (test := _validation_sets(data_dir, "test", unnamed, scale, required=False)):
+        return test
+    pairs = _training_pairs(data_dir, config.data_test, config, scale)
+    _, held_out = hold_out(pairs, lambda pair: pair.high, config.val_fraction, config.split_version)
+    return [_validation_set(data_dir, held_out, config, scale)]
+
+
+def files_in(sets: list[ValidationSet]) -> list[Path]:
+    return [pair.high for data in sets for pair in data.pairs]
+
+
+def _training_pairs(data_dir: Path, names: str | None, config: Config | EvalConfig, scale: int) -> list[Pair]:
+    pairs = []
+    for folder in dataset_folders(data_dir, names, "data_train" if isinstance(config, Config) else "data_test"):
+        if not (found := pairs_of_split(folder, "train", config, scale, required=True)):
+            raise UserError(f"{folder} holds no training images that can be used; check --data_dir and --data_range")
+        pairs += found
+    return pairs
+
+
+def _validation_sets(
+    data_dir: Path, split: Split, config: Config | EvalConfig, scale: int, required: bool
+) -> list[ValidationSet]:
+    sets = []
+    for folder in dataset_folders(data_dir, config.data_test, "data_test", required):
+        has_range = "/" in (config.data_range or "")
+        if has_range and not is_div2k(folder):
+            log.warning("--data_range is for DIV2K, and does not apply to %s", folder)
+        if pairs := pairs_of_split(folder, split, config, scale, required):
+            sets.append(_validation_set(folder, pairs, config, scale))
+        elif required or has_range:
+            raise UserError(f"{folder} holds no validation images; check the folder, and DIV2K's --data_range")
+    return sets
+
+
+def _validation_set(folder: Path, pairs: list[Pair], config: Config | EvalConfig, scale: int) -> ValidationSet:
+    usual = "div2k" if is_div2k(folder) else "benchmark"
+    name, protocol = folder.resolve().name, Protocol(usual if config.protocol == "auto" else config.protocol, scale)
+    if config.save_dir and (config.save_dir / name).resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"--save_dir {config.save_dir} would write into {folder}; choose another")
+
+    def check(pair: Pair) -> Pair:
+        if min(pair.low_size()) * scale < 2 * protocol.border + SSIM_WINDOW:
+            raise UserError(f"{pair.high} is too small to score by the protocol {protocol}; remove it")
+        if isinstance(config, Config):  # a truncated file should not wait for the first validation to be found
+            pair.decode()
+        return pair
+
+    if not (good := keep_good(check, pairs)):
+        check(pairs[0])  # every pair is bad, so end on the cause
+    return ValidationSet(name, good, protocol)
