@@ -16,7 +16,7 @@ from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
 from .src.detect import Detector
-from .src.evaluate import best_threshold, evaluate, sample_pictures
+from .src.evaluate import best_threshold, draw_predictions, evaluate
 from .src.loss import DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
@@ -48,7 +48,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             data,
             key="ap",
             score=lambda: evaluate(detector, data.validation, run.ranks),
-            draw=lambda: sample_pictures(detector, data.validation),
+            draw=lambda: draw_predictions(detector, data.validation),
             thresholds=best_threshold if tunes else None,
         )
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(settings), callbacks)

@@ -14,7 +14,7 @@ from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_dat
 
 from .src.config import Config
 from .src.dataset import Views
-from .src.evaluate import find_data, knn_scores, sample_pictures
+from .src.evaluate import draw_predictions, find_data, knn_scores
 from .src.legacy import link_log
 from .src.lr import build_schedule
 from .src.methods import build_ava, build_moco, collapse_check, queue_check
@@ -49,7 +49,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 data,
                 key="knn_top1",
                 score=lambda: knn_scores(network, task, config, run.ranks),
-                draw=lambda: sample_pictures(network, task, config),
+                draw=lambda: draw_predictions(network, task, config),
             )
         callbacks = [collapse_check(network, data.training, run), *queue_check(network, run), *callbacks]
         settings = asdict(network.architecture)

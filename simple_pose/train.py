@@ -16,7 +16,7 @@ from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
 from .src.estimate import Estimator
-from .src.evaluate import evaluate, sample_pictures
+from .src.evaluate import draw_predictions, evaluate
 from .src.loss import build_loss
 from .src.lr import build_schedule
 from .src.network import backbone_of, build_network
@@ -51,7 +51,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 data,
                 key="ap" if config.boxes else "pck",
                 score=lambda: evaluate(estimator, scored, run.ranks),
-                draw=lambda: sample_pictures(estimator, scored),
+                draw=lambda: draw_predictions(estimator, scored),
             )
         settings = settings_for_checkpoint(architecture, skeleton)
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, settings, callbacks)

@@ -30,7 +30,7 @@ def iou(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def share_inside(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    """Return the largest share of each box that lies in any one of the regions."""
+    """Return the largest fraction of each box that lies in any one of the regions."""
     return intersection(boxes, regions).max(axis=1, initial=0) / np.maximum(area(boxes), 1e-12)
 
 

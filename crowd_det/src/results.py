@@ -18,9 +18,9 @@ from .odgt import MAX_FILE_BYTES, listed, numbers
 from .samples import BoxSample
 
 
-def read_results(path: Path, scenes: Sequence[BoxSample]) -> list[Result]:
-    """Pair a file's detections with the truth. A picture without a record has none; one without labels is refused."""
-    index = _Index(scenes)
+def read_results(path: Path, samples: Sequence[BoxSample]) -> list[Result]:
+    """Pair detections with the ground truth. An image may have no record, but every record needs labels."""
+    index = _Index(samples)
     rows: dict[int, list[list[float]]] = defaultdict(list)
     sizes: dict[int, Any] = {}
     classes = set()
@@ -47,33 +47,31 @@ def read_results(path: Path, scenes: Sequence[BoxSample]) -> list[Result]:
         read_each_line(read_line, path, MAX_FILE_BYTES)
     if len(classes) > 1:
         raise UserError(f"{path} has detections of {len(classes)} classes; keep only those of the one to be scored")
-    if len(rows) < len(scenes):
-        log.warning(
-            "%d pictures have no record in %s, and count as having no detections", len(scenes) - len(rows), path
-        )
+    if len(rows) < len(samples):
+        log.warning("%d images have no record in %s, and count as having no detections", len(samples) - len(rows), path)
 
     results = []
-    for number, scene in enumerate(scenes):
+    for number, sample in enumerate(samples):
         found = np.reshape(rows[number], (-1, 5))
-        size = sizes.get(number) or scene.size
+        size = sizes.get(number) or sample.size
         if size is None and len(found):
-            warn_once(f"neither {path} nor the labels give the pictures' sizes, so no box is clipped; give --data_dir")
-        results.append(result_of(scene, np.column_stack([from_xywh(found[:, :4]), found[:, 4]]), size))
+            warn_once(f"neither {path} nor the labels give the images' sizes, so no box is clipped; give --data_dir")
+        results.append(result_of(sample, np.column_stack([from_xywh(found[:, :4]), found[:, 4]]), size))
     return results
 
 
 class _Index:
-    """Finds a scene by its picture's name, or by its id in COCO's labels."""
+    """Finds a sample by its image's name, or by its id in COCO's labels."""
 
-    def __init__(self, scenes: Sequence[BoxSample]) -> None:
+    def __init__(self, samples: Sequence[BoxSample]) -> None:
         self.by_stem = defaultdict(list)
-        for number, scene in enumerate(scenes):
-            self.by_stem[scene.image_path.stem].append(number)
-        self.by_id = {scene.image_id: number for number, scene in enumerate(scenes) if scene.image_id is not None}
+        for number, sample in enumerate(samples):
+            self.by_stem[sample.image_path.stem].append(number)
+        self.by_id = {sample.image_id: number for number, sample in enumerate(samples) if sample.image_id is not None}
 
     def find(self, stem: object) -> int:
         if len(found := self.by_stem[str(stem)]) != 1:
-            raise ValueError(f"{len(found) or 'no'} labelled pictures are called {stem}; are these the right labels?")
+            raise ValueError(f"{len(found) or 'no'} labelled images are called {stem}; are these the right labels?")
         return found[0]
 
     def find_record(self, record: Any) -> int:
@@ -81,7 +79,7 @@ class _Index:
             return self.find(Path(record["file_name"]).stem)
         if (number := self.by_id.get(str(image_id := record["image_id"]))) is not None:
             return number
-        # Only COCO's own pictures are known to be named after their ids. In other sets, 7.jpg may have any id.
+        # Only COCO's own images are known to be named after their ids. In other datasets, 7.jpg may have any id.
         return self.find(f"{image_id:012}" if isinstance(image_id, int) else image_id)
 
 

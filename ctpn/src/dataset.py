@@ -1,4 +1,4 @@
-"""Training pictures. Words are cut into strips after scaling, so that every strip is 16 pixels wide."""
+"""Training images. Words are cut into text proposals after scaling, so that every text proposal is 16 pixels wide."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -29,46 +29,46 @@ def find_data(config: Config) -> RunData[list[TextSample], list[TextSample]]:
 
 @dataclasses.dataclass(frozen=True)
 class Crops:
-    pages: Sequence[TextSample]
+    samples: Sequence[TextSample]
     config: Config
 
     def __len__(self) -> int:
-        return len(self.pages)
+        return len(self.samples)
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
-        """Return a uint8 picture (3, height, width), and each anchor's class and deltas."""
-        page, size = self.pages[index], self.config.crop() or self.config.test_size
-        scale, shift = self._place(page, image_size(page.image_path, page.upright), size, rng)
+        """Return a uint8 image (3, height, width), and each anchor's class and deltas."""
+        sample, size = self.samples[index], self.config.crop() or self.config.test_size
+        scale, shift = self._place(sample, image_size(sample.image_path, sample.upright), size, rng)
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])  # OpenCV counts from pixels' centres
-        crop = read_warped(page.image_path, page.upright, matrix, size, _FILL, self.config.reduced_decoding)
-        words = [dataclasses.replace(word, points=_edges(word.points) * scale + shift) for word in page.words]
+        crop = read_warped(sample.image_path, sample.upright, matrix, size, _FILL, self.config.reduced_decoding)
+        words = [dataclasses.replace(word, points=_edges(word.points) * scale + shift) for word in sample.words]
         classes, deltas = assign(words, size, self.config.anchors)
         crop = jitter_colours(crop, rng, 32 / 255, 0.5, 0.5, 0.05)
         return crop.transpose(2, 0, 1), draw_samples(classes, self.config.samples, rng), deltas
 
     def files(self) -> list[Path]:
-        return [page.image_path for page in self.pages]
+        return [sample.image_path for sample in self.samples]
 
     def draw(self, sample: Sample) -> np.ndarray:
-        """Outline the strip that each sampled text anchor is to predict."""
+        """Draw the text proposal that each sampled text anchor is to predict."""
         crop, classes, deltas = sample
-        picture = crop.transpose(1, 2, 0).copy()
+        image = crop.transpose(1, 2, 0).copy()
         anchors = column_anchors(len(classes), self.config.anchors).reshape(len(classes), -1, 2)
         for row, column, anchor in np.argwhere(classes == TEXT):
             top, bottom = decode(deltas[row, column, anchor], anchors[row, anchor]).round().astype(int).tolist()
-            cv2.rectangle(picture, (int(column) * STRIDE, top), (int(column + 1) * STRIDE - 1, bottom), (0, 220, 0))
-        return picture
+            cv2.rectangle(image, (int(column) * STRIDE, top), (int(column + 1) * STRIDE - 1, bottom), (0, 220, 0))
+        return image
 
     def _place(
-        self, page: TextSample, sides: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator
+        self, sample: TextSample, sides: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw the scale and the shift, each for x and y, that place the picture in the crop."""
+        """Draw the scale and the shift, each for x and y, that place the image in the crop."""
         own, window = np.array(sides[::-1]), np.array(size[::-1])
-        if not self.config.crop():  # the whole picture, which half the time is shrunk
+        if not self.config.crop():  # the whole image, which half the time is shrunk
             scale = window / own / (rng.uniform(1, MAX_SHRINK) if rng.random() < 1 / 2 else 1)
             return scale, rng.random(2) * (window - own * scale)
         scale = scaled_size(sides, self.config)[::-1] / own * rng.uniform(0.7, 1.3)
-        room, scored = window - own * scale, [word for word in page.words if not word.ignored]
+        room, scored = window - own * scale, [word for word in sample.words if not word.ignored]
         if not scored or rng.random() < 1 / 4:
             return scale, rng.random(2) * room
         centre = scored[rng.integers(len(scored))].points.mean(axis=0) * scale
@@ -76,5 +76,5 @@ class Crops:
 
 
 def _edges(points: np.ndarray) -> np.ndarray:
-    """Return the outline that runs round the labelled pixels, since labels name the pixels on an outline."""
+    """Move a polygon to the outer edges of its pixels, since labels name the last pixel inside a word."""
     return points + (points > points.mean(axis=0))

@@ -1,4 +1,4 @@
-"""Training samples: several views from one read of a picture."""
+"""Training samples: several views from one read of an image."""
 
 from dataclasses import dataclass
 
@@ -14,24 +14,24 @@ from .images import Images
 
 @dataclass(frozen=True)
 class Views:
-    pictures: Images
+    images: Images
     config: Config
 
     def __len__(self) -> int:
-        return len(self.pictures)
+        return len(self.images)
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
-        """Return a picture's views as uint8 (views, 3, side, side): two for MoCo, and a third, harsh one for AVA."""
+        """Return an image's views as uint8 (views, 3, side, side): two for MoCo, and a third, harsh one for AVA."""
         config = self.config
         needed = config.side**2 / (config.min_area * 3 / 4)  # pixels, so that the narrowest view need not be enlarged
-        image = self.pictures.reduced(index, needed) if config.reduced_decoding else self.pictures[index]
+        image = self.images.reduced(index, needed) if config.reduced_decoding else self.images[index]
         views = [view(image, config.side, config.recipe(), config.min_area, rng) for _ in range(2)]
         if config.method == "ava":
             views.append(harsh_view(image, config.side, config.min_area, rng))
         return (np.stack(views).transpose(0, 3, 1, 2),)
 
     def files(self) -> list[str]:
-        return self.pictures.files()
+        return self.images.files()
 
     def draw(self, sample: Sample) -> np.ndarray:
         return side_by_side(list(sample[0].transpose(0, 2, 3, 1)), gap=1)

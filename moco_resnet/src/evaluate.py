@@ -26,33 +26,33 @@ _SHEET_BANK = 500
 
 @dataclass(frozen=True)
 class Task:
-    """Labelled pictures to compare with, and others to classify."""
+    """Labelled images to compare with, and others to classify."""
 
     bank: Images
     test: Images
 
     def __post_init__(self) -> None:
-        for pictures in (self.bank, self.test):
-            if pictures.labels is None:
-                raise UserError(f"{pictures.source} has no labels to score by; sort it into a folder for each class")
+        for images in (self.bank, self.test):
+            if images.labels is None:
+                raise UserError(f"{images.source} has no labels to score by; sort it into a folder for each class")
         if unknown := sorted({*map(str, self.test.labels)} - {*map(str, self.bank.labels)}):  # type: ignore[arg-type]
             raise UserError(f"{self.test.source} has classes that {self.bank.source} lacks: {listing(unknown)}")
         if self.test.folders & self.bank.folders:
-            raise UserError(f"the pictures in {self.test.source} are among those that train; hold them out")
+            raise UserError(f"the images in {self.test.source} are among those that train; hold them out")
 
-    def classes(self, pictures: Images) -> np.ndarray:
-        """Return each picture's class number, which is its label's place among the bank's sorted labels."""
-        return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(pictures.labels, str))
+    def classes(self, images: Images) -> np.ndarray:
+        """Return each image's class number, which is its label's place among the bank's sorted labels."""
+        return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(images.labels, str))
 
 
-def find_task(pictures: Images, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
+def find_task(images: Images, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
     """Return the task of classifying a split, if the data has that split.
 
     Pre-training needs no labels, so their absence is an error only if validation was asked for.
     """
     test = held_out_images(data_dir, eval_data_dir, [split])
     try:
-        return None if test is None else Task(pictures, test)
+        return None if test is None else Task(images, test)
     except UserError as error:
         if eval_data_dir:
             raise
@@ -63,17 +63,17 @@ def find_task(pictures: Images, data_dir: Path, eval_data_dir: Path | None, spli
 def find_data(config: Config) -> RunData[Images, Task | None]:
     """Return what train.py trains on, and what it validates on."""
     data_dir = config.data_dir or demo_folder(write_demo_data)
-    pictures = training_images(data_dir)
+    images = training_images(data_dir)
 
     def divide(fraction: float) -> tuple[Images, Task | None]:
-        task = Task(*pictures.divide(fraction, config.split_version))
+        task = Task(*images.divide(fraction, config.split_version))
         return task.bank, task
 
     def find(split: Split) -> Task | None:
-        return find_task(pictures, data_dir, config.eval_data_dir, split)
+        return find_task(images, data_dir, config.eval_data_dir, split)
 
-    may_divide = pictures.labels is not None or config.val_fraction  # where the user asks for it, Task names the fault
-    training, task, origin = choose_validation(config, pictures, divide if may_divide else None, find)
+    may_divide = images.labels is not None or config.val_fraction  # where the user asks for it, Task names the fault
+    training, task, origin = choose_validation(config, images, divide if may_divide else None, find)
     if task and config.skip_bad:
         task = Task(task.bank.at_most(config.bank_size).without_bad(), task.test.without_bad())
     return RunData(training, task, origin, task.test.files() if task else [])
@@ -95,7 +95,7 @@ def knn_scores(
     encoder: Encoder | Exported, task: Task, options: KnnOptions, ranks: Ranks | None = None
 ) -> dict[str, object]:
     bank = task.bank.at_most(options.bank_size)
-    rows, queries = (embed(encoder, pictures, options.features, ranks) for pictures in (bank, task.test))
+    rows, queries = (embed(encoder, images, options.features, ranks) for images in (bank, task.test))
     votes = knn_votes(queries, rows, task.classes(bank), options.knn_k, options.knn_t)
     scores = _accuracies("knn", np.where(votes > 0, votes, -np.inf), task.classes(task.test))
     return {**scores, "features": options.features, "bank": len(bank), "pictures": len(task.test)}
@@ -113,9 +113,9 @@ def probe_scores(encoder: Encoder | Exported, task: Task, config: EvalConfig) ->
     return {**scores, "probe": f"SGD, {config.probe_epochs} epochs" if config.probe_epochs else "L-BFGS"}
 
 
-def sample_pictures(encoder: Encoder, task: Task, options: KnnOptions) -> dict[str, np.ndarray]:
+def draw_predictions(encoder: Encoder, task: Task, options: KnnOptions) -> dict[str, np.ndarray]:
     queries, bank = task.test.at_most(SHEET_ROWS), task.bank.at_most(_SHEET_BANK)
-    query_rows, bank_rows = (embed(encoder, pictures, options.features) for pictures in (queries, bank))
+    query_rows, bank_rows = (embed(encoder, images, options.features) for images in (queries, bank))
     return {"neighbours": sheet(queries, query_rows, bank, bank_rows)}
 
 

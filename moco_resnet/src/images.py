@@ -34,12 +34,12 @@ class Images:
         return len(self.items)
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """Return one picture as uint8 RGB."""
+        """Return one image as uint8 RGB."""
         item = self.items[index]
         return read_rgb(Path(item)) if isinstance(item, str | Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
 
     def at_most(self, count: int) -> "Images":
-        """Return at most `count` of the pictures, in a random choice that is the same every time."""
+        """Return at most `count` of the images, in a random choice that is the same every time."""
         if len(self) <= count:
             return self
         return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
@@ -50,20 +50,20 @@ class Images:
         return Images(self.source, items, None if self.labels is None else self.labels[indices])
 
     def reduced(self, index: int, area: float) -> np.ndarray:
-        """Return one picture, which may be decoded smaller as long as it keeps `area` pixels."""
+        """Return one image, which may be decoded smaller as long as it keeps `area` pixels."""
         if isinstance(self.items, np.ndarray):
             return self[index]
         path = Path(self.items[index])
         return read_reduced(path, math.sqrt(math.prod(image_size(path)) / area))[0]
 
     def files(self) -> list[str]:
-        """Name each picture. One of CIFAR's has no file of its own, and goes by its checksum."""
+        """Name each image. One of CIFAR's has no file of its own, and goes by its checksum."""
         if isinstance(self.items, np.ndarray):
-            return [f"{self.source}{os.sep}picture {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
+            return [f"{self.source}{os.sep}image {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
         return list(map(str, self.items))
 
     def class_names(self) -> list[str]:
-        """Name the classes, in the order of their labels as text. CIFAR lists the names beside its pictures."""
+        """Name the classes, in the order of their labels as text. CIFAR lists the names beside its images."""
         assert self.labels is not None
         labels = np.unique(self.labels.astype(str)).tolist()
         lists = [path for name in _CIFAR_CLASS_LISTS if (path := self.source / name).is_file()]
@@ -83,16 +83,16 @@ class Images:
 
 
 def training_images(root: Path) -> Images:
-    pictures = _find_split(root, ["train"], or_rest=True)
-    if pictures is None:
+    images = _find_split(root, ["train"], or_rest=True)
+    if images is None:
         pickled = any(root.rglob("data_batch_1")) or any(root.rglob("cifar-100-python"))
         advice = (
             "this is CIFAR's Python version, which can run code; get the binary version"
             if pickled
             else "check --data_dir"
         )
-        raise UserError(f"{root} has no training pictures, and no data_batch_1.bin or train.bin; {advice}")
-    return pictures
+        raise UserError(f"{root} has no training images, and no data_batch_1.bin or train.bin; {advice}")
+    return images
 
 
 def held_out_images(
@@ -101,24 +101,24 @@ def held_out_images(
     """Return the first of the `wanted` splits that exists. An `eval_data_dir` without splits is held out as a whole."""
     if eval_data_dir:
         wanted = [*wanted, "val", "test"]
-    pictures = _find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)
-    if eval_data_dir and not pictures:
-        raise UserError(f"--eval_data_dir {eval_data_dir} has no held-out pictures, test_batch.bin or test.bin")
-    return pictures
+    images = _find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)
+    if eval_data_dir and not images:
+        raise UserError(f"--eval_data_dir {eval_data_dir} has no held-out images, test_batch.bin or test.bin")
+    return images
 
 
 def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
     binaries = find_files(root, [".bin"])
     named = {name: [f for f in binaries if re.fullmatch(_CIFAR_NAMES[name], f.name.lower())] for name in _CIFAR_NAMES}
     if named["train"] or named["test"]:
-        pictures = next((_read_cifar(root, named[split]) for split in wanted if named.get(split)), None)
+        images = next((_read_cifar(root, named[split]) for split in wanted if named.get(split)), None)
     else:
-        pictures = _read_folders(root, wanted, or_rest)
-    if pictures:
-        classes = "no labels" if pictures.labels is None else f"{len(np.unique(pictures.labels))} classes"
+        images = _read_folders(root, wanted, or_rest)
+    if images:
+        classes = "no labels" if images.labels is None else f"{len(np.unique(images.labels))} classes"
         kind = "training" if "train" in wanted else "held-out"
-        log.info("%s: %d %s images, %s", pictures.source, len(pictures), kind, classes)
-    return pictures
+        log.info("%s: %d %s images, %s", images.source, len(images), kind, classes)
+    return images
 
 
 def _read_cifar(root: Path, files: Sequence[Path]) -> Images:

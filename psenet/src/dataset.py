@@ -1,4 +1,4 @@
-"""Training crops. Outlines are moved with the picture and drawn afterwards, so that no label is ever blurred."""
+"""Training crops. Polygons are moved with the image and drawn afterwards, so that no label is ever blurred."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -26,41 +26,41 @@ def find_data(config: Config) -> RunData[list[TextSample], list[TextSample]]:
 
 @dataclasses.dataclass(frozen=True)
 class Crops:
-    pages: Sequence[TextSample]
+    samples: Sequence[TextSample]
     config: Config
 
     def __len__(self) -> int:
-        return len(self.pages)
+        return len(self.samples)
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
-        """Return a uint8 picture (3, side, side), its maps, and the mask of the pixels that count."""
+        """Return a uint8 image (3, side, side), its maps, and the mask of the pixels that count."""
         config = self.config
         covered: np.ndarray | int
         if config.rendered and rng.random() < config.rendered:
             (crop, words), covered = render_crop(config.crop_size, rng), 1
         else:
-            crop, words, covered = self._cut(self.pages[index], rng)
+            crop, words, covered = self._cut(self.samples[index], rng)
         crop = jitter_colours(crop, rng, 32 / 255, 0, 0.5, 0)
         maps, mask = draw_targets(words, (config.crop_size, config.crop_size), config.kernel_num, config.min_scale)
         return crop.transpose(2, 0, 1), maps, mask & covered
 
     def files(self) -> list[Path]:
-        return [page.image_path for page in self.pages]
+        return [sample.image_path for sample in self.samples]
 
     def draw(self, sample: Sample) -> np.ndarray:
         """Tint the text green, its smallest kernel red, and what does not count blue."""
         crop, maps, mask = sample
         tint = np.dstack([maps[-1], maps[0] - maps[-1] * maps[0], 1 - mask])
-        picture = crop.transpose(1, 2, 0)
-        return np.where(tint.any(axis=2, keepdims=True), picture // 2 + 127 * tint, picture).astype(np.uint8)
+        image = crop.transpose(1, 2, 0)
+        return np.where(tint.any(axis=2, keepdims=True), image // 2 + 127 * tint, image).astype(np.uint8)
 
-    def _cut(self, page: TextSample, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
-        """Return a crop of the page, the words in the crop's pixels, and where the crop shows the page."""
-        side, sides = self.config.crop_size, image_size(page.image_path, page.upright)
+    def _cut(self, sample: TextSample, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
+        """Return a crop of the image, the words in the crop's pixels, and where the crop shows the image."""
+        side, sides = self.config.crop_size, image_size(sample.image_path, sample.upright)
         matrix, canvas = self._distortion(np.array(sides[::-1]), rng)
-        matrix[:, 2] -= self._corner(_moved(page.words, matrix), canvas, rng)
-        crop = read_warped(page.image_path, page.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
-        return crop, _moved(page.words, matrix), _covered(sides, matrix, side)
+        matrix[:, 2] -= self._corner(_moved(sample.words, matrix), canvas, rng)
+        crop = read_warped(sample.image_path, sample.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
+        return crop, _moved(sample.words, matrix), _covered(sides, matrix, side)
 
     def _distortion(self, size: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw a scaling, a flip and a rotation. Return them as one matrix, with the scaled width and height."""
@@ -72,8 +72,8 @@ class Crops:
         else:
             fitted = self.config.test_size / (size.min() if self.config.fit == "short" else size.max())
             scale = fitted * rng.uniform(0.7, 1.3) * rng.uniform(0.9, 1.1) ** np.array([0.5, -0.5])
-        turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(-MAX_ANGLE, MAX_ANGLE), 1)[:, :2]
-        linear = turn * scale * (rng.choice([-1, 1]), 1)
+        rotation = cv2.getRotationMatrix2D((0, 0), rng.uniform(-MAX_ANGLE, MAX_ANGLE), 1)[:, :2]
+        linear = rotation * scale * (rng.choice([-1, 1]), 1)
         return np.column_stack([linear, size * scale / 2 - linear @ (size - 1) / 2]), size * scale
 
     def _corner(self, words: Sequence[Word], canvas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -89,7 +89,7 @@ class Crops:
 
 
 def _covered(sides: tuple[int, int], matrix: np.ndarray, side: int) -> np.ndarray | int:
-    """Return 1 where the crop shows the picture, and 0 beyond its edge."""
+    """Return 1 where the crop shows the image, and 0 beyond its edge."""
     corners = (np.array([[0, 0], [side, 0], [0, side], [side, side]]) - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
     if (corners >= 0).all() and (corners < np.subtract(sides[::-1], 1)).all():
         return 1

@@ -10,11 +10,11 @@ from .decode import Decoding
 from .detect import Detector
 
 
-def tune(detector: Detector, pages: Sequence[TextSample], protocol: Protocol) -> Decoding:
-    """Return the decoding whose thresholds give the best H-mean on `pages`, which must not be scored later."""
-    best, scores = choose_thresholds(detector, pages, protocol)
+def tune(detector: Detector, samples: Sequence[TextSample], protocol: Protocol) -> Decoding:
+    """Return the decoding whose thresholds give the best H-mean on `samples`, which must not be scored later."""
+    best, scores = choose_thresholds(detector, samples, protocol)
     log.info(
-        "best on %d training pictures, with H-mean %.4f: --threshold %g --min_area %g --min_score %g",
-        *(len(pages), scores["hmean"], *best.values()),
+        "best on %d training images, with H-mean %.4f: --threshold %g --min_area %g --min_score %g",
+        *(len(samples), scores["hmean"], *best.values()),
     )
     return dataclasses.replace(detector.decoding, **best)

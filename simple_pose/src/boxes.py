@@ -14,35 +14,35 @@ def person_in(image: Path, box: Sequence[float], category_id: int) -> Person:
     return Person(image, box, image_id=_id_of(image), category_id=category_id)
 
 
-def persons_in(pictures: Sequence[Path], file: Path, category_id: int) -> dict[Path, list[Person]]:
+def persons_in(images: Sequence[Path], file: Path, category_id: int) -> dict[Path, list[Person]]:
     """Return each image's persons, from the `file` of a detector's boxes."""
     records = read_boxes(file)
     by_name, by_id, spellings = defaultdict(list), defaultdict(list), defaultdict(set)
-    for picture in pictures:
-        by_name[picture.name].append(picture)
-        by_id[_id_of(picture)].append(picture)
+    for image in images:
+        by_name[image.name].append(image)
+        by_id[_id_of(image)].append(image)
     for name in (Path(str(record["file_name"])) for record in records if "file_name" in record):
         spellings[name.name].add(name)
 
-    persons: dict[Path, list[Person]] = {picture: [] for picture in pictures}
+    persons: dict[Path, list[Person]] = {image: [] for image in images}
     for record in (record for record in records if record.get("category_id", category_id) == category_id):
         if "file_name" in record:
             name = Path(str(record["file_name"]))
             found = by_name[name.name]
             if len(found) > 1 or len(spellings[name.name]) > 1:  # then the folders must tell
-                found = [picture for picture in found if picture.absolute().parts[-len(name.parts) :] == name.parts]
+                found = [image for image in found if image.absolute().parts[-len(name.parts) :] == name.parts]
         else:
             found = by_id[record["image_id"]]
         if len(found) > 1:
             raise UserError(f"a box in {file} fits {found[0]} and {found[1]}; put the folder in its file_name")
-        for picture in found:
-            ids = record.get("image_id", _id_of(picture)), category_id
-            persons[picture].append(Person(picture, record["bbox"], None, record["score"], *ids))
+        for image in found:
+            ids = record.get("image_id", _id_of(image)), category_id
+            persons[image].append(Person(image, record["bbox"], None, record["score"], *ids))
     if records and not any(persons.values()):
-        raise UserError(f"no box in {file} has category_id {category_id}, and a picture's file_name or image_id")
+        raise UserError(f"no box in {file} has category_id {category_id}, and an image's file_name or image_id")
     return persons
 
 
-def _id_of(picture: Path) -> int | str:
-    """Return a picture's image id, which is its stem, since COCO names a picture after its id."""
-    return int(picture.stem) if picture.stem.isdecimal() else picture.stem
+def _id_of(image: Path) -> int | str:
+    """Return an image's id, which is its stem, since COCO names an image after its id."""
+    return int(image.stem) if image.stem.isdecimal() else image.stem

@@ -17,7 +17,7 @@ from .heatmaps import decode, encode
 from .persons import Person
 from .skeleton import Skeleton
 
-TURNED_SHARE = 0.6
+ROTATED_FRACTION = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Crops:
             zoom, angle = np.clip(rng.normal(size=2), (-1, -2), (1, 2))
         else:
             zoom, angle = rng.uniform(-1, 1, 2)
-        return 1 + zoom * self.config.scale_factor, angle * self.config.rotation * (rng.random() < TURNED_SHARE)
+        return 1 + zoom * self.config.scale_factor, angle * self.config.rotation * (rng.random() < ROTATED_FRACTION)
 
 
 def half_body_box(joints: np.ndarray, lower_body: np.ndarray, rng: np.random.Generator) -> list[float] | None:

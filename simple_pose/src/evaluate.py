@@ -31,13 +31,13 @@ def evaluate(
     }
 
 
-def sample_pictures(estimator: Estimator, held_out: HeldOut) -> dict[str, np.ndarray]:
-    """Draw a few estimates beside the truth, or alone if the boxes are a detector's."""
-    pictures = {}
+def draw_predictions(estimator: Estimator, held_out: HeldOut) -> dict[str, np.ndarray]:
+    """Draw a few estimates beside the ground truth, or alone if the boxes are a detector's."""
+    images = {}
     for number, pose in enumerate(estimator(held_out.persons[:: len(held_out.persons) // 4 + 1])):
-        image, truth = pose.person.read_image(), pose.person.joints
+        image, ground_truth = pose.person.read_image(), pose.person.joints
         drawn = [draw_pose(image, pose.joints[:, :2], pose.joints[:, 2] > MIN_CONFIDENCE, estimator.skeleton)]
-        if truth is not None:
-            drawn.append(draw_pose(image, truth[:, :2], truth[:, 2] > 0, estimator.skeleton))
-        pictures[f"person_{number}"] = side_by_side(drawn)
-    return pictures
+        if ground_truth is not None:
+            drawn.append(draw_pose(image, ground_truth[:, :2], ground_truth[:, 2] > 0, estimator.skeleton))
+        images[f"person_{number}"] = side_by_side(drawn)
+    return images

@@ -17,7 +17,7 @@ def box(left, right, top=0, bottom=9):
 
 
 @pytest.mark.parametrize(
-    ("truth", "found", "expected"),
+    ("ground_truth", "found", "expected"),
     [
         ([(0, 99)], [(0, 79)], (1, 1)),  # 80 of 100 columns, counting the last
         ([(0, 99)], [(0, 78)], (0, 0)),
@@ -34,9 +34,9 @@ def box(left, right, top=0, bottom=9):
         ([(0, 9)], [], (0, 0)),
     ],
 )
-def test_credits(truth, found, expected):
-    credits = count_credits([Word(box(*each)) for each in truth], [box(*each) for each in found])
-    assert credits == pytest.approx((*expected, len(truth), len(found)))
+def test_credits(ground_truth, found, expected):
+    credits = count_credits([Word(box(*each)) for each in ground_truth], [box(*each) for each in found])
+    assert credits == pytest.approx((*expected, len(ground_truth), len(found)))
 
 
 def test_a_detection_in_a_dont_care_word_is_set_aside():
@@ -44,10 +44,13 @@ def test_a_detection_in_a_dont_care_word_is_set_aside():
 
 
 def test_a_line_of_words_scores_by_deteval_and_not_by_iou():
-    truth, found = [[Word(box(0, 29)), Word(box(35, 64)), Word(box(70, 99))], [Word(box(0, 9))]], [[box(0, 99)], []]
-    scores = score(truth, found, "deteval")
+    ground_truth, found = (
+        [[Word(box(0, 29)), Word(box(35, 64)), Word(box(70, 99))], [Word(box(0, 9))]],
+        [[box(0, 99)], []],
+    )
+    scores = score(ground_truth, found, "deteval")
     assert (scores["precision"], scores["recall"], scores["hmean"]) == pytest.approx((1, 0.75, 6 / 7))
-    assert score(truth, found, "iou")["hmean"] == 0
+    assert score(ground_truth, found, "iou")["hmean"] == 0
 
 
 @given(st.sampled_from([" ", ", ", ",", "\t"]), st.lists(st.text('a1 ,"#中.', max_size=9), min_size=1, max_size=4))

@@ -32,7 +32,7 @@ GREY = np.repeat(RGB[..., :1], 3, axis=2)
         ("cmyk.tif", Image.fromarray(RGB).convert("CMYK"), RGB),
     ],
 )
-def test_every_kind_of_picture_reads_as_rgb(tmp_path, name, image, expected):
+def test_every_kind_of_image_reads_as_rgb(tmp_path, name, image, expected):
     image.save(tmp_path / name)
     np.testing.assert_array_equal(read_rgb(tmp_path / name), expected)
     np.testing.assert_array_equal(read_rgb((tmp_path / name).rename(tmp_path / "wrong.jpg")), expected)
@@ -56,7 +56,7 @@ def test_a_palettes_transparency_becomes_alpha(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".ppm", ".webp"])
-def test_a_truncated_picture_is_an_error_that_names_it(tmp_path, suffix):
+def test_a_truncated_image_is_an_error_that_names_it(tmp_path, suffix):
     path = tmp_path / f"cut{suffix}"
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[:-500])
@@ -81,7 +81,7 @@ def touch(folder, *names):
         (folder / name).touch()
 
 
-def test_finding_pictures_passes_over_clutter_and_loops(tmp_path):
+def test_finding_images_passes_over_clutter_and_loops(tmp_path):
     touch(tmp_path, "b.JPG", "a.png", "._a.png", "Thumbs.db", "__MACOSX/a.png", "sub/a.png")
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     assert find_images(tmp_path) == [tmp_path / name for name in ("a.png", "b.JPG", "sub/a.png")]
@@ -92,7 +92,7 @@ def test_what_is_transparent_lies_on_white(tmp_path):
     np.testing.assert_allclose(read_rgb(tmp_path / "ink.png").astype(int), 255 - GREY, atol=1)
 
 
-def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path):
+def test_a_tag_of_the_wrong_type_does_not_stop_the_rotation(tmp_path):
     entries = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack(
         "<HHI4s", 0x011A, 2, 3, b"72"
     )  # a resolution as text
@@ -180,7 +180,7 @@ def test_a_reduced_decoding_cuts_the_same_crop(tmp_path_factory, zoom, angle, or
     assert np.abs((read_warped(path, True, matrix, (8, 8)) - expected.astype(float)).mean(axis=(0, 1))).max() < 1
 
 
-def test_a_large_picture_is_averaged_and_a_smaller_one_is_interpolated():
+def test_a_large_image_is_averaged_and_a_smaller_one_is_interpolated():
     lines = np.tile(np.uint8([0, 0, 0, 200]), (64, 16))
     assert (resized(lines, (16, 16)) == 50).all()  # bilinear sampling would miss every line
     np.testing.assert_array_equal(resized(lines, (48, 40)), cv2.resize(lines, (40, 48)))

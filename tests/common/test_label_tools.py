@@ -69,27 +69,27 @@ def paddle_line(name, points=BOX, **more):
 )
 def test_every_format_gives_the_same_word_in_each_split(tmp_path, name, content):
     files = {f"{split}/{n}": c for split in ("train", "valid") for n, c in (("a.jpg", None), (name, content))}
-    pages = samples_of(tmp_path, files)
-    assert [page.image_path.parent.name for page in pages] == ["train", "valid"]
-    np.testing.assert_allclose([[word.points for word in page.words] for page in pages], [[BOX]] * 2)
+    samples = samples_of(tmp_path, files)
+    assert [sample.image_path.parent.name for sample in samples] == ["train", "valid"]
+    np.testing.assert_allclose([[word.points for word in sample.words] for sample in samples], [[BOX]] * 2)
 
 
 def test_a_price_is_no_corner_and_a_script_no_text(tmp_path):
-    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},12,50\n{QUAD},Latin,total"})
-    assert [(word.points.tolist(), word.text) for word in page.words] == [(BOX, "12,50"), (BOX, "total")]
+    (sample,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},12,50\n{QUAD},Latin,total"})
+    assert [(word.points.tolist(), word.text) for word in sample.words] == [(BOX, "12,50"), (BOX, "total")]
 
 
 @pytest.mark.parametrize(("other", "corners", "text"), [("total", 5, "12,50"), ("###", 6, "")])
 def test_a_price_after_a_polygon_is_its_text_in_a_set_with_texts(tmp_path, messages, other, corners, text):
-    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},5,20,12,50\n{QUAD},5,20,{other}"})
-    assert [(len(word.points), word.text) for word in page.words] == [(corners, text), (5, other)]
+    (sample,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},5,20,12,50\n{QUAD},5,20,{other}"})
+    assert [(len(word.points), word.text) for word in sample.words] == [(corners, text), (5, other)]
     assert ("line 1: 12,50 is taken as the text" in messages.text) == bool(text)
 
 
 def test_label_studios_yolo_export_with_an_exponent(tmp_path):
     files = {"notes.json": {"categories": COCO["categories"]}, "classes.txt": "cat", "images/a.jpg": None}
-    (page,) = samples_of(tmp_path, files | {"labels/a.txt": "0 0.1 2.1e-17 0.5 0 0.5 0.6 0.1 0.6"})
-    assert page.words[0].text == "cat" and page.words[0].points.round().tolist() == [[10, 0], [50, 0], *BOX[2:]]
+    (sample,) = samples_of(tmp_path, files | {"labels/a.txt": "0 0.1 2.1e-17 0.5 0 0.5 0.6 0.1 0.6"})
+    assert sample.words[0].text == "cat" and sample.words[0].points.round().tolist() == [[10, 0], [50, 0], *BOX[2:]]
 
 
 def test_an_odgt_tag_may_have_any_letter_case(tmp_path):
@@ -98,8 +98,8 @@ def test_an_odgt_tag_may_have_any_letter_case(tmp_path):
 
 
 def test_a_repeated_word_trains_as_written_and_is_scored_once(tmp_path):
-    (page,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},a\n" * 3})
-    assert (len(page.words), len(find_scored_samples(tmp_path, TextEvalOptions())[0].words)) == (3, 1)
+    (sample,) = samples_of(tmp_path, {"a.jpg": None, "a.txt": f"{QUAD},a\n" * 3})
+    assert (len(sample.words), len(find_scored_samples(tmp_path, TextEvalOptions())[0].words)) == (3, 1)
 
 
 def test_a_train_station_hides_nothing(tmp_path):
@@ -110,11 +110,14 @@ def test_a_train_station_hides_nothing(tmp_path):
 
 def test_batches_of_ppocrlabel(tmp_path):
     files = {f"{n}/Label.txt": paddle_line(f"old{n}/a.jpg", difficult=bool(n)) for n in (0, 1)}
-    pages = samples_of(tmp_path, files | {"0/a.jpg": None, "1/a.jpg": None})
-    assert [(page.image_path.parent.name, page.words[0].ignored) for page in pages] == [("0", False), ("1", True)]
+    samples = samples_of(tmp_path, files | {"0/a.jpg": None, "1/a.jpg": None})
+    assert [(sample.image_path.parent.name, sample.words[0].ignored) for sample in samples] == [
+        ("0", False),
+        ("1", True),
+    ]
 
 
-def test_labels_that_fit_only_the_turned_picture_turn_it(tmp_path):
+def test_labels_that_fit_only_the_rotated_image_rotate_it(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (100, 50)).save(tmp_path / "a.jpg", exif=exif)
@@ -138,11 +141,11 @@ def test_useless_labels_are_refused(tmp_path, files, message):
 
 
 @pytest.mark.parametrize("good", ["0 0.3 0.4 0.4 0.4", QUAD])
-def test_every_bad_line_is_named_and_its_picture_left_out(tmp_path, good):
+def test_every_bad_line_is_named_and_its_image_left_out(tmp_path, good):
     with tolerating():
-        pages = samples_of(tmp_path, {"a.jpg": None, "b.jpg": None, "a.txt": f"x\n{good}\ny", "b.txt": good})
+        samples = samples_of(tmp_path, {"a.jpg": None, "b.jpg": None, "a.txt": f"x\n{good}\ny", "b.txt": good})
         assert [re.search(r"a\.txt, line (\d)", problem)[1] for problem in reported()] == ["1", "3"]
-    assert [page.image_path.name for page in pages] == ["b.jpg"]
+    assert [sample.image_path.name for sample in samples] == ["b.jpg"]
 
 
 def test_yolo_pose(tmp_path):
@@ -192,6 +195,7 @@ def test_the_walk_through(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for command in re.findall(r"^mszoo (.*)", (ROOT / "docs/your_data.md").read_text(), re.M):
         model, script, *argv = command.split()
-        argv += ["--mode", "pynative", "--num_steps", "1", "--global_batch_size", "2"] * (script == "train")
+        if script == "train":
+            argv += ["--mode", "pynative", "--num_steps", "1", "--global_batch_size", "2", "--num_workers", "0"]
         importlib.import_module(f"mszoo.{model}.{script}").main(argv)
     assert re.search(r"(?s)no problems.*hmean", capsys.readouterr().out)

@@ -1,4 +1,4 @@
-"""The one rule for splits, --val_fraction, and noticing that scored pictures have trained."""
+"""The one rule for splits, --val_fraction, and noticing that scored images have trained."""
 
 import shutil
 from pathlib import Path
@@ -55,7 +55,7 @@ def test_which_names_are_splits(tmp_path, names, trains, validates):
     assert (choose_split(splits, "val") or choose_split(splits, "test")) == [tmp_path / n for n in validates.split()]
 
 
-def test_val_and_test_stand_in_for_each_other_only_on_request():
+def test_val_and_test_replace_each_other_only_on_request():
     splits = {Path("train"): "train", Path("test"): "test", Path("more"): None}
     assert (choose_split(splits, "val"), choose_split(splits, "val", or_rest=True)) == ([], [Path("test")])
 
@@ -66,9 +66,9 @@ def test_what_a_train_split_leaves_out_is_named(tmp_path, messages):
 
 
 @given(st.floats(0.1, 0.9), st.integers(0, 10**6), st.randoms())
-def test_the_held_out_share_is_stable_and_goes_by_picture(fraction, start, random):
+def test_the_held_out_fraction_is_stable_and_goes_by_image(fraction, start, random):
     samples = [(Path(f"a/{start + number}.jpg"), person) for number in range(600) for person in range(2)]
-    trained, held = ({picture.name for picture, _ in side} for side in hold_out(samples, lambda s: s[0], fraction))
+    trained, held = ({path.name for path, _ in side} for side in hold_out(samples, lambda s: s[0], fraction))
     assert not trained & held and len(held) == round(600 * fraction)
     moved = random.sample([Path("b", name) for name in sorted(trained | held)], 600)
     assert {image.name for image in hold_out(moved, Path, fraction)[1]} == held
@@ -96,7 +96,7 @@ def test_a_stored_run_keeps_its_split():
 
 
 def test_neither_side_is_empty_and_roboflows_copies_stay_together():
-    names = [f"{picture}_jpg.rf.{copy}.jpg" for picture in "ab" for copy in range(9)]
+    names = [f"{image}_jpg.rf.{copy}.jpg" for image in "ab" for copy in range(9)]
     for fraction in (0.001, 0.999):
         assert sorted({name[0] for name in side}.pop() * len(side) for side in hold_out(names, str, fraction)) == [
             "a" * 9,
@@ -104,7 +104,7 @@ def test_neither_side_is_empty_and_roboflows_copies_stay_together():
         ]
 
 
-def test_trained_pictures_are_recognised_in_a_copy_and_not_by_name_alone(tmp_path, messages, monkeypatch):
+def test_trained_images_are_recognised_in_a_copy_and_not_by_name_alone(tmp_path, messages, monkeypatch):
     monkeypatch.setattr(overlap, "SKETCH_FILES", 40)
     for split in ("train", "test"):
         (tmp_path / split).mkdir()

@@ -122,19 +122,19 @@ def test_splits_are_paired_in_any_letter_case_and_junk_is_passed_over(tmp_path):
 
 
 def test_val_and_test_stay_apart_also_in_one_list_and_results_are_not_labels(tmp_path):
-    pictures = {f"{split}/{split[:2]}.png": None for split in ("train", "val", "test")}
+    images = {f"{split}/{split[:2]}.png": None for split in ("train", "val", "test")}
     words = json.dumps([{"transcription": "a", "points": CURVE.tolist()}])
-    in_list = {"labels.txt": "".join(f"{name}\t{words}\n" for name in pictures)}
+    in_list = {"labels.txt": "".join(f"{name}\t{words}\n" for name in images)}
     in_files = {
         f"{kind}{name}.txt": f"{QUAD},{kind[0]}" for kind in ("anno/gt_", "0/res_") for name in ("tr", "va", "te")
     }
     for number, labels in enumerate((in_list, in_files)):
-        root = lay_out(tmp_path / str(number), pictures | labels)
+        root = lay_out(tmp_path / str(number), images | labels)
         for split in ("train", "val", "test"):
             assert [(p.image_path.stem, p.words[0].text) for p in samples_of(root, split)] == [(split[:2], "a")]
 
 
-def test_unlabelled_test_pictures_do_not_stop_training(tmp_path, messages):
+def test_unlabelled_test_images_do_not_stop_training(tmp_path, messages):
     root = lay_out(tmp_path, {"train/a.png": None, "train/gt_a.txt": f"{QUAD},a", "test/b.png": None})
     assert held_out_of(root) == [] and "1 test images have no labels" in messages.text
 
@@ -173,8 +173,8 @@ def test_a_number_in_a_word_is_no_corner(tmp_path):
 def test_paddleocr_lists(tmp_path):
     words = json.dumps([{"transcription": text, "points": CURVE.tolist()} for text in ("路", "*", "###")])
     root = lay_out(tmp_path, {"imgs/a b.png": None, "train_label.txt": f"\ufeffimgs\\a b.png\t{words}\r\n"})
-    (page,) = samples_of(root, "train")
-    assert page.image_path == root / "imgs/a b.png" and [word.ignored for word in page.words] == [False, True, True]
+    (sample,) = samples_of(root, "train")
+    assert sample.image_path == root / "imgs/a b.png" and [word.ignored for word in sample.words] == [False, True, True]
     (root / "train_label.txt").write_text(f"imgs/a b.png\t{words}\nimgs/a b.png\t[{{}}]")
     with pytest.raises(UserError, match="line 2: 'points' is missing"):
         samples_of(root, "train")

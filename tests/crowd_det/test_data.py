@@ -41,14 +41,14 @@ def write_odgt(path, **boxes):
     return path
 
 
-def scenes_in(folder, **options):
+def splits_in(folder, **options):
     data = find_data(configure(data_dir=folder, **options))
     return data.training, data.validation
 
 
 @pytest.fixture(scope="module")
 def block(tmp_path_factory):
-    """A black picture with one white box."""
+    """A black image with one white box."""
     path, image = tmp_path_factory.mktemp("block") / "a.png", np.zeros((90, 150, 3), np.uint8)
     image[20:70, 30:80] = 255
     write_png(path, image)
@@ -70,7 +70,7 @@ def test_bad_lines_are_named_and_can_be_skipped(tmp_path):
     with pytest.raises(UserError, match=r"a\.odgt, line 2: fbox must be 4"):
         read_odgt(path)
     with tolerating():
-        assert [scene.image_path.stem for scene in read_odgt(path)] == ["a", "d"]
+        assert [sample.image_path.stem for sample in read_odgt(path)] == ["a", "d"]
         assert len(reported()) == 4 and "has no fbox" in reported()[1] and "has a line already" in reported()[2]
 
 
@@ -79,24 +79,24 @@ def test_any_value_anywhere_is_read_whole_or_refused(tmp_path_factory, key, valu
     path = tmp_path_factory.getbasetemp() / "any.odgt"
     path.write_text(json.dumps({"ID": "a", "gtboxes": [PERSON | {key: value}]} | {key: value}))
     with contextlib.suppress(UserError):
-        (scene,) = samples_in(path)
-        boxes = np.vstack([scene.persons, scene.ignored])
+        (sample,) = samples_in(path)
+        boxes = np.vstack([sample.persons, sample.ignored])
         assert np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all() and len(boxes) <= 1
 
 
-def test_crowdhuman_is_read_as_unpacked_and_a_missing_picture_is_named(tmp_path):
+def test_crowdhuman_is_read_as_unpacked_and_a_missing_image_is_named(tmp_path):
     for name in ("CrowdHuman_train01/Images/1,a.png", "CrowdHuman_val/Images/2,b.png"):
         write_png(tmp_path / name, np.zeros((8, 8, 3), np.uint8))
     write_odgt(tmp_path / "annotation_train.odgt", **{"1,a": [PERSON]})
     write_odgt(tmp_path / "annotation_val.odgt", **{"2,b": [PERSON]})
-    assert [[scene.image_path.name for scene in split] for split in scenes_in(tmp_path)] == [["1,a.png"], ["2,b.png"]]
+    assert [[sample.image_path.name for sample in split] for split in splits_in(tmp_path)] == [["1,a.png"], ["2,b.png"]]
     (tmp_path / "CrowdHuman_val/Images/2,b.png").unlink()
     with pytest.raises(UserError, match=r"labels the image 2,b\.jpg, which is not in"):
-        scenes_in(tmp_path)
+        splits_in(tmp_path)
 
 
 def write_export(folder, tool):
-    """One picture with two sheep, of which one is marked as difficult where the tool can say so, and a dog."""
+    """One image with two sheep, of which one is marked as difficult where the tool can say so, and a dog."""
     write_png(folder / "a.png", np.zeros((100, 200, 3), np.uint8))
     boxes = [("sheep", 20, 10, 60, 50, 0), ("sheep", 100, 20, 180, 90, 1), ("dog", 0, 0, 10, 10, 0)]
     if tool == "COCO":
@@ -130,16 +130,16 @@ def write_export(folder, tool):
 @pytest.mark.parametrize("tool", ["COCO", "LabelMe", "VOC", "CVAT", "YOLO"])
 def test_one_chosen_class_is_read_from_each_tool(tmp_path, tool):
     write_export(tmp_path, tool)
-    (scene,), held_out = scenes_in(tmp_path, category="sheep")
-    np.testing.assert_allclose(scene.persons, [[20, 10, 60, 50]])
-    assert scene.ignored.tolist() == ([] if tool == "YOLO" else [[100, 20, 180, 90]]) and not held_out
+    (sample,), held_out = splits_in(tmp_path, category="sheep")
+    np.testing.assert_allclose(sample.persons, [[20, 10, 60, 50]])
+    assert sample.ignored.tolist() == ([] if tool == "YOLO" else [[100, 20, 180, 90]]) and not held_out
     with pytest.raises(UserError, match=r"several classes.*--category, one of dog"):
-        scenes_in(tmp_path)
+        splits_in(tmp_path)
     with pytest.raises(UserError, match="--box has no effect"):
-        scenes_in(tmp_path, category="sheep", box="head")
+        splits_in(tmp_path, category="sheep", box="head")
 
 
-def test_coco_results_are_scored_by_their_ids_without_pictures(tmp_path):
+def test_coco_results_are_scored_by_their_ids_without_images(tmp_path):
     write_export(tmp_path, "COCO")
     (tmp_path / "a.png").unlink()
     (tmp_path / "found.json").write_text(json.dumps([{"image_id": 7, "bbox": [20, 10, 40, 40], "score": 0.9}]))
@@ -148,11 +148,11 @@ def test_coco_results_are_scored_by_their_ids_without_pictures(tmp_path):
 
 
 @pytest.mark.parametrize(("box", "message"), [([0.1, 0.1, 0.5, 0.5], "between 0 and 1"), ([90, 9, 9, 9], "outside")])
-def test_boxes_that_do_not_fit_their_picture_are_refused(tmp_path, box, message):
+def test_boxes_that_do_not_fit_their_image_are_refused(tmp_path, box, message):
     write_png(tmp_path / "a.png", np.zeros((50, 50, 3), np.uint8))
     write_odgt(tmp_path / "a.odgt", a=[PERSON | {"fbox": box}])
     with pytest.raises(UserError, match=message):
-        scenes_in(tmp_path)
+        splits_in(tmp_path)
 
 
 def test_the_coco_and_odgt_forms_of_the_real_persons_agree(shared):
@@ -162,13 +162,13 @@ def test_the_coco_and_odgt_forms_of_the_real_persons_agree(shared):
         {s.image_path: s for s in find_scored_samples(folder, EvalConfig(data_dir=folder, labels=file), Task())}
         for file in labels
     )
-    assert odgt.keys() == coco.keys() and sum(len(scene.persons) for scene in coco.values()) == 896
-    for picture, scene in odgt.items():
-        np.testing.assert_allclose(coco[picture].persons, scene.persons, atol=1e-6)
-        np.testing.assert_allclose(coco[picture].ignored, scene.ignored, atol=1e-6)
+    assert odgt.keys() == coco.keys() and sum(len(sample.persons) for sample in coco.values()) == 896
+    for image, sample in odgt.items():
+        np.testing.assert_allclose(coco[image].persons, sample.persons, atol=1e-6)
+        np.testing.assert_allclose(coco[image].ignored, sample.ignored, atol=1e-6)
 
 
-def test_pictures_are_scaled_as_the_authors_do():
+def test_images_are_scaled_as_the_authors_do():
     assert [scale_for(size, 800) for size in ((480, 640), (1080, 1920))] == pytest.approx([800 / 480, 1400 / 1920])
     assert scale_for((480, 640), 0) == 1
 
@@ -176,11 +176,11 @@ def test_pictures_are_scaled_as_the_authors_do():
 @given(st.integers(0, 2**32))
 def test_a_box_follows_its_pixels_through_scaling_flipping_and_cropping(block, seed):
     crops = Crops([block], CROPPING)
-    image, _, truth, kinds, *_ = crops.sample(0, np.random.default_rng(seed))
+    image, _, ground_truth, kinds, *_ = crops.sample(0, np.random.default_rng(seed))
     rows, columns = np.nonzero(image[0] > 190)
     assert kinds[0] or len(rows) < 2 * 64
     if kinds[0] and len(rows):
-        np.testing.assert_allclose(truth[0], [columns.min(), rows.min(), columns.max(), rows.max()], atol=1.3)
+        np.testing.assert_allclose(ground_truth[0], [columns.min(), rows.min(), columns.max(), rows.max()], atol=1.3)
 
 
 CROPPING = configure(test_size=90, crop_size=(64, 128), scale_jitter=0.8)
@@ -188,8 +188,8 @@ CROPPING = configure(test_size=90, crop_size=(64, 128), scale_jitter=0.8)
 
 def test_anchors_in_an_ignore_region_are_background_and_no_box_is_dropped(block):
     everything, crowd = np.array([[0.0, 0, 150, 90]]), from_xywh([[n % 100, n // 100, 20, 50] for n in range(600)])
-    scenes = [BoxSample(block.image_path, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
-    crops = Crops(scenes, configure(test_size=0, crop_size=(192, 192)))
+    labelled = [BoxSample(block.image_path, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
+    crops = Crops(labelled, configure(test_size=0, crop_size=(192, 192)))
     samples = [crops.sample(index, np.random.default_rng(0)) for index in range(3)]
     assert len({tuple(array.shape for array in sample) for sample in samples}) == 1
     assert [sample[3].sum() for sample in samples] == [-1, 0, 600]

@@ -22,8 +22,8 @@ def row_of_boxes(count):
 
 
 def result(persons, found, ignored=()):
-    scene = BoxSample(Path("a.jpg"), persons, np.reshape(ignored, (-1, 4)))
-    return result_of(scene, np.column_stack([found, np.linspace(0.99, 0.95, len(found))]), None)
+    sample = BoxSample(Path("a.jpg"), persons, np.reshape(ignored, (-1, 4)))
+    return result_of(sample, np.column_stack([found, np.linspace(0.99, 0.95, len(found))]), None)
 
 
 @pytest.mark.parametrize("name", ["crowdhuman_5", "citypersons_200"])
@@ -52,7 +52,7 @@ def test_a_detection_in_an_ignore_region_is_set_aside_and_one_outside_is_false()
     assert [scores[key] for key in ("ap", "ji", "ap50")] == pytest.approx([7 / 24, 2 / 3, (51 + 50 * 2 / 3) / 101])
 
 
-def test_no_detections_and_pictures_without_boxes_have_scores():
+def test_no_detections_and_images_without_boxes_have_scores():
     scores = score([result(row_of_boxes(3), row_of_boxes(0)), result(row_of_boxes(0), row_of_boxes(0))])
     assert [scores[key] for key in ("ap", "mr", "ji", "ap50")] == [0, 1, 0, 0]
     with pytest.raises(UserError, match="nothing to score"):
@@ -65,17 +65,17 @@ LINE = {"ID": "000000000002", "height": 20, "width": 99, "dtboxes": [{"box": [0,
 
 
 @pytest.mark.parametrize("content", [[BOX | {"image_id": 2}], [BOX | {"file_name": "x/000000000002.png"}], LINE])
-def test_every_kind_of_result_finds_its_picture_and_is_clipped(tmp_path, messages, content):
+def test_every_kind_of_result_finds_its_image_and_is_clipped(tmp_path, messages, content):
     (tmp_path / "a.json").write_text(json.dumps(content))
     first, second = read_results(tmp_path / "a.json", SCENES)
     assert (first.boxes.tolist(), second.boxes.tolist()) == ([], [[0, 0, 10, 20]])
-    assert "1 pictures have no record" in messages.text
+    assert "1 images have no record" in messages.text
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ([BOX | {"image_id": 3}], "record 1: no labelled pictures are called 0+3"),
+        ([BOX | {"image_id": 3}], "record 1: no labelled images are called 0+3"),
         ([BOX | {"image_id": 1, "category_id": kind} for kind in (1, 2)], "detections of 2 classes"),
         ([{"image_id": 1, "bbox": [9, 9, -4, 4], "score": 1}], "x, y, width and height"),
         ([BOX | {"image_id": 1, "score": float("nan")}], "score must be a finite number"),

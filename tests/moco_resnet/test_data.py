@@ -30,16 +30,16 @@ def lay_out(root, *names):
 
 
 def test_cifars_test_split_never_trains(cifar):
-    pictures = training_images(cifar)
-    assert (len(pictures), len(held_out_images(cifar, None))) == (96, 20)
+    images = training_images(cifar)
+    assert (len(images), len(held_out_images(cifar, None))) == (96, 20)
     record = (cifar / "data_batch_2.bin").read_bytes()[3073 : 2 * 3073]
-    assert pictures.labels[51] == record[0] and pictures[51][5, 7].tolist() == list(record[1 + 5 * 32 + 7 :: 1024])
+    assert images.labels[51] == record[0] and images[51][5, 7].tolist() == list(record[1 + 5 * 32 + 7 :: 1024])
 
 
 def test_cifar_100_takes_the_fine_label_and_a_cut_file_is_refused(tmp_path):
     (tmp_path / "train.bin").write_bytes(bytes([3, 99] + [7] * 3072) * 2)
-    pictures = training_images(tmp_path)
-    assert pictures.labels.tolist() == [99, 99] and (pictures[1] == 7).all()
+    images = training_images(tmp_path)
+    assert images.labels.tolist() == [99, 99] and (images[1] == 7).all()
     (tmp_path / "train.bin").write_bytes(bytes(5000))
     with pytest.raises(UserError, match=r"train\.bin is cut short"):
         training_images(tmp_path)
@@ -79,16 +79,16 @@ def test_validation_that_cannot_work_is_an_error_only_if_it_was_asked_for(tmp_pa
         find_task(training_images(root), root, Path("train"), "val")
 
 
-def test_a_plain_folder_has_no_labels_and_a_bad_picture_is_named(tmp_path):
+def test_a_plain_folder_has_no_labels_and_a_bad_image_is_named(tmp_path):
     (lay_out(tmp_path, "a.png", "test/c.png") / "b.JPEG").write_bytes(b"\xff\xd8 cut")
-    pictures = training_images(tmp_path)
-    assert len(pictures) == 2 and pictures.labels is None
+    images = training_images(tmp_path)
+    assert len(images) == 2 and images.labels is None
     with pytest.raises(UserError, match=r"b\.JPEG cannot be read"):
-        pictures[1]
+        images[1]
 
 
 @given(st.integers(1, 500), st.integers(1, 500), st.integers(0, 999))
-def test_a_crop_lies_inside_its_picture(height, width, seed):
+def test_a_crop_lies_inside_its_image(height, width, seed):
     top, left, tall, wide = random_box(height, width, 0.2, np.random.default_rng(seed))
     assert 0 <= top < top + tall <= height and 0 <= left < left + wide <= width
 
@@ -104,9 +104,9 @@ def test_all_views_come_from_one_read_and_differ(tmp_path, monkeypatch, method, 
     assert len({view.tobytes() for view in views}) == (3 if method == "ava" else 2)
 
 
-def test_no_operation_of_randaugment_empties_a_small_picture():
-    picture = Image.fromarray(photo("astronaut.png")).resize((32, 32))
-    results = [np.asarray(operation(picture, np.random.default_rng(0))) for operation in OPERATIONS]
+def test_no_operation_of_randaugment_empties_a_small_image():
+    image = Image.fromarray(photo("astronaut.png")).resize((32, 32))
+    results = [np.asarray(operation(image, np.random.default_rng(0))) for operation in OPERATIONS]
     assert len({result.tobytes() for result in results}) == 18
     assert all(result.any(axis=2).mean() > 0.5 for result in results)
 
@@ -129,7 +129,7 @@ def test_avas_schedules():
 def test_no_rate_is_negative(stages, name, mode, warmup):
     config = Config(epochs=sum(stages), epoch_stage=tuple(stages), lr_schedule=name, lr_mode=mode, warmup_epoch=warmup)
     steps = math.ceil(sum(stages) * 2.5)
-    assert all(0 < rate <= 0.03 for rate in map(build_schedule(config, steps, 2.5), range(steps)))
+    assert all(0 < lr <= 0.03 for lr in map(build_schedule(config, steps, 2.5), range(steps)))
 
 
 def test_the_vote_is_the_formula():

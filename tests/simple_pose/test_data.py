@@ -48,7 +48,7 @@ def test_published_results_get_pycocotools_score(shared):
     assert round(scores["ap"], 4) == 0.3785
 
 
-def test_several_files_whose_pictures_lie_in_either_folder(shared):
+def test_several_files_whose_images_lie_in_either_folder(shared):
     names = ["train2017", "train2017_extra_rebuilt", "val2017_extra_rebuilt"]
     root = shared / "data/pose/coco"
     (persons, skeleton), validation = data_in(root, labels=[f"person_keypoints_{name}.json" for name in names])
@@ -72,7 +72,7 @@ def test_joints_that_cannot_be_paired_are_never_mirrored():
     assert mirrors == [(), (0, 1), (1, 0)]
 
 
-def test_a_box_goes_to_the_picture_in_its_own_folder(tmp_path):
+def test_a_box_goes_to_the_image_in_its_own_folder(tmp_path):
     boxes = [{"file_name": f"cam{n}/1.jpg", "bbox": [n, 0, 9, 9], "category_id": c} for n in (1, 2) for c in (1, 7)]
     write_json(tmp_path / "a.json", boxes)
     ((person,),) = persons_in([tmp_path / "cam2/1.jpg"], tmp_path / "a.json", 7).values()
@@ -84,7 +84,7 @@ def test_an_indented_file_with_a_bom_reads_the_same(figures, content, tmp_path):
     np.testing.assert_equal(records_in(tmp_path / "a.json"), records_in(figures / VAL))
 
 
-def test_the_truth_scores_1_even_with_no_areas_and_no_results_score_0(content, tmp_path, messages):
+def test_the_ground_truth_scores_1_even_with_no_areas_and_no_results_score_0(content, tmp_path, messages):
     for number, record in enumerate(content["annotations"]):
         record |= {"area": 0, "id": number}  # pycocotools never matches an id of 0
     assert score_of(tmp_path, content, [record | {"score": 1} for record in content["annotations"]])[
@@ -94,7 +94,7 @@ def test_the_truth_scores_1_even_with_no_areas_and_no_results_score_0(content, t
     assert score_of(tmp_path, content, [])["ap"] == 0
 
 
-def test_a_pose_in_a_crowd_is_no_false_alarm_and_a_missed_picture_counts(content, tmp_path):
+def test_a_pose_in_a_crowd_is_no_false_alarm_and_a_missed_image_counts(content, tmp_path):
     content["annotations"] = content["annotations"][:3]
     results = [record | {"score": 1 - number / 9} for number, record in enumerate(content["annotations"][:2])]
     content["annotations"][0]["iscrowd"] = 1

@@ -1,11 +1,11 @@
-"""From files to batches: the loader, pictures, augmentation and demo data."""
+"""From files to batches: the loader, images, augmentation and demo data."""
 
 from .loader import Sample
 from .overlap import warn_of_overlap
 from .packed import Packed
 from .problems import keep_good, leave_out, report
 from .run_data import RunData
-from .splits import Origin, Split, choose_split, choose_validation, hold_out, named_split, readable, splits_of
+from .splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
 
 __all__ = [
     "Origin",
@@ -18,7 +18,6 @@ __all__ = [
     "hold_out",
     "keep_good",
     "leave_out",
-    "named_split",
     "readable",
     "report",
     "splits_of",

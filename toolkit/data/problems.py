@@ -42,7 +42,7 @@ def report(problem: UserError | str) -> None:
 
 
 def leave_out(reason: str, items: Iterable[object]) -> None:
-    """Count and name what is dropped though it is no fault, such as "images have no labels". --check_data lists all."""
+    """Count and name what is dropped without being a fault, as in `leave_out("images have no labels", paths)`."""
     if names := list(map(str, items)):
         warn_once(f"{len(names)} {reason}, and are left out: {listing(names)}")
         _left_out.setdefault(reason, {}).update(dict.fromkeys(names))

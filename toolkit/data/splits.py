@@ -126,7 +126,7 @@ def hold_out(
     """Divide samples into those that train and those that are held out. The samples of one image stay together.
 
     `image_of` returns a sample's file, or the name of its scene. Images are ranked by a hash of their names, so the
-    choice is the same after the set has moved, and with any seed. `version` is --split_version.
+    choice is the same after the dataset has moved, and with any seed. `version` is --split_version.
     Where some samples have nothing to learn or score, `is_labelled` tells which do. Each side then gets one of those.
     """
     check_val_fraction(fraction)

@@ -66,26 +66,26 @@ def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.nd
         return _on_white(_to_8_bit_colour(file, path, upright)), round(width / drafted[1][2]) if drafted else 1
 
 
-def as_pil_image(picture: ImageLike) -> Image.Image:
+def as_pil_image(image: ImageLike) -> Image.Image:
     """Take what a caller gives a model as `read_pil_image` takes a file."""
-    if isinstance(picture, str | os.PathLike):
-        if len(page_indices(Path(picture))) > 1:
-            raise UserError(f"{picture} has several pages; pass one as a Pillow image, or give the file to predict.py")
-        return read_pil_image(Path(picture))
-    if isinstance(picture, np.ndarray):
-        if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)):
-            raise UserError(f"an image must be uint8 of (height, width, 3), not {picture.dtype} of {picture.shape}")
-        picture = Image.fromarray(picture)
-    if not isinstance(picture, Image.Image):
-        raise UserError(f"an image is a uint8 RGB array, a Pillow image or a path, and not {type(picture).__name__}")
-    if not 0 < picture.width * picture.height <= MAX_PIXELS:
-        raise UserError(f"an image of {picture.width}x{picture.height} is empty, or over {MAX_PIXELS:,} pixels")
-    return _to_8_bit_colour(picture, "the image", upright=True)
+    if isinstance(image, str | os.PathLike):
+        if len(page_indices(Path(image))) > 1:
+            raise UserError(f"{image} has several pages; pass one as a Pillow image, or give the file to predict.py")
+        return read_pil_image(Path(image))
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)):
+            raise UserError(f"an image must be uint8 of (height, width, 3), not {image.dtype} of {image.shape}")
+        image = Image.fromarray(image)
+    if not isinstance(image, Image.Image):
+        raise UserError(f"an image is a uint8 RGB array, a Pillow image or a path, and not {type(image).__name__}")
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise UserError(f"an image of {image.width}x{image.height} is empty, or over {MAX_PIXELS:,} pixels")
+    return _to_8_bit_colour(image, "the image", upright=True)
 
 
-def as_rgb(picture: ImageLike) -> np.ndarray:
+def as_rgb(image: ImageLike) -> np.ndarray:
     """Take what a caller gives a model as `read_rgb` takes a file."""
-    return _on_white(as_pil_image(picture))
+    return _on_white(as_pil_image(image))
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -94,15 +94,16 @@ def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if is_large else cv2.INTER_LINEAR)
 
 
-def write_png(path: Path, picture: np.ndarray | Image.Image) -> None:
-    image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+def write_png(path: Path, image: np.ndarray | Image.Image) -> None:
+    """Write a result. A file of the user's that is in the way is kept aside."""
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     with result_file(path) as draft:
         image.save(draft, "PNG", compress_level=3)
 
 
-def side_by_side(pictures: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
+def side_by_side(images: Sequence[np.ndarray], gap: int = 4) -> np.ndarray:
     """Join RGB images of one height, with white between them."""
-    padded = [np.pad(picture, ((0, 0), (0, gap), (0, 0)), constant_values=255) for picture in pictures]
+    padded = [np.pad(image, ((0, 0), (0, gap), (0, 0)), constant_values=255) for image in images]
     return np.concatenate(padded, axis=1)[:, :-gap]
 
 

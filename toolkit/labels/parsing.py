@@ -81,6 +81,7 @@ def read_lines(file: LabelFile, limit: int = MAX_FILE_BYTES) -> list[tuple[int, 
 
 
 def read_json(file: LabelFile, limit: int = MAX_SET_BYTES, **options: Any) -> Any:
+    """Read UTF-8 JSON of up to `limit` bytes. `options` go to json.loads."""
     with blame(f"{file} is not valid JSON"):
         return json.loads(read_text(file, limit), **options)
 

@@ -19,15 +19,15 @@ class Credits(NamedTuple):
     detections: int
 
 
-def count_credits(truth: Sequence[Word], outlines: Sequence[np.ndarray]) -> Credits:
-    """Count the DetEval credits of one picture.
+def count_credits(ground_truth: Sequence[Word], polygons: Sequence[np.ndarray]) -> Credits:
+    """Count the DetEval credits of one image.
 
-    Each outline stands for its upright bounding rectangle, whose last row and column count.
+    Each polygon stands for its upright bounding rectangle, whose last row and column count.
     """
-    words, found = _rectangles(word.points for word in truth), _rectangles(outlines)
+    words, found = _rectangles(word.points for word in ground_truth), _rectangles(polygons)
     rows, columns, overlaps = _overlaps(words, found)  # from here on, one entry for each pair that overlaps
     recall, precision = overlaps / _sides(words).prod(axis=1)[rows], overlaps / _sides(found).prod(axis=1)[columns]
-    scored = np.array([not word.ignored for word in truth], bool)
+    scored = np.array([not word.ignored for word in ground_truth], bool)
 
     def per_word(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(rows[chosen], minlength=len(words))
@@ -78,9 +78,9 @@ def _grouped(indices: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(np.argsort(indices, kind="stable"), np.bincount(indices, minlength=count).cumsum()[:-1])
 
 
-def _rectangles(outlines: Iterable[np.ndarray]) -> np.ndarray:
-    """Return the outlines' bounding rectangles as (n, 2, 2): the first pixel, and the one past the last."""
-    return np.reshape([(points.min(axis=0), points.max(axis=0) + 1) for points in outlines], (-1, 2, 2))
+def _rectangles(polygons: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the polygons' bounding rectangles as (n, 2, 2): the first pixel, and the one past the last."""
+    return np.reshape([(points.min(axis=0), points.max(axis=0) + 1) for points in polygons], (-1, 2, 2))
 
 
 def _sides(rectangles: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from .deteval import count_credits
 from .labels import Word
 
 Protocol = Literal["iou", "deteval"]
-Tally = tuple[Any, ...]  # what one picture adds to the sums of its protocol
+Tally = tuple[Any, ...]  # what one image adds to the sums of its protocol
 
 
 class Counts(NamedTuple):
@@ -20,20 +20,20 @@ class Counts(NamedTuple):
 
 
 def score(
-    truth: Sequence[Sequence[Word]], outlines: Sequence[Sequence[np.ndarray]], protocol: Protocol
+    ground_truth: Sequence[Sequence[Word]], polygons: Sequence[Sequence[np.ndarray]], protocol: Protocol
 ) -> dict[str, Any]:
-    """Return precision, recall and H-mean, computed from the sums over all pictures."""
-    return score_tallies([tally(*picture, protocol) for picture in zip(truth, outlines, strict=True)], protocol)
+    """Return precision, recall and H-mean, computed from the sums over all images."""
+    return score_tallies([tally(*image, protocol) for image in zip(ground_truth, polygons, strict=True)], protocol)
 
 
-def tally(truth: Sequence[Word], outlines: Sequence[np.ndarray], protocol: Protocol) -> Tally:
-    return tuple((count_matches if protocol == "iou" else count_credits)(truth, outlines))
+def tally(ground_truth: Sequence[Word], polygons: Sequence[np.ndarray], protocol: Protocol) -> Tally:
+    return tuple((count_matches if protocol == "iou" else count_credits)(ground_truth, polygons))
 
 
-def score_tallies(pictures: Sequence[Tally], protocol: Protocol) -> dict[str, Any]:
+def score_tallies(images: Sequence[Tally], protocol: Protocol) -> dict[str, Any]:
     if protocol == "iou":
-        return summarise([Counts(*picture) for picture in pictures])
-    for_recall, for_precision, words, detections = map(sum, zip(*pictures, strict=True))
+        return summarise([Counts(*image) for image in images])
+    for_recall, for_precision, words, detections = map(sum, zip(*images, strict=True))
     precision, recall = for_precision / max(detections, 1), for_recall / max(words, 1)
     return {
         "precision": precision,
@@ -41,18 +41,18 @@ def score_tallies(pictures: Sequence[Tally], protocol: Protocol) -> dict[str, An
         "hmean": 2 * precision * recall / (precision + recall or 1),
         "words": words,
         "detections": detections,
-        "pictures": len(pictures),
+        "pictures": len(images),
         "protocol": "ICDAR 2013 DetEval",
     }
 
 
-def count_matches(truth: Sequence[Word], outlines: Sequence[np.ndarray]) -> Counts:
-    """Count the matches, words and detections of one picture.
+def count_matches(ground_truth: Sequence[Word], polygons: Sequence[np.ndarray]) -> Counts:
+    """Count the matches, words and detections of one image.
 
     Pairs form in file order at an IoU over 0.5: no best match is sought, and no score is used.
     """
-    words = _shapes(word.points for word in truth if not word.ignored)
-    ignored, found = _shapes(word.points for word in truth if word.ignored), _shapes(outlines)
+    words = _shapes(word.points for word in ground_truth if not word.ignored)
+    ignored, found = _shapes(word.points for word in ground_truth if word.ignored), _shapes(polygons)
     _, covered, overlaps = _overlaps(ignored, found)
     found = np.delete(found, covered[overlaps > 0.5 * shapely.area(found)[covered]])
     rows, columns, overlaps = _overlaps(words, found)
@@ -65,22 +65,22 @@ def count_matches(truth: Sequence[Word], outlines: Sequence[np.ndarray]) -> Coun
     return Counts(len(used), len(words), len(found))
 
 
-def summarise(pictures: Sequence[Counts]) -> dict[str, Any]:
-    total = Counts(*map(sum, zip(*pictures, strict=True)))
+def summarise(images: Sequence[Counts]) -> dict[str, Any]:
+    total = Counts(*map(sum, zip(*images, strict=True)))
     return {
         "precision": total.matches / max(total.detections, 1),
         "recall": total.matches / max(total.words, 1),
         "hmean": 2 * total.matches / max(total.words + total.detections, 1),
         **total._asdict(),
-        "pictures": len(pictures),
+        "pictures": len(images),
         "protocol": "ICDAR 2015 IoU",
     }
 
 
-def _shapes(outlines: Iterable[np.ndarray]) -> np.ndarray:
-    """Turn outlines into valid shapes, even those that cross themselves or have too few points to enclose anything."""
-    polygons = [shapely.Polygon(points if len(points) > 2 else None) for points in outlines]
-    return shapely.make_valid(np.array(polygons, object))
+def _shapes(polygons: Iterable[np.ndarray]) -> np.ndarray:
+    """Turn polygons into valid shapes, even those that cross themselves or have too few points to enclose anything."""
+    shapes = [shapely.Polygon(points if len(points) > 2 else None) for points in polygons]
+    return shapely.make_valid(np.array(shapes, object))
 
 
 def _overlaps(some: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

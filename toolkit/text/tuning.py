@@ -1,4 +1,4 @@
-"""Choosing a text detector's thresholds by its score on held-out pictures."""
+"""Choosing a text detector's thresholds by its score on held-out images."""
 
 import dataclasses
 import itertools
@@ -41,35 +41,35 @@ def threshold_grid(decoding: object, fixed: Collection[str], **candidates: Seque
 
 def choose_thresholds(
     detector: Tunable,
-    pages: Sequence[TextSample],
+    samples: Sequence[TextSample],
     protocol: Protocol,
     ranks: Ranks | None = None,
     fixed: Collection[str] = (),
 ) -> tuple[Thresholds, dict[str, Any]]:
-    """Return the thresholds with the best H-mean on `pages`, and their scores. The detector's own win a tie."""
+    """Return the thresholds with the best H-mean on `samples`, and their scores. The detector's own win a tie."""
 
-    def try_all(page: TextSample) -> list[tuple[Thresholds, Tally]]:
+    def try_all(sample: TextSample) -> list[tuple[Thresholds, Tally]]:
         tried, known = [], {}
-        for choice, found in detector.alternatives(page.read_image(), fixed):
-            outlines = [each.points for each in found]
-            if (key := tuple(map(np.ndarray.tobytes, outlines))) not in known:  # many choices keep the same ones
-                known[key] = tally(page.words, outlines, protocol)
+        for choice, found in detector.alternatives(sample.read_image(), fixed):
+            polygons = [each.points for each in found]
+            if (key := tuple(map(np.ndarray.tobytes, polygons))) not in known:  # many choices keep the same ones
+                known[key] = tally(sample.words, polygons, protocol)
             tried.append((choice, known[key]))
         return tried
 
     scored = []
-    for of_each_page in zip(*(ranks or Ranks()).map(try_all, pages, "tuning"), strict=True):
-        choices, tallies = zip(*of_each_page, strict=True)
+    for of_each_sample in zip(*(ranks or Ranks()).map(try_all, samples, "tuning"), strict=True):
+        choices, tallies = zip(*of_each_sample, strict=True)
         scored.append((choices[0], score_tallies(tallies, protocol)))
     return max(scored, key=lambda pair: pair[1]["hmean"])
 
 
 @dataclass
 class TextValidation:
-    """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `pages` best."""
+    """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `samples` best."""
 
     detector: Tunable
-    pages: Sequence[TextSample]
+    samples: Sequence[TextSample]
     protocol: Protocol
     ranks: Ranks
     tunes: bool
@@ -78,13 +78,13 @@ class TextValidation:
 
     def score(self) -> dict[str, Any]:
         if not self.tunes:
-            return evaluate(self.detector, self.pages, self.protocol, self.ranks)
-        self.chosen, scores = choose_thresholds(self.detector, self.pages, self.protocol, self.ranks, self.fixed)
+            return evaluate(self.detector, self.samples, self.protocol, self.ranks)
+        self.chosen, scores = choose_thresholds(self.detector, self.samples, self.protocol, self.ranks, self.fixed)
         return scores
 
     def thresholds(self, scores: Mapping[str, Any]) -> Thresholds:
         return self.chosen
 
-    def pictures(self) -> dict[str, np.ndarray]:
+    def draw(self) -> dict[str, np.ndarray]:
         decoding = dataclasses.replace(self.detector.decoding, **self.chosen)
-        return draw_samples(dataclasses.replace(self.detector, decoding=decoding), self.pages)  # type: ignore[type-var]
+        return draw_samples(dataclasses.replace(self.detector, decoding=decoding), self.samples)  # type: ignore[type-var]
