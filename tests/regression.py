@@ -55,7 +55,6 @@ class Points:
             raise UserError("points/0017.csv is cut short")
         if self.served == fault("KILL_LOADER"):
             os._exit(1)
-        time.sleep(fault("SLOW_SAMPLE"))
         if self.served == fault("NAN"):
             y[:] = np.nan
         if self.served == fault("OVERFLOW") and os.environ.get("RANK_ID", "1") == "1":
@@ -83,7 +82,9 @@ def train(config):
             return inspect_data(run, dataset, data)
 
         ms.set_seed(config.seed + run.ranks.rank)  # the loop has to make the ranks' weights equal
-        network = nn.SequentialCell([nn.Dense(3, 1), *[nn.BatchNorm1d(1)] * config.batch_norm])
+        network = nn.SequentialCell(nn.Dense(3, 1))
+        if config.batch_norm:
+            network.append(nn.BatchNorm1d(1))
         num_steps = run.count_steps(SAMPLES / run.global_batch_size)
         schedule = step_decay(config.lr, 1, 1.0) if config.constant_lr else cosine(config.lr, num_steps)
 

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from helpers import ROOT, read_metrics, saved_step, share_demo_data, words
+from helpers import ROOT, read_metrics, saved_step, words
 from mszoo.simple_pose.src.network import build_network
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_pre_trained
@@ -81,13 +81,13 @@ def test_another_skeleton_keeps_all_but_the_last_layer():
 
 
 @pytest.mark.parametrize("model", ["psenet", "ctpn", "crowd_det"])
-def test_thresholds_that_are_chosen_on_held_out_pictures_travel_with_the_weights(model, tmp_path, capsys):
-    """The shipped weights start from a cut that nothing passes."""
+def test_thresholds_that_are_chosen_on_held_out_images_travel_with_the_weights(model, small_data, tmp_path, capsys):
+    """The shipped weights start from a threshold that nothing passes."""
     strict = load_checkpoint(find_shipped(SHIPPED[model]))
     strict.header["network"]["min_score"] = 1.0
     save_checkpoint(tmp_path / "strict.ckpt", strict.arrays, {**strict.header, "format": 1})
     size = {"psenet": (192,), "ctpn": (416, 416), "crowd_det": (128,)}[model]
-    data = *share_demo_data(model)[2:], "--val_fraction", 0.02
+    data = "--data_dir", small_data(model), "--val_fraction", 0.5
     options = "--pre_trained", tmp_path / "strict.ckpt", "--num_steps", 0, "--test_size", *size
     script(model, "train").main(words(*data, *options, "--output", tmp_path / "run"))
     (logged,), stored = read_metrics(tmp_path / "run"), load_checkpoint(tmp_path / "run/best.ckpt").header["network"]
@@ -97,10 +97,10 @@ def test_thresholds_that_are_chosen_on_held_out_pictures_travel_with_the_weights
 
 
 @pytest.mark.parametrize("model", ["psenet", "ctpn", "crowd_det"])
-def test_a_threshold_that_is_given_stays_while_the_others_are_chosen(model, tmp_path):
+def test_a_threshold_that_is_given_stays_while_the_others_are_chosen(model, small_data, tmp_path):
     size = {"psenet": (192,), "ctpn": (416, 416), "crowd_det": (128,)}[model]
     options = "--pre_trained", f"shipped:{SHIPPED[model]}", "--num_steps", 0, "--test_size", *size, "--min_score", 0.123
-    data = *share_demo_data(model)[2:], "--val_fraction", 0.01
+    data = "--data_dir", small_data(model), "--val_fraction", 0.2
     script(model, "train").main(words(*data, *options, "--output", tmp_path))
     header = load_checkpoint(tmp_path / "best.ckpt").header
     assert header["network"]["min_score"] == 0.123
@@ -119,8 +119,8 @@ def test_predict_names_the_score_that_would_have_kept_something(model, tmp_path,
 
 
 @pytest.mark.long
-def test_the_page_goes_from_labels_to_exported_files(tmp_path, monkeypatch):
-    (tmp_path / "forms").symlink_to(share_demo_data("psenet")[-1])
+def test_the_page_goes_from_labels_to_exported_files(small_data, tmp_path, monkeypatch):
+    (tmp_path / "forms").symlink_to(small_data("psenet"))
     (tmp_path / "mice").mkdir()
     write_png(tmp_path / "scan.png", photo("page.png"))
     for name in ("mouse", *(f"mice/{number}" for number in range(20))):
@@ -135,6 +135,6 @@ def test_the_page_goes_from_labels_to_exported_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in re.findall(r"^mszoo (.*)", (ROOT / "docs/fine_tuning.md").read_text(), re.M):
         model, name, *argv = command.split()
-        script(model, name).main(argv + words("--mode", "pynative", "--num_steps", 1) * (name == "train"))
+        script(model, name).main([*argv, "--mode", "pynative", "--num_steps", "1"] if name == "train" else argv)
     (pose,) = json.loads((tmp_path / "predictions/mouse.json").read_text())
     assert len(pose["keypoints"]) == 6 and json.loads((tmp_path / "predictions/scan.json").read_text())

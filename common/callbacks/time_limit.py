@@ -2,13 +2,13 @@
 
 import signal
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..events import Event
 from ..log import log
 from ..signals import StopRequest
 
-_MARGIN = 3  # pauses: a validation may come first, and ranks take one more step to agree
+_MARGIN = 3  # times the longest pause: a validation may come first, and ranks take one more step to agree
 
 
 @dataclass
@@ -18,7 +18,9 @@ class TimeLimit:
     deadline: float  # on the monotonic clock
     stop: StopRequest
     _longest_pause: float = 0.0
-    _last_call: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self._last_call = time.monotonic()
 
     def __call__(self, event: Event) -> None:
         now = time.monotonic()

@@ -12,7 +12,7 @@ from .boxes import iou
 STRIDES = (64, 32, 16, 8, 4)  # P6 to P2, which is the anchors' order
 RATIOS = (1, 2, 3)  # height over width
 POSITIVE_IOU, NEGATIVE_IOU = 0.7, 0.3
-SAMPLES = 256  # for each picture, of which half at most are positive
+SAMPLES = 256  # for each image, of which half at most are positive
 UNUSED = -1
 _CENTRE = 7.5  # of the first cell, on every level
 _PAST_THE_END = np.array([0, 0, 1, 1], np.float32)
@@ -20,7 +20,7 @@ _PAST_THE_END = np.array([0, 0, 1, 1], np.float32)
 
 @functools.lru_cache(maxsize=8)
 def anchor_levels(height: int, width: int, anchor_size: int) -> tuple[np.ndarray, ...]:
-    """Return the anchors of each level for a padded picture, ordered by row, column and ratio."""
+    """Return the anchors of each level for a padded image, ordered by row, column and ratio."""
     widths = np.round(anchor_size / np.sqrt(RATIOS))
     levels = []
     for stride in STRIDES:
@@ -65,15 +65,15 @@ def anchor_deltas(anchors: np.ndarray, persons: np.ndarray) -> np.ndarray:
 def sample_anchors(
     levels: tuple[np.ndarray, ...], persons: np.ndarray, covered: tuple[int, int], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw the anchors that a picture teaches. Return their indices, labels and deltas, each padded to SAMPLES.
+    """Draw the anchors that the loss sees. Return their indices, labels and deltas, each padded to SAMPLES.
 
-    The picture has `covered` (height, width) of its canvas. The blank rest would only give negatives that are too easy.
+    The image has `covered` (height, width) of its canvas. The blank rest would only give negatives that are too easy.
     """
     anchors = np.concatenate(levels)
     labels, owners = match_anchors(levels, persons, rng)
-    on_picture = (anchors[:, 0] < covered[1]) & (anchors[:, 1] < covered[0])
+    on_image = (anchors[:, 0] < covered[1]) & (anchors[:, 1] < covered[0])
     positives = rng.permutation(np.flatnonzero(labels == 1))[: SAMPLES // 2]
-    negatives = np.flatnonzero((labels == 0) & on_picture)
+    negatives = np.flatnonzero((labels == 0) & on_image)
     negatives = rng.choice(negatives, min(SAMPLES - len(positives), len(negatives)), replace=False)
 
     chosen = np.concatenate([positives, negatives])

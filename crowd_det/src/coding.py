@@ -46,7 +46,7 @@ def intersection(rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:
-    """Take rows of each picture: from (batch, n, columns) by (batch, k) to (batch, k, columns)."""
+    """Take rows of each image: from (batch, n, columns) by (batch, k) to (batch, k, columns)."""
     batch, count, columns = values.shape
     return ops.gather(values.reshape(batch * count, columns), indices + _first_rows(batch, count), 0)
 

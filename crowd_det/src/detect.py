@@ -1,4 +1,4 @@
-"""Running the network on whole pictures."""
+"""Running the network on whole images."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,18 +25,18 @@ class Detector:
     test_size: int
 
     def __call__(self, image: np.ndarray, min_score: float = SCORE_FLOOR) -> np.ndarray:
-        """Return the boxes in an RGB picture, best first and not clipped, as (n, 5) with the score last."""
+        """Return the boxes in an RGB image, best first and not clipped, as (n, 5) with the score last."""
         return choose(self.predictions(image), min_score)
 
     def predictions(self, image: np.ndarray) -> np.ndarray:
-        """Return all that the network predicts, as (proposals, predictions, 5) in the picture's own pixels."""
+        """Return all that the network predicts, as (proposals, predictions, 5) in the image's own pixels."""
         own = np.array(image.shape[1::-1])
         scale = scale_for(tuple(own), self.test_size)
         if fixed := fixed_size(self.network):
             scale = min(scale, *np.divide(fixed[::-1], own))
         width, height = np.maximum(np.rint(own * scale), 1).astype(int)
         if width * height > MAX_INPUT_SIDE**2:
-            raise UserError(f"a picture of {width}x{height} is too large for the network; give a smaller --test_size")
+            raise UserError(f"an image of {width}x{height} is too large for the network; give a smaller --test_size")
         scaled = resized(image, (height, width))
 
         if fixed:

@@ -42,7 +42,7 @@ def rpn_losses(logits: Tensor, deltas: Tensor, indices: Tensor, labels: Tensor, 
 
 
 class DetectionLoss(nn.Cell):
-    """The sum of all losses, returned with its parts. The head sees `rois` of a picture's `proposals` and persons."""
+    """The sum of all losses, returned with its parts. The head sees `rois` of an image's `proposals` and persons."""
 
     EXTRAS = ("rpn_class_loss", "rpn_box_loss", "head_loss")  # what the log calls the values after the loss
 
@@ -55,7 +55,7 @@ class DetectionLoss(nn.Cell):
         self,
         images: Tensor,
         scales: Tensor,
-        truth: Tensor,
+        gt_boxes: Tensor,
         kinds: Tensor,
         draws: Tensor,
         anchor_indices: Tensor,
@@ -68,7 +68,7 @@ class DetectionLoss(nn.Cell):
 
         anchors, scales = self.network.anchors(pyramid), scales.reshape(-1, 1, 1)
         proposals, real = self.propose(anchors, ops.stop_gradient(logits), ops.stop_gradient(deltas), scales)[:2]
-        sampled = sample_rois(proposals, real, truth, kinds, draws, self.rois, self.slots)
+        sampled = sample_rois(proposals, real, gt_boxes, kinds, draws, self.rois, self.slots)
         rois, labels, goals, counts = [ops.stop_gradient(each) for each in sampled]
         head_loss = ops.addn(self.head_losses(pyramid, rois, labels, goals, counts))
         return class_loss + box_loss + head_loss, class_loss, box_loss, head_loss

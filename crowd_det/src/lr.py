@@ -6,7 +6,7 @@ from mszoo.common.lr import Schedule, cosine, multi_step, rise_into
 
 from .config import Config
 
-_DROPS = (23, 26)  # of the authors' 30 epochs, these are over when the rate falls
+_DROPS = (23, 26)  # the learning rate drops after these of the authors' 30 epochs
 
 
 def build_schedule(config: Config, num_steps: int) -> Schedule:

@@ -16,7 +16,7 @@ from .roi_align import RoIAlign
 
 
 class Pyramid(nn.Cell):
-    """The FPN, from the ResNet's four maps to P2 to P6."""
+    """The FPN, from the ResNet's four feature maps to P2 to P6."""
 
     def __init__(self, channels: tuple[int, ...], width: int) -> None:
         super().__init__()
@@ -50,9 +50,9 @@ class RPN(nn.Cell):
 
 
 class CrowdDet(nn.Cell):
-    """The network, from RGB pictures in 0..255 of any size to (batch, proposals, predictions, 5).
+    """The network, from RGB images in 0..255 of any size to (batch, proposals, predictions, 5).
 
-    The five numbers are left, top, right and bottom as shares of the picture's width and height, and a score.
+    The five numbers are left, top, right and bottom as fractions of the image's width and height, and a score.
     Set NMS is still to be done.
     """
 
@@ -77,7 +77,7 @@ class CrowdDet(nn.Cell):
         return decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD), probability(logits)
 
     def detect(self, images: Tensor, scale: Tensor | float) -> Tensor:
-        """Do as `construct` does, for pictures that have been enlarged by `scale`."""
+        """Do as `construct` does, for images that have been enlarged by `scale`."""
         pyramid = self.features(images)
         logits, deltas = self.rpn(pyramid)
         proposals, real, indices = self.propose(self.anchors(pyramid), logits, deltas, scale)
@@ -86,8 +86,8 @@ class CrowdDet(nn.Cell):
         order = self.top((ops.cast(indices, ms.float32) + 1.0) * real, count)[1]
         real = take(real.reshape(batch, count, 1), order).reshape(-1, 1, 1)
         boxes, scores = self.predict(pyramid, take(proposals, order))
-        shares = boxes / _extent(images.shape[2], images.shape[3])
-        return (ops.cat((shares, scores), 2) * real).reshape(batch, count, -1, 5)
+        fractions = boxes / _extent(images.shape[2], images.shape[3])
+        return (ops.cat((fractions, scores), 2) * real).reshape(batch, count, -1, 5)
 
     def construct(self, images: Tensor) -> Tensor:
         return self.detect(images, 1.0)

@@ -1,4 +1,4 @@
-"""CrowdDet for pictures of any size: the same layers, joined by ONNX's own padding, NMS and RoIAlign."""
+"""CrowdDet for images of any size: the same layers, joined by ONNX's own padding, NMS and RoIAlign."""
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
@@ -14,14 +14,14 @@ from .proposals import NMS_IOU, ranked
 from .roi_align import SIDE, levels_of
 
 _PAD = f"""
-Padded (maps) => (padded) {{
+Padded (features) => (padded) {{
     multiples = Constant <value_ints = [1, 1, {STRIDES[0]}, {STRIDES[0]}]> ()
     before = Constant <value_ints = [0, 0, 0, 0]> ()
-    shape = Shape (maps)
+    shape = Shape (features)
     negated = Neg (shape)
     after = Mod (negated, multiples)
     pads = Concat <axis = 0> (before, after)
-    padded = Pad (maps, pads)
+    padded = Pad (features, pads)
 }}"""
 # A running sum of the stride gives each cell's place.
 _ANCHORS = """
@@ -69,24 +69,24 @@ Propose (boxes, odds, candidates, count) => (proposals) {{
     proposals = Mul (chosen, real)
 }}"""
 _POOL = f"""
-Pool (maps, boxes) => (pooled) {{
+Pool (features, boxes) => (pooled) {{
     down = Constant <value_int = 0> ()
     flat = Constant <value_ints = [-1]> ()
     in_rows = Constant <value_ints = [-1, 4]> ()
     shape = Shape <end = 2> (boxes)
     ones = ConstantOfShape <value = int64[1] {{1}}> (shape)
-    pictures = CumSum <exclusive = 1> (ones, down)
-    owners = Reshape (pictures, flat)
+    image_numbers = CumSum <exclusive = 1> (ones, down)
+    owners = Reshape (image_numbers, flat)
     regions = Reshape (boxes, in_rows)
-    pooled = RoiAlign <output_height = {SIDE}, output_width = {SIDE}, sampling_ratio = 0> (maps, regions, owners)
+    pooled = RoiAlign <output_height = {SIDE}, output_width = {SIDE}, sampling_ratio = 0> (features, regions, owners)
 }}"""
-_SHARES = """
-Shares (boxes, images) => (shares) {
+_FRACTIONS = """
+Fractions (boxes, images) => (fractions) {
     axes = Constant <value_ints = [3, 2, 3, 2]> ()
     shape = Shape (images)
     sides = Gather (shape, axes)
     extent = Cast <to = 1> (sides)
-    shares = Div (boxes, extent)
+    fractions = Div (boxes, extent)
 }"""
 _JOIN = """
 Join (results, proposals) => (joined) {
@@ -116,7 +116,7 @@ class _AnySize(nn.Cell):
         logits, deltas = network.head(self.pool(pyramid, proposals))[-1]
         boxes = decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD)
         real = flag(sides_of(proposals)[0] > 0.0).reshape(-1, 1, 1)
-        results = ops.cat((form(_SHARES, boxes.shape, 2)(boxes, images), probability(logits)), 2) * real
+        results = ops.cat((form(_FRACTIONS, boxes.shape, 2)(boxes, images), probability(logits)), 2) * real
         return form(_JOIN, shape[:2] + results.shape[1:], 2)(results, proposals)
 
     def anchors(self, pyramid: Tensors) -> Tensor:

@@ -9,7 +9,7 @@ from .coding import counting, decode, flag, intersection, sides_of, take
 
 NMS_IOU = 0.7
 CANDIDATES_PER_PROPOSAL = 6
-MIN_SIDE = 2.0  # in pixels of the picture before it was scaled
+MIN_SIDE = 2.0  # in pixels of the image before it was scaled
 _BLOCK = 2400  # NMSWithMask takes 2,864 boxes at most on Ascend
 _BELOW_ANY_LOGIT = -1e4
 

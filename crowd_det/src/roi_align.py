@@ -42,22 +42,22 @@ class RoIAlign(nn.Cell):
         level, left, top, right, bottom = ops.split(regions.reshape(batch * count, 1, 5), 1, 2)
         pooled = 0.0
         for index in range(4):
-            maps = pyramid[index]
-            rows = _weights(top, bottom, maps.shape[2]) * flag(ops.abs(level - float(index)) < 0.5)
-            pooled = pooled + self.pool(maps, rows, _weights(left, right, maps.shape[3]))
+            features = pyramid[index]
+            rows = _weights(top, bottom, features.shape[2]) * flag(ops.abs(level - float(index)) < 0.5)
+            pooled = pooled + self.pool(features, rows, _weights(left, right, features.shape[3]))
         return ops.transpose(pooled, (0, 2, 1, 3))
 
-    def pool(self, maps: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """Return rows x map x columns^T for each box and channel, as (batch * count, 7, channels, 7)."""
-        batch, channels, height, width = maps.shape
-        maps = maps.transpose(0, 2, 1, 3).reshape(batch, height, channels * width)
+    def pool(self, features: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """Return rows x features x columns^T for each box and channel, as (batch * count, 7, channels, 7)."""
+        batch, channels, height, width = features.shape
+        features = features.transpose(0, 2, 1, 3).reshape(batch, height, channels * width)
         rows, columns = rows.reshape(batch, -1, SIDE, height), columns.reshape(batch, -1, SIDE, width)
         count, parts = rows.shape[1], []
         for start in range(0, count, _CHUNK):
             end = min(start + _CHUNK, count)
-            strips = self.multiply(rows[:, start:end].reshape(batch, -1, height), maps)
-            strips = strips.reshape(-1, SIDE * channels, width)
-            bins = self.multiply_by_transposed(strips, columns[:, start:end].reshape(-1, SIDE, width))
+            pooled_rows = self.multiply(rows[:, start:end].reshape(batch, -1, height), features)
+            pooled_rows = pooled_rows.reshape(-1, SIDE * channels, width)
+            bins = self.multiply_by_transposed(pooled_rows, columns[:, start:end].reshape(-1, SIDE, width))
             parts.append(bins.reshape(batch, end - start, -1))
         return ops.cast(ops.cat(parts, 1), ms.float32).reshape(batch * count, SIDE, channels, SIDE)
 

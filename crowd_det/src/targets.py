@@ -11,15 +11,15 @@ FOREGROUND_IOU = 0.5
 IGNORED_SHARE = 0.5
 
 
-def match(candidates: Tensor, truth: Tensor, kinds: Tensor, slots: int) -> tuple[Tensor, Tensor, Tensor]:
+def match(candidates: Tensor, gt_boxes: Tensor, kinds: Tensor, slots: int) -> tuple[Tensor, Tensor, Tensor]:
     """Give each of (batch, n, 4) candidates its `slots` best persons. A kind is 1, -1 for an ignore region, or 0.
 
     Return the slots' labels and their persons' indices, (batch, n, slots), and 1 for each candidate that may be used.
     """
     kinds = kinds.expand_dims(1)
     # The authors' areas count the last row and column of pixels, and their intersection does not.
-    shared, own = intersection(candidates, truth), _area(candidates)
-    overlaps = shared / (own + _area(truth).transpose(0, 2, 1) - shared)
+    shared, own = intersection(candidates, gt_boxes), _area(candidates)
+    overlaps = shared / (own + _area(gt_boxes).transpose(0, 2, 1) - shared)
     best, persons = ops.topk(overlaps * flag(kinds > 0), slots)
     labels = flag(best >= FOREGROUND_IOU)
     in_the_open = flag(ops.amax(shared * flag(kinds < 0) / own, 2) < IGNORED_SHARE)
@@ -39,16 +39,16 @@ def sample(foreground: Tensor, usable: Tensor, draws: Tensor, count: int) -> tup
 
 
 def sample_rois(
-    proposals: Tensor, real: Tensor, truth: Tensor, kinds: Tensor, draws: Tensor, count: int, slots: int
+    proposals: Tensor, real: Tensor, gt_boxes: Tensor, kinds: Tensor, draws: Tensor, count: int, slots: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return RoIs (batch, count, 4) from the proposals and the truth, with their labels, deltas and flags."""
-    candidates = ops.cat((proposals, truth), 1)
+    """Return RoIs (batch, count, 4) from the proposals and the true boxes, with their labels, deltas and flags."""
+    candidates = ops.cat((proposals, gt_boxes), 1)
     batch, total, _ = candidates.shape
-    labels, persons, usable = match(candidates, truth, kinds, slots)
+    labels, persons, usable = match(candidates, gt_boxes, kinds, slots)
     usable = usable * ops.cat((real, ops.abs(kinds)), 1)
     indices, counts = sample(labels[:, :, 0], usable, draws[:, :total], min(count, total))
     rois = take(candidates, indices)
-    goals = take(truth, take(persons, indices).reshape(batch, -1)).reshape(batch, -1, slots, 4)
+    goals = take(gt_boxes, take(persons, indices).reshape(batch, -1)).reshape(batch, -1, slots, 4)
     return rois, take(labels, indices), encode(rois.expand_dims(2), goals), counts
 
 

@@ -1,6 +1,6 @@
-"""The anchors: in each cell of the feature map, strips of the cell's width and of many heights.
+"""The anchors: in each cell of the feature map, text proposals of the cell's width and of many heights.
 
-A strip is (top, bottom) in a column of STRIDE pixels. Pixel y reaches from y to y + 1.
+A text proposal is (top, bottom) in a column of STRIDE pixels. Pixel y reaches from y to y + 1.
 """
 
 from typing import Literal
@@ -22,12 +22,12 @@ def column_anchors(rows: int, kind: Anchors = "exact") -> np.ndarray:
     return (np.arange(rows)[:, None, None] * STRIDE + first).reshape(-1, 2)
 
 
-def heights(strips: np.ndarray) -> np.ndarray:
-    return strips[..., 1] - strips[..., 0]
+def heights(proposals: np.ndarray) -> np.ndarray:
+    return proposals[..., 1] - proposals[..., 0]
 
 
 def overlaps(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the height that each of `some` strips shares with each of the `others`, as (some, others)."""
+    """Return the height that each of `some` proposals shares with each of the `others`, as (some, others)."""
     return (np.minimum(some[:, None, 1], others[:, 1]) - np.maximum(some[:, None, 0], others[:, 0])).clip(0)
 
 
@@ -36,10 +36,10 @@ def ious(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     return shared / (heights(some)[:, None] + heights(others) - shared)
 
 
-def encode(strips: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Return the deltas from anchors to strips: the centre's shift in anchor heights, and the log height ratio."""
-    shift = (strips.mean(axis=-1) - anchors.mean(axis=-1)) / heights(anchors)
-    return np.stack([shift, np.log(heights(strips) / heights(anchors))], axis=-1)
+def encode(proposals: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Return the deltas from anchors to proposals: the centre's shift in anchor heights, and the log height ratio."""
+    shift = (proposals.mean(axis=-1) - anchors.mean(axis=-1)) / heights(anchors)
+    return np.stack([shift, np.log(heights(proposals) / heights(anchors))], axis=-1)
 
 
 def decode(deltas: np.ndarray, anchors: np.ndarray) -> np.ndarray:

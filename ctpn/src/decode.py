@@ -1,4 +1,4 @@
-"""From the network's output to strips, and from strips to lines."""
+"""From the network's output to text proposals, and from those to lines."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -36,7 +36,7 @@ class Decoding:
 
 
 @dataclass(frozen=True)
-class Strips:
+class Proposals:
     columns: np.ndarray  # ascending
     spans: np.ndarray  # top and bottom
     scores: np.ndarray
@@ -52,10 +52,10 @@ def scaled_size(sides: tuple[int, ...], decoding: Decoding) -> tuple[int, int]:
     return height, width
 
 
-def find_strips(output: np.ndarray, min_score: float, anchors: Anchors = "exact") -> Strips:
-    """Decode an output of (rows, columns, anchors, 6) into the strips that score over `min_score`.
+def find_proposals(output: np.ndarray, min_score: float, anchors: Anchors = "exact") -> Proposals:
+    """Decode an output of (rows, columns, anchors, 6) into the proposals that score over `min_score`.
 
-    Strips of different columns never overlap, so non-maximum suppression runs on each column alone.
+    Proposals of different columns never overlap, so non-maximum suppression runs on each column alone.
     """
     rows, columns = output.shape[:2]
     output = output.swapaxes(0, 1).reshape(columns, -1, 6)
@@ -69,19 +69,19 @@ def find_strips(output: np.ndarray, min_score: float, anchors: Anchors = "exact"
             kept.append((column, left[0]))
             left = left[ious(spans[column, left[:1]], spans[column, left])[0] <= NMS_IOU]
     index = tuple(np.array(kept, int).reshape(-1, 2).T)
-    return Strips(index[0], spans[index], scores[index])
+    return Proposals(index[0], spans[index], scores[index])
 
 
-def connect(strips: Strips, max_gap: int) -> list[list[int]]:
-    """Link strips into chains of indices, from left to right. A strip without a neighbour is a chain too."""
-    tall = heights(strips.spans)
+def connect(proposals: Proposals, max_gap: int) -> list[list[int]]:
+    """Link proposals into chains of indices, from left to right. A proposal without a neighbour is a chain too."""
+    tall = heights(proposals.spans)
 
     def nearest(index: int, direction: int) -> np.ndarray:
         for distance in range(1, min(max_gap, MAX_INPUT_SIDE) // STRIDE + 1):
-            column = strips.columns[index] + direction * distance
-            others = np.arange(*np.searchsorted(strips.columns, (column, column + 1)))
+            column = proposals.columns[index] + direction * distance
+            others = np.arange(*np.searchsorted(proposals.columns, (column, column + 1)))
             lower, higher = np.minimum(tall[others], tall[index]), np.maximum(tall[others], tall[index])
-            shared = overlaps(strips.spans[[index]], strips.spans[others])[0]
+            shared = overlaps(proposals.spans[[index]], proposals.spans[others])[0]
             if (alike := (shared >= MIN_OVERLAP * lower) & (lower >= MIN_LIKENESS * higher)).any():
                 return others[alike]
         return np.array([], int)
@@ -89,8 +89,8 @@ def connect(strips: Strips, max_gap: int) -> list[list[int]]:
     successors = {}
     for index in range(len(tall)):
         if len(candidates := nearest(index, 1)):
-            best = int(candidates[strips.scores[candidates].argmax()])
-            if strips.scores[index] >= strips.scores[nearest(best, -1)].max():
+            best = int(candidates[proposals.scores[candidates].argmax()])
+            if proposals.scores[index] >= proposals.scores[nearest(best, -1)].max():
                 successors[index] = best
     chains = [[first] for first in sorted(set(range(len(tall))) - set(successors.values()))]
     for chain in chains:
@@ -99,11 +99,11 @@ def connect(strips: Strips, max_gap: int) -> list[list[int]]:
     return chains
 
 
-def find_lines(strips: Strips, scale: tuple[float, float], decoding: Decoding) -> list[Detection]:
+def find_lines(proposals: Proposals, scale: tuple[float, float], decoding: Decoding) -> list[Detection]:
     """Join text proposals into lines of text. `scale` takes x and y from the scaled image to the original."""
     lines = []
-    for chain in connect(strips, decoding.max_gap):
-        columns, spans, score = strips.columns[chain], strips.spans[chain], float(strips.scores[chain].mean())
+    for chain in connect(proposals, decoding.max_gap):
+        columns, spans, score = proposals.columns[chain], proposals.spans[chain], float(proposals.scores[chain].mean())
         if len(chain) > 1:  # straight lines through the tops and the bottoms, at the two ends
             slopes, offsets = np.polyfit(columns, spans, 1)
             spans = columns[[0, -1], None] * slopes + offsets

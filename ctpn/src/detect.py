@@ -1,4 +1,4 @@
-"""Running the network on whole pictures."""
+"""Running the network on whole images."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ from mszoo.toolkit.text import Detection, Thresholds, threshold_grid
 
 from .anchors import STRIDE
 from .architecture import Architecture
-from .decode import Decoding, find_lines, find_strips, scaled_size
+from .decode import Decoding, find_lines, find_proposals, scaled_size
 
 if TYPE_CHECKING:
     from .network import CTPN
@@ -43,16 +43,16 @@ class Detector:
             yield choice, [each for each in candidates[choice["strip_score"]] if each.score > choice["min_score"]]
 
     def why_none(self, image: np.ndarray) -> str:
-        """Name the threshold that has dropped the best candidate of a picture without lines."""
+        """Name the threshold that has dropped the best candidate of an image without lines."""
         output, own = self._output(image), self.decoding
         if scores := [each.score for each in self._lines(*output, replace(own, min_score=0))]:
             return f"the best candidate scores {max(scores):.3f}, under --min_score {own.min_score:g}"
         if (peak := special.expit(output[0][..., 1] - output[0][..., 0]).max()) <= own.strip_score:
-            return f"the best strip scores {peak:.3f}, under --strip_score {own.strip_score:g}"
-        return f"no line is long enough; --min_strips is {own.min_strips}, and a lower --strip_score adds strips"
+            return f"the best text proposal scores {peak:.3f}, under --strip_score {own.strip_score:g}"
+        return f"no line is long enough; --min_strips is {own.min_strips}, and a lower --strip_score adds proposals"
 
     def _output(self, image: np.ndarray) -> tuple[np.ndarray, Size, Size]:
-        """Return the network's output, the size that it covers, and the picture's own size."""
+        """Return the network's output, the size that it covers, and the image's own size."""
         height, width = scaled_size(image.shape[:2], self.decoding)
         scaled = resized(image, (height, width))
         if isinstance(self.network, Exported):
@@ -62,6 +62,6 @@ class Detector:
 
     def _lines(self, output: np.ndarray, scaled: Size, own: Size, decoding: Decoding) -> list[Detection]:
         architecture = getattr(self.network, "architecture", Architecture())  # a plain function records none
-        strips = find_strips(output, decoding.strip_score, architecture.anchors)
-        lines = find_lines(strips, (own[0] / scaled[0], own[1] / scaled[1]), decoding)
+        proposals = find_proposals(output, decoding.strip_score, architecture.anchors)
+        lines = find_lines(proposals, (own[0] / scaled[0], own[1] / scaled[1]), decoding)
         return [Detection(np.minimum(line.points, np.subtract(own, 1)), line.score) for line in lines]

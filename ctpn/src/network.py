@@ -31,9 +31,9 @@ class VGG16(nn.Cell):
 
 
 class CTPN(nn.Cell):
-    """The network, which maps RGB pictures in 0..255 to (batch, rows, columns, anchors, 6).
+    """The network, which maps RGB images in 0..255 to (batch, rows, columns, anchors, 6).
 
-    A picture's sides must be multiples of 16. The six values are the logits of background and text, and the deltas of
+    An image's sides must be multiples of 16. The six values are the logits of background and text, and the deltas of
     x, y, width and height. Only y's and height's are used; the others are trained to be zero, as in the MindSpore model
     zoo.
     """

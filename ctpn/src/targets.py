@@ -15,10 +15,10 @@ POSITIVE_IOU, NEGATIVE_IOU = 0.7, 0.5
 DONT_CARE_IOU = 0.2  # an anchor this close to unreadable text is no background
 
 
-def cut_strips(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int, float, float]]:
-    """Yield an outline's strips as (column, top, bottom), within a picture of `size` (height, width).
+def cut_proposals(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int, float, float]]:
+    """Yield a polygon's proposals as (column, top, bottom), within an image of `size` (height, width).
 
-    The strips of a tilted word follow its slope.
+    The proposals of a tilted word follow its slope.
     """
     (left, highest), (right, lowest) = points.min(axis=0), points.max(axis=0)
     if lowest <= 0 or highest >= size[0]:  # as most lines of a page are, for a crop
@@ -27,7 +27,7 @@ def cut_strips(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int,
     ends, upright = np.stack([starts[:, 0], starts[:, 0] + steps[:, 0]]), steps[:, 0] == 0
     slopes = steps[:, 1] / np.where(upright, 1, steps[:, 0])
     for column in range(max(math.floor(left / STRIDE), 0), math.ceil(min(right, size[1]) / STRIDE)):
-        # An end strip may hold only a corner of the word, and so is measured a little further in.
+        # An end proposal may hold only a corner of the word, and so is measured a little further in.
         x = max(min(column * STRIDE, right - STRIDE), left)
         crosses = (ends.max(axis=0) >= x) & (ends.min(axis=0) <= x + STRIDE) & ~upright
         ys = starts[crosses, 1] + (ends.clip(x, x + STRIDE) - ends[0])[:, crosses] * slopes[crosses]
@@ -38,26 +38,26 @@ def cut_strips(points: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[int,
 def assign(words: Sequence[Word], size: tuple[int, int], kind: Anchors = "exact") -> tuple[np.ndarray, np.ndarray]:
     """Return the anchors' classes (rows, columns, anchors), and the deltas of those that are TEXT.
 
-    No strip is left without an anchor.
+    No proposal is left without an anchor.
     """
     rows, columns = size[0] // STRIDE, size[1] // STRIDE
-    strips = defaultdict(list)
+    proposals = defaultdict(list)
     for word in words:
-        for column, top, bottom in cut_strips(word.points, size):
-            strips[word.ignored, column].append((top, bottom))
+        for column, top, bottom in cut_proposals(word.points, size):
+            proposals[word.ignored, column].append((top, bottom))
 
     anchors = column_anchors(rows, kind)
     classes, deltas = np.full((columns, len(anchors)), BACKGROUND, np.int32), np.zeros((columns, *anchors.shape))
-    for (ignored, column), listed in sorted(strips.items(), reverse=True):  # scored words last, so that they win
+    for (ignored, column), listed in sorted(proposals.items(), reverse=True):  # scored words last, so that they win
         own = np.array(listed)
         closeness = ious(anchors, own)
         classes[column, closeness.max(axis=1) >= (DONT_CARE_IOU if ignored else NEGATIVE_IOU)] = UNUSED
         if not ignored:
-            partner = np.where(closeness.max(axis=1) >= POSITIVE_IOU, closeness.argmax(axis=1), -1)
-            best, strip = np.nonzero(np.isclose(closeness, closeness.max(axis=0)))
-            partner[best] = strip
-            text = partner >= 0
-            classes[column, text], deltas[column, text] = TEXT, encode(own[partner[text]], anchors[text])
+            matched = np.where(closeness.max(axis=1) >= POSITIVE_IOU, closeness.argmax(axis=1), -1)
+            best, proposal = np.nonzero(np.isclose(closeness, closeness.max(axis=0)))
+            matched[best] = proposal
+            text = matched >= 0
+            classes[column, text], deltas[column, text] = TEXT, encode(own[matched[text]], anchors[text])
     shape = (columns, rows, len(HEIGHTS))
     return classes.reshape(shape).swapaxes(0, 1), deltas.reshape(*shape, 2).swapaxes(0, 1).astype(np.float32)
 

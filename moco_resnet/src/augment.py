@@ -1,4 +1,4 @@
-"""The views of a uint8 RGB picture, by the authors' recipes."""
+"""The views of a uint8 RGB image, by the authors' recipes."""
 
 import math
 from typing import Literal

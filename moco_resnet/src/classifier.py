@@ -17,7 +17,7 @@ from .probe import Linear
 from .weights import MODEL
 
 _ENTRY = "probe/weights"
-_NAMED = 5  # classes for each picture
+_NAMED = 5  # classes for each image
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Probe:
     classes: list[str]
 
     def name(self, features: np.ndarray) -> list[dict[str, object]]:
-        """Return the likeliest classes of one picture's backbone features, the likeliest first."""
+        """Return the likeliest classes of one image's backbone features, the likeliest first."""
         chances = special.softmax(self.linear(features[None])[0])
         best = np.argsort(-chances, kind="stable")[:_NAMED]
         return [{"name": self.classes[number], "probability": round(float(chances[number]), 4)} for number in best]

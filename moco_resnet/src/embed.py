@@ -1,4 +1,4 @@
-"""From pictures to vectors, with the encoder in inference mode."""
+"""From images to vectors, with the encoder in inference mode."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -24,13 +24,13 @@ def encode(encoder: "Encoder | Exported", views: Sequence[np.ndarray], layer: La
     return infer(run, np.stack(views).transpose(0, 3, 1, 2))
 
 
-def embed(encoder: "Encoder | Exported", pictures: Images, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
-    """Return one row for each picture, in their order."""
+def embed(encoder: "Encoder | Exported", images: Images, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
+    """Return one row for each image, in their order."""
     side = encoder.architecture.side
     size = max(_PIXELS_PER_BATCH // side**2, 16)
 
     def encode_batch(start: int) -> np.ndarray:
-        indices = range(start, min(start + size, len(pictures)))
-        return encode(encoder, [plain_view(pictures[index], side) for index in indices], layer)
+        indices = range(start, min(start + size, len(images)))
+        return encode(encoder, [plain_view(images[index], side) for index in indices], layer)
 
-    return np.concatenate((ranks or Ranks()).map(encode_batch, range(0, len(pictures), size), "embedding"))
+    return np.concatenate((ranks or Ranks()).map(encode_batch, range(0, len(images), size), "embedding"))

@@ -1,4 +1,4 @@
-"""The pictures among which neighbours are sought. Their embeddings are kept for the next query."""
+"""The images among which neighbours are sought. Their embeddings are kept for the next query."""
 
 import hashlib
 import json
@@ -17,14 +17,14 @@ from .predictor import Embedder
 
 
 def gallery_rows(gallery: Images, embedder: Embedder, config: PredictConfig) -> np.ndarray:
-    """Return the gallery's embeddings, from the cache while the pictures, the weights and the code are the same."""
+    """Return the gallery's embeddings, from the cache while the images, the weights and the code are the same."""
     files = gallery.files()
     states = [(state.st_size, state.st_mtime_ns) for state in (Path(f).stat() for f in files if Path(f).exists())]
     checksums = [sha256_of(path) for path in (config.ckpt_path, *sorted(Path(__file__).parent.glob("*.py")))]
     key = json.dumps([checksums, config.features, config.use_MLP, files, states])
     path = cache_folder() / "galleries" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
     if path.exists():
-        log.info("the embeddings of the %d pictures in %s are in the cache", len(gallery), gallery.source)
+        log.info("the embeddings of the %d images in %s are in the cache", len(gallery), gallery.source)
         return np.load(path)
     rows = embedder.rows(gallery)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def gallery_rows(gallery: Images, embedder: Embedder, config: PredictConfig) -> 
 def list_neighbours(
     queries: Images, rows: np.ndarray, gallery: Images, their_rows: np.ndarray, count: int
 ) -> Iterator[dict[str, object]]:
-    """Yield a record for each query. Among its own kind, a picture is not its own neighbour."""
+    """Yield a record for each query. When the queries are the gallery, an image is not its own neighbour."""
     files, among_own = gallery.files(), gallery is queries
     for index, (file, found) in enumerate(zip(queries.files(), nearest(rows, their_rows, count + 1), strict=True)):
         others = [(other, cosine) for other, cosine in zip(*found, strict=True) if not (among_own and other == index)]

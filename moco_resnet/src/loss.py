@@ -13,7 +13,7 @@ from .shuffle import key_order
 
 
 class InfoNCE(nn.Cell):
-    """The cross-entropy of finding each query's key among the negatives, returned with the share of keys found."""
+    """The cross-entropy of finding each query's key among the negatives, returned with the fraction of keys found."""
 
     def __init__(self, temperature: float) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class MoCoLoss(nn.Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.info_nce = network, InfoNCE(temperature)
-        self.descend, self.rate = ops.ApplyGradientDescent(), Tensor(1 - momentum, ms.float32)
+        self.descend, self.step_size = ops.ApplyGradientDescent(), Tensor(1 - momentum, ms.float32)
         self.pairs = ((0, 1), (1, 0)) if symmetric else ((0, 1),)
         trained = {name: param for name, param in named_parameters(network).items() if param.requires_grad}
         followers = named_parameters(network.key)
@@ -64,22 +64,22 @@ class MoCoLoss(nn.Cell):
         if self.follow_all is None:
             each(self.follow, self.key_params, self.query_params)
         else:
-            self.follow_all(self.rate.reshape(1), *self.key_params, *self.query_params)
+            self.follow_all(self.step_size.reshape(1), *self.key_params, *self.query_params)
         views = ops.unstack(views.astype(ms.float32), 1)
         loss, found = 0, 0
         new_keys: Tensors = ()
         for query_view, key_view in self.pairs:
             keys = self.keys_of_all_ranks(views[key_view])
-            part, share = self.info_nce(
+            part, fraction = self.info_nce(
                 self.network(views[query_view]), keys[self.first : self.last], self.network.queue
             )
-            loss, found, new_keys = loss + part, found + share, (keys, *new_keys)
+            loss, found, new_keys = loss + part, found + fraction, (keys, *new_keys)
         self.enqueue(ops.cat(new_keys))
         return loss, found / len(self.pairs)
 
     def follow(self, key: Parameter, query: Parameter) -> Tensor:
         """Set `key` to momentum * key + (1 - momentum) * query, in two passes over memory and not five."""
-        return self.descend(key, self.rate, ops.stop_gradient(key - query))
+        return self.descend(key, self.step_size, ops.stop_gradient(key - query))
 
     def keys_of_all_ranks(self, images: Tensor) -> Tensor:
         shuffled = ops.gather(ops.stop_gradient(self.gather(images)), self.shuffle, 0)

@@ -8,23 +8,23 @@ from mszoo.common.lr import Curve, Schedule, cosine, in_stages, multi_step, warm
 
 from .config import Config
 
-_ARC = 14 / 15  # the share of a quarter wave that step_cosine follows, down to a tenth of its height
+_ARC = 14 / 15  # the fraction of a quarter wave that step_cosine follows, down to a tenth of its height
 
 
 def build_schedule(config: Config, num_steps: int, steps_per_epoch: float) -> Schedule:
     epochs = config.epochs or max(num_steps, 1) / steps_per_epoch
     curve, ramp = _curve(config, epochs), warm_up(lambda epoch: 1.0, _count_warmup_epochs(config, epochs))
 
-    def rate(step: int) -> float:
+    def lr_at(step: int) -> float:
         whole_epochs = math.floor(step / steps_per_epoch + 1e-9)
         return curve(whole_epochs if config.lr_mode == "epoch" else step / steps_per_epoch) * ramp(whole_epochs)
 
-    return warm_up(rate, config.count_warmup_steps(num_steps))
+    return warm_up(lr_at, config.count_warmup_steps(num_steps))
 
 
 def _count_warmup_epochs(config: Config, epochs: float) -> int:
     if config.warmup_epoch is None:
-        return min(config.max_warmup_epoch, int(epochs // 3) + 1)  # the last epoch of a warm-up has the full rate
+        return min(config.max_warmup_epoch, int(epochs // 3) + 1)  # the last epoch of a warm-up is at --lr
     if config.warmup_epoch > math.ceil(epochs):
         log.warning("--warmup_epoch is %d, so this run of %.1f epochs never reaches --lr", config.warmup_epoch, epochs)
     return config.warmup_epoch

@@ -17,17 +17,17 @@ from .loss import AvaLoss, MoCoLoss
 from .network import Encoder, MoCo
 
 COLLAPSED_COSINE = 0.98
-_SETTLED_STEP, _WATCHED = 100, 64  # an untrained encoder also maps all pictures to nearly one point
+_SETTLED_STEP, _WATCHED = 100, 64  # an untrained encoder also maps all images to nearly one point
 
 
 def build_ava(config: Config, run: Run) -> tuple[Encoder, nn.Cell]:
     if run.batch_size * run.ranks.size < 2:
-        raise UserError("--method ava compares the pictures of a batch with each other; raise --batch_size")
+        raise UserError("--method ava compares the images of a batch with each other; raise --batch_size")
     network = Encoder(config.architecture())
     return network, AvaLoss(network, config.sigma, run.ranks)
 
 
-def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Cell]:
+def build_moco(config: Config, run: Run, num_images: int) -> tuple[MoCo, nn.Cell]:
     splits = config.bn_splits or math.ceil(BN_GROUPS / run.ranks.size)
     if run.batch_size % splits or run.batch_size < 2 * splits:
         raise UserError(
@@ -36,8 +36,8 @@ def build_moco(config: Config, run: Run, num_pictures: int) -> tuple[MoCo, nn.Ce
         )
     if splits * run.ranks.size == 1:
         log.warning("with --bn_splits 1 on one device, batch statistics give each query's key away")
-    network = MoCo(config.architecture(), splits, _queue_length(config, run, num_pictures))
-    momentum = config.key_momentum ** (1 / config.accumulate)  # the key encoder moves in every pass
+    network = MoCo(config.architecture(), splits, _queue_length(config, run, num_images))
+    momentum = config.key_momentum ** (1 / config.accumulate)  # the key encoder moves in every micro-batch
     return network, MoCoLoss(network, config.sigma, momentum, config.symmetric, run.batch_size, run.ranks)
 
 
@@ -56,9 +56,9 @@ def _queue_length(config: Config, run: Run, num_images: int) -> int:
     return config.queue_length
 
 
-def collapse_check(network: Encoder, pictures: Images, run: Run) -> Callback:
-    """Return a callback that warns, before each periodic checkpoint, if different pictures get one embedding."""
-    watched = pictures.at_most(_WATCHED)
+def collapse_check(network: Encoder, images: Images, run: Run) -> Callback:
+    """Return a callback that warns, before each periodic checkpoint, if different images get one embedding."""
+    watched = images.at_most(_WATCHED)
 
     def check(event: Event) -> None:
         step = event.progress.step
@@ -66,13 +66,13 @@ def collapse_check(network: Encoder, pictures: Images, run: Run) -> Callback:
             return
         try:
             rows = embed(network.set_train(False), watched, "head")
-        except UserError:  # the loader reports a bad picture, and stops the run in good order
+        except UserError:  # the loader reports a bad image, and stops the run in good order
             return
         finally:
             network.set_train(True)
         if len(rows) > 1 and (cosine := (rows @ rows.T)[np.triu_indices(len(rows), 1)].mean()) > COLLAPSED_COSINE:
             log.warning(
-                "the embeddings have collapsed: at step %d, different pictures have a mean cosine of %.3f. "
+                "the embeddings have collapsed: at step %d, different images have a mean cosine of %.3f. "
                 "Try a lower --lr or --weight_decay, or a --key_momentum nearer to 1",
                 *(step, cosine),
             )

@@ -1,4 +1,4 @@
-"""Nearest neighbours by cosine: as a classifier, and as a sheet of pictures."""
+"""Nearest neighbours by cosine: as a classifier, and as a sheet of images."""
 
 from collections.abc import Iterator
 

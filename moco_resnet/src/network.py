@@ -25,7 +25,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 
 class Encoder(nn.Cell):
-    """A network from RGB pictures in 0..255 to unit embeddings.
+    """A network from RGB images in 0..255 to unit embeddings.
 
     In training, batch norm normalises `bn_splits` groups of the batch separately.
     """
@@ -44,8 +44,8 @@ class Encoder(nn.Cell):
 
     def features(self, images: Tensor) -> Tensor:
         """Return the backbone's features, which are what pre-training is for."""
-        maps = self.backbone(self.normalise(images))[-1]
-        return maps.reshape(maps.shape[0], maps.shape[1], -1).mean(axis=2)
+        features = self.backbone(self.normalise(images))[-1]
+        return features.reshape(features.shape[0], features.shape[1], -1).mean(axis=2)
 
     def construct(self, images: Tensor) -> Tensor:
         return unit(self.head(self.features(images)))

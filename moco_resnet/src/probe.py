@@ -44,19 +44,19 @@ def solve(features: np.ndarray, classes: np.ndarray) -> Linear:
     return Linear(np.vstack([slopes, found.x.reshape(shape)[-1] - mean @ slopes]))
 
 
-def train(encoder: Encoder, pictures: Images, classes: np.ndarray, epochs: int, lr: float) -> Linear:
+def train(encoder: Encoder, images: Images, classes: np.ndarray, epochs: int, lr: float) -> Linear:
     """Train a linear classifier by MoCo's protocol.
 
-    That is SGD with momentum on fresh crops, with the rate cut to a tenth after 60% and again after 80% of the epochs.
+    That is SGD with momentum on fresh crops, with the learning rate divided by 10 at 60% and 80% of the epochs.
     """
     rng, side = np.random.default_rng(0), encoder.architecture.side
     weights = rng.normal(0, 0.01, (encoder.backbone.channels[-1] + 1, classes.max() + 1)).astype(np.float32)
     weights[-1], velocity = 0, np.zeros_like(weights)
     schedule = multi_step(lr, [round(0.6 * epochs), round(0.8 * epochs)], 0.1)
     for epoch in tqdm(range(epochs), desc="probe", leave=False, disable=None):
-        order = rng.permutation(len(pictures))
+        order = rng.permutation(len(images))
         for batch in np.split(order, range(_BATCH_SIZE, len(order), _BATCH_SIZE)):
-            features = encode(encoder, [crop_and_flip(pictures[index], side, 0.08, rng) for index in batch], "backbone")
+            features = encode(encoder, [crop_and_flip(images[index], side, 0.08, rng) for index in batch], "backbone")
             loss, gradient = _cross_entropy(_with_one(features), weights, classes[batch])
             if not np.isfinite(loss):
                 raise Diverged(f"the probe's loss is {loss}; try a lower --probe_lr")

@@ -1,4 +1,4 @@
-"""Shuffled batch norm. If a query and its key share their batch statistics, those alone give the pair away."""
+"""Shuffled batch norm. If a query and its key share their batch statistics, those alone reveal the pair."""
 
 import numpy as np
 

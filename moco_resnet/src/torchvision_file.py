@@ -32,7 +32,7 @@ def write_backbone(encoder: Encoder, path: Path) -> None:
     facts = {"mean": json.dumps(mean), "std": json.dumps(std), "backbone": architecture.backbone, "format": "pt"}
     with export_file(path) as draft:
         safetensors.numpy.save_file(tensors, draft, facts)
-    log.info("wrote %s, for pictures in 0..1 that are normalised by the mean %s and the deviation %s", path, mean, std)
+    log.info("wrote %s, for images in 0..1 that are normalised by the mean %s and the deviation %s", path, mean, std)
     if (architecture.stem, architecture.width) != (ResNetOptions.stem, ResNetOptions.width):
         log.warning(
             "it has --stem %s and --width %d; torchvision's has 7x7 and 64", architecture.stem, architecture.width

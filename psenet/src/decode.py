@@ -1,4 +1,4 @@
-"""From the network's maps to outlines in an image's own pixels."""
+"""From the network's logits to polygons in an image's own pixels."""
 
 import math
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[in
 def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> list[Region]:
     cell_area = decoding.decode_stride**2
     labels = expand(logits > decoding.threshold, decoding.min_seed_area / cell_area)
-    to_picture = np.divide(covered, labels.shape)[::-1]
+    to_image = np.divide(covered, labels.shape)[::-1]
     detections = []
     for label, window in enumerate(scipy.ndimage.find_objects(labels), 1):
         if window is None:  # its seed was too small
@@ -65,14 +65,14 @@ def decode(logits: np.ndarray, covered: tuple[int, int], decoding: Decoding) -> 
         area, score = float(inside.sum() * cell_area), float(scipy.special.expit(logits[0][window][inside]).mean())
         if area >= decoding.min_area and score >= decoding.min_score:
             corner = (window[1].start, window[0].start)
-            points = _outline(inside, corner, decoding.outline) * to_picture
+            points = _polygon(inside, corner, decoding.outline) * to_image
             detections.append(Region(points.astype(int), score, area))
     return detections
 
 
-def _outline(inside: np.ndarray, corner: tuple[int, int], kind: str) -> np.ndarray:
+def _polygon(inside: np.ndarray, corner: tuple[int, int], kind: str) -> np.ndarray:
     (contour,), _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
     if kind == "quad" or len(contour) < 3:
-        contour = cv2.boxPoints(cv2.minAreaRect(contour)).round(3)  # or 9.9999 would be cut to 9
+        contour = cv2.boxPoints(cv2.minAreaRect(contour)).round(3)  # or 9.9999 would be truncated to 9
     points = contour.reshape(-1, 2)[:: -1 if cv2.contourArea(contour, oriented=True) < 0 else 1]
     return np.roll(points, -points.sum(axis=1).argmin(), axis=0)  # from the top left

@@ -1,4 +1,4 @@
-"""Running the network on whole pictures."""
+"""Running the network on whole images."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class Detector:
     decoding: Decoding
 
     def logits(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-        """Return the maps of an RGB picture, and the height and width of it that they cover."""
+        """Return the logits of an RGB image, and the height and width of it that they cover."""
         scaled, covered = prepare(image, self.decoding)
         if isinstance(self.network, Exported):
             scaled, (height, width) = self.network.fit(scaled)
@@ -37,25 +37,25 @@ class Detector:
 
     def alternatives(self, image: np.ndarray, fixed: Collection[str] = ()) -> Iterator[tuple[Thresholds, list[Region]]]:
         """Yield the words under this detector's own thresholds, and then under each of a grid."""
-        maps = self.logits(image)
+        output = self.logits(image)
         grid = threshold_grid(self.decoding, fixed, threshold=THRESHOLDS, min_area=MIN_AREAS, min_score=MIN_SCORES)
-        candidates = {threshold: self._candidates(maps, threshold) for threshold in {c["threshold"] for c in grid}}
+        candidates = {threshold: self._candidates(output, threshold) for threshold in {c["threshold"] for c in grid}}
         for choice in grid:
             large = [each for each in candidates[choice["threshold"]] if each.area >= choice["min_area"]]
             yield choice, [each for each in large if each.score >= choice["min_score"]]
 
     def why_none(self, image: np.ndarray) -> str:
-        """Name the threshold that has dropped the best candidate of a picture without words."""
-        maps, own = self.logits(image), self.decoding
-        candidates = self._candidates(maps, own.threshold)
+        """Name the threshold that has dropped the best candidate of an image without words."""
+        output, own = self.logits(image), self.decoding
+        candidates = self._candidates(output, own.threshold)
         if scores := [each.score for each in candidates if each.area >= own.min_area]:
             return f"the best candidate scores {max(scores):.3f}, under --min_score {own.min_score:g}"
         if candidates:
             largest = max(each.area for each in candidates)
             return f"the largest candidate has {largest:g} pixels, under --min_area {own.min_area:g}"
-        if (peak := maps[0].min(axis=0).max()) > own.threshold:
+        if (peak := output[0].min(axis=0).max()) > own.threshold:
             return f"every kernel is smaller than --min_seed_area {own.min_seed_area:g}"
         return f"the highest logit of a kernel is {peak:.2f}, under --threshold {own.threshold:g}"
 
-    def _candidates(self, maps: tuple[np.ndarray, tuple[int, int]], threshold: float) -> list[Region]:
-        return decode(*maps, replace(self.decoding, threshold=threshold, min_area=0, min_score=0))
+    def _candidates(self, output: tuple[np.ndarray, tuple[int, int]], threshold: float) -> list[Region]:
+        return decode(*output, replace(self.decoding, threshold=threshold, min_area=0, min_score=0))

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def expand(kernels: np.ndarray, min_seed_area: float) -> np.ndarray:
-    """Grow the seeds of the last of the boolean maps through the others, to the first. Returns a label per pixel."""
+    """Grow the seeds of the last of the boolean masks through the others, to the first. Returns a label per pixel."""
     # A border of zeros, so that every pixel has four neighbours.
     kernels = np.pad(kernels & kernels[0], ((0, 0), (1, 1), (1, 1)))
     _, seeds, statistics, _ = cv2.connectedComponentsWithStats(kernels[-1].view(np.uint8), connectivity=4)

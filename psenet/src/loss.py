@@ -1,4 +1,4 @@
-"""Dice loss on the text map, with online hard example mining, and on the kernels."""
+"""Dice loss on the text mask, with online hard example mining, and on the kernels."""
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
@@ -8,10 +8,10 @@ NEGATIVES_PER_POSITIVE = 3
 _BELOW_ANY_LOGIT = -1e30
 
 
-def dice(probabilities: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
-    """Return the dice loss over the last axis. `truth` and `mask` hold only 0 and 1."""
+def dice(probabilities: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+    """Return the dice loss over the last axis. `target` and `mask` hold only 0 and 1."""
     kept = probabilities * mask
-    return 1 - 2 * (kept * truth).sum(axis=-1) / ((kept * kept).sum(axis=-1) + (truth * mask).sum(axis=-1) + 0.002)
+    return 1 - 2 * (kept * target).sum(axis=-1) / ((kept * kept).sum(axis=-1) + (target * mask).sum(axis=-1) + 0.002)
 
 
 def mine_hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ def mine_hard_examples(logits: Tensor, text: Tensor, mask: Tensor) -> Tensor:
 
 
 def mined_dice(logits: Tensor, text: Tensor, mask: Tensor, parts: int) -> Tensor:
-    """Return the mean dice loss over `parts` equal shares of the pixels, each of which is mined and scored alone."""
+    """Return the mean dice loss over `parts` equal parts of the pixels, each of which is mined and scored alone."""
     logits, text, mask = logits.reshape(parts, -1), text.reshape(parts, -1), mask.reshape(parts, -1)
     return dice(ops.sigmoid(logits), text, mine_hard_examples(ops.stop_gradient(logits), text, mask)).mean()
 
@@ -37,7 +37,7 @@ class DiceLoss(nn.Cell):
     """PSENet's loss, returned with its text and kernel parts.
 
     Kernels only count inside text: the predicted text as in the paper, or the true text as in the authors' later code.
-    A crop without text has no gradient, unless `pooled` gives half the text loss to the batch as one picture.
+    A crop without text has no gradient, unless `pooled` gives half the text loss to the batch as one image.
     """
 
     EXTRAS = ("text_loss", "kernel_loss")  # what the log calls the values after the loss
@@ -46,15 +46,14 @@ class DiceLoss(nn.Cell):
         super().__init__(auto_prefix=False)
         self.network, self.inside_true_text, self.pooled = network, inside_true_text, pooled
 
-    def construct(self, images: Tensor, maps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        batch, count = maps.shape[:2]
-        # In float32 also in mixed precision: the sum of a 640x640 map does not fit float16.
+    def construct(self, images: Tensor, targets: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        batch, count = targets.shape[:2]
+        # In float32 also in mixed precision: the sum of a 640x640 mask does not fit float16.
         logits = self.network(images).astype(ms.float32).reshape(batch, count, -1)
-        maps, mask = maps.astype(ms.float32).reshape(batch, count, -1), mask.astype(ms.float32).reshape(batch, 1, -1)
-        (text_logits, kernel_logits), (text, kernels) = (
-            ops.split(logits, [1, count - 1], 1),
-            ops.split(maps, [1, count - 1], 1),
-        )
+        targets = targets.astype(ms.float32).reshape(batch, count, -1)
+        mask = mask.astype(ms.float32).reshape(batch, 1, -1)
+        text_logits, kernel_logits = ops.split(logits, [1, count - 1], 1)
+        text, kernels = ops.split(targets, [1, count - 1], 1)
         inside = (text if self.inside_true_text else (text_logits > 0).astype(ms.float32)) * mask
         kernel_loss = dice(ops.sigmoid(kernel_logits), kernels, inside).mean()
 

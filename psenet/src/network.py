@@ -1,4 +1,4 @@
-"""PSENet (Wang et al., 2019): a ResNet, a feature pyramid, and one map for each size of kernel."""
+"""PSENet (Wang et al., 2019): a ResNet, a feature pyramid, and one mask for each size of kernel."""
 
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
@@ -18,7 +18,7 @@ class ConvBlock(nn.Cell):
 
 
 class PSENet(nn.Cell):
-    """The network, from RGB pictures in 0..255 of any size to logits of the same size. Map 0 is the whole text."""
+    """The network, from RGB images in 0..255 of any size to logits of the same size. Channel 0 is the whole text."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class PSENet(nn.Cell):
         self.resize = Resize(architecture.align_corners)
 
     def coarse_logits(self, images: Tensor) -> Tensor:
-        """Return the logits at a quarter of the pictures' height and width."""
+        """Return the logits at a quarter of the images' height and width."""
         features = self.backbone(self.normalise(images))
         finest = features[0].shape[2:]
         top = self.reduce[3](features[3])

@@ -18,14 +18,14 @@ _FONTS = (
 )
 _LETTERS = list(string.ascii_lowercase + "eeeeetttaaaoooiinnssrrhld")  # about as common as in English
 _BODY_SIZES, _SIGN_SIZES = (13, 40), (20, 130)  # of the font, in pixels
-_MARGIN = 0.12  # round a word's ink, in font sizes: ICDAR 2015's outlines are about as loose
-PAPER_SHARE = 0.6
+_MARGIN = 0.12  # around a word's ink, in font sizes: ICDAR 2015's polygons are about as loose
+PAPER_FRACTION = 0.6
 MAX_ANGLE = 12  # degrees
 
 
 def render_crop(side: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Word]]:
     """Return an RGB crop of `side` pixels a side, and its words. Those at its edge reach beyond it."""
-    on_paper, sheet = rng.random() < PAPER_SHARE, round(1.5 * side)
+    on_paper, sheet = rng.random() < PAPER_FRACTION, round(1.5 * side)
     ink, words = _typeset(sheet, on_paper, rng)
     matrix = cv2.getRotationMatrix2D((sheet / 2, sheet / 2), rng.uniform(-1, 1) ** 3 * MAX_ANGLE, 1)
     matrix[:, 2] -= (sheet - side) / 2

@@ -1,4 +1,4 @@
-"""From words' outlines to the maps that the network learns."""
+"""From words' polygons to the masks that the network learns."""
 
 import math
 from collections.abc import Sequence
@@ -25,16 +25,16 @@ def shrink(polygon: np.ndarray, ratio: float) -> np.ndarray:
 def draw_targets(
     words: Sequence[Word], size: tuple[int, int], kernel_num: int, min_scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return uint8 maps (kernel_num, height, width), the whole text first, and a mask that is 0 on don't-care words."""
-    maps, mask = np.zeros((kernel_num, *size), np.uint8), np.ones(size, np.uint8)
+    """Return uint8 kernels (kernel_num, height, width), the whole text first, and a mask that is 0 on ignored words."""
+    kernels, mask = np.zeros((kernel_num, *size), np.uint8), np.ones(size, np.uint8)
     for word in words:
         polygon = word.points.astype(np.int32)
         if (polygon.max(axis=0) < 0).any() or (polygon.min(axis=0) >= size[::-1]).any():
             continue
-        cv2.drawContours(maps[0], [polygon], -1, 1, cv2.FILLED)
+        cv2.drawContours(kernels[0], [polygon], -1, 1, cv2.FILLED)
         if word.ignored:
             cv2.drawContours(mask, [polygon], -1, 0, cv2.FILLED)
         for level in range(1, kernel_num):
             ratio = 1 - (1 - min_scale) / (kernel_num - 1) * level
-            cv2.drawContours(maps[level], [shrink(polygon, ratio)], -1, 1, cv2.FILLED)
-    return maps, mask
+            cv2.drawContours(kernels[level], [shrink(polygon, ratio)], -1, 1, cv2.FILLED)
+    return kernels, mask

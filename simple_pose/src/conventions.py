@@ -13,8 +13,8 @@ class Convention:
     peak: float  # of a target heatmap
     training_padding: float  # a box grows by this factor
     test_padding: float
-    fill: tuple[int, int, int]  # the colour of a crop outside its picture
-    clips_boxes: bool  # true boxes are cut to the picture first
+    fill: tuple[int, int, int]  # the colour of a crop outside its image
+    clips_boxes: bool  # ground-truth boxes are clipped to the image first
     nms_threshold: float  # of two poses that are more alike than this, the weaker is dropped; 1 drops none
     softmax: bool = False  # a heatmap holds the probability of each cell, and the rest is that of a joint not shown
 

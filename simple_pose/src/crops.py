@@ -1,4 +1,4 @@
-"""The geometry between a picture and a person's crop."""
+"""The geometry between an image and a person's crop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _MOST_FINER = 6  # samples along each side of a crop's pixel
 
 @dataclass(frozen=True)
 class Window:
-    """The part of a picture that becomes a crop."""
+    """The part of an image that becomes a crop."""
 
     centre: np.ndarray  # x, y
     extent: np.ndarray  # width and height, in the crop's proportions
@@ -27,7 +27,7 @@ class Window:
         return cls(np.array([x + width / 2, y + height / 2]), shape * zoom * padding)
 
     def matrix(self, size: Size) -> np.ndarray:
-        """Return the (2, 3) affine matrix from the picture to the crop."""
+        """Return the (2, 3) affine matrix from the image to the crop."""
         cos, sin = np.cos(np.radians(self.angle)), np.sin(np.radians(self.angle))
         linear = size[1] / self.extent[0] * np.array([[cos, sin], [-sin, cos]])
         return np.column_stack([linear, np.array(size[::-1]) / 2 - linear @ self.centre])
@@ -42,13 +42,13 @@ class Window:
         matrix = self.matrix(size)
         return points @ matrix[:, :2].T + matrix[:, 2]
 
-    def to_picture(self, points: np.ndarray, size: Size) -> np.ndarray:
+    def to_image(self, points: np.ndarray, size: Size) -> np.ndarray:
         matrix = self.matrix(size)
         return (points - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
 
 
 def clip_box(box: Sequence[float], image_size: Sequence[int]) -> list[float]:
-    """Clip a box to the picture as Microsoft's code does, which also takes a pixel off its width and height."""
+    """Clip a box to the image as Microsoft's code does, which also takes a pixel off its width and height."""
     start = np.maximum(box[:2], 0)
     end = np.minimum(np.array(image_size[1::-1]) - 1, start + np.maximum(np.array(box[2:]) - 1, 0))
     return [*start, *np.maximum(end - start, 0)]
@@ -57,7 +57,7 @@ def clip_box(box: Sequence[float], image_size: Sequence[int]) -> list[float]:
 def mirror(
     box: Sequence[float], joints: np.ndarray, width: int, order: Sequence[int]
 ) -> tuple[list[float], np.ndarray]:
-    """Return a box and its joints in the mirrored picture, where left has become right."""
+    """Return a box and its joints in the mirrored image, where left has become right."""
     joints = joints[list(order)]
     joints[:, 0] = width - 1 - joints[:, 0]
     return [width - 1 - box[0] - box[2], *box[1:]], joints

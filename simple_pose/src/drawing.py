@@ -1,4 +1,4 @@
-"""Drawing a skeleton onto a picture."""
+"""Drawing a skeleton onto an image."""
 
 import cv2
 import numpy as np

@@ -24,7 +24,7 @@ MIN_CONFIDENCE = 0.2  # a joint under this is left out of the score, and of draw
 @dataclass(frozen=True)
 class Pose:
     person: Person
-    joints: np.ndarray  # (joints, 3): x and y in the picture, and a confidence
+    joints: np.ndarray  # (joints, 3): x and y in the image, and a confidence
     score: float
     area: float  # of the padded box
 
@@ -35,7 +35,7 @@ class Pose:
         return x, y, x + width, y + height
 
     def result(self) -> dict[str, object]:
-        """Return the pose in COCO's form, without a `bbox`: that would change how pycocotools sorts poses by size."""
+        """Return the pose in COCO's format, without a `bbox`: that would change how pycocotools sorts poses by size."""
         ids = {"image_id": self.person.image_id, "category_id": self.person.category_id}
         return {**ids, "keypoints": self.joints.round(3).ravel().tolist(), "score": self.score}
 
@@ -61,7 +61,7 @@ class Estimator:
         return self._poses(persons, found)
 
     def in_image(self, image: np.ndarray, persons: Sequence[Person]) -> list[Pose]:
-        """Return one pose for each person of a picture that has been read already."""
+        """Return one pose for each person of an image that has been read already."""
         return self._poses(persons, [self._locate(batch, [image] * len(batch)) for batch in _in_batches(persons)])
 
     def without_repeats(self, poses: Sequence[Pose]) -> list[Pose]:
@@ -79,7 +79,7 @@ class Estimator:
         ]
 
     def _read_and_locate(self, persons: Sequence[Person]) -> list[Located]:
-        images = {picture: person.read_image() for picture, person in {p.image_path: p for p in persons}.items()}
+        images = {path: person.read_image() for path, person in {p.image_path: p for p in persons}.items()}
         return self._locate(persons, [images[person.image_path] for person in persons])
 
     def _locate(self, persons: Sequence[Person], images: Sequence[np.ndarray]) -> list[Located]:
@@ -93,13 +93,13 @@ class Estimator:
             )
             windows.append(Window.around(box, size, convention.test_padding))
             crops.append(windows[-1].cut(image, size, convention.fill).transpose(2, 0, 1))
-        maps = infer(self.network, np.stack(crops + [crop[..., ::-1] for crop in crops if self.mirrors]))
+        heatmaps = infer(self.network, np.stack(crops + [crop[..., ::-1] for crop in crops if self.mirrors]))
         if self.mirrors:
-            maps = (maps[: len(crops)] + unmirror(maps[len(crops) :], self.skeleton.mirror, convention)) / 2
+            heatmaps = (heatmaps[: len(crops)] + unmirror(heatmaps[len(crops) :], self.skeleton.mirror, convention)) / 2
         found = []
-        for window, own in zip(windows, maps, strict=True):
+        for window, own in zip(windows, heatmaps, strict=True):
             joints = decode(own, convention)
-            joints[:, :2] = window.to_picture(joints[:, :2], size)
+            joints[:, :2] = window.to_image(joints[:, :2], size)
             found.append((joints, float(window.extent.prod())))
         return found
 

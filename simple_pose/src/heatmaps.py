@@ -10,7 +10,7 @@ from .crops import Size
 
 _BLUR_SIGMA, _BLUR_RADIUS = 2.9, 8  # OpenCV's Gaussian of 17x17
 _NUDGES = (0.15, 0.05)  # cells, towards the second and the third highest
-_NEAR = 1 / 16  # of a map's height: the probability this close to a joint is its confidence
+_NEAR = 1 / 16  # of a heatmap's height: the probability this close to a joint is its confidence
 
 
 def encode(joints: np.ndarray, size: Size, sigma: float, convention: Convention) -> tuple[np.ndarray, np.ndarray]:
@@ -27,40 +27,42 @@ def encode(joints: np.ndarray, size: Size, sigma: float, convention: Convention)
 
     distances = (np.arange(shape[axis]) - cells[:, axis, None] for axis in (0, 1))
     across, down = (np.exp(-(each**2) / (2 * sigma**2)) * (np.abs(each) <= reach) for each in distances)
-    maps = (down * (visibility > 0)[:, None]).astype(np.float32)[:, :, None] * across.astype(np.float32)[:, None, :]
-    return np.where(maps < floor, 0, maps) * np.float32(convention.peak), visibility.astype(np.float32)
+    heatmaps = (down * (visibility > 0)[:, None]).astype(np.float32)[:, :, None] * across.astype(np.float32)[:, None, :]
+    return np.where(heatmaps < floor, 0, heatmaps) * np.float32(convention.peak), visibility.astype(np.float32)
 
 
-def unmirror(maps: np.ndarray, order: Sequence[int], convention: Convention) -> np.ndarray:
+def unmirror(heatmaps: np.ndarray, order: Sequence[int], convention: Convention) -> np.ndarray:
     """Bring the heatmaps (..., joints, height, width) of a mirrored crop into line with the crop's own."""
-    maps = maps[..., list(order), :, ::-1]
-    return np.concatenate([maps[..., :1], maps[..., :-1]], axis=-1) if convention.flip_shift else maps
+    heatmaps = heatmaps[..., list(order), :, ::-1]
+    return np.concatenate([heatmaps[..., :1], heatmaps[..., :-1]], axis=-1) if convention.flip_shift else heatmaps
 
 
-def decode(maps: np.ndarray, convention: Convention) -> np.ndarray:
-    """Return the joints as (joints, 3): x and y in the crop, and a confidence that is 1 for a perfect map."""
+def decode(heatmaps: np.ndarray, convention: Convention) -> np.ndarray:
+    """Return the joints as (joints, 3): x and y in the crop, and a confidence that is 1 for a perfect heatmap."""
     find_peaks = _likeliest_places if convention.softmax else _blurred_peaks if convention.centred else _plain_peaks
-    cells, peaks = find_peaks(maps)
+    cells, peaks = find_peaks(heatmaps)
     return np.column_stack([cells * STRIDE + convention.offset, peaks / convention.peak])
 
 
-def _plain_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each map's highest cell, moved a quarter cell towards the higher neighbour on each axis, and its value."""
-    count, height, width = maps.shape
-    peaks = maps.max(axis=(1, 2))
-    y, x = np.divmod(maps.reshape(count, -1).argmax(axis=1) * (peaks > 0), width)
+def _plain_peaks(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each heatmap's peak, moved a quarter cell towards the higher neighbour on each axis, and its value."""
+    count, height, width = heatmaps.shape
+    peaks = heatmaps.max(axis=(1, 2))
+    y, x = np.divmod(heatmaps.reshape(count, -1).argmax(axis=1) * (peaks > 0), width)
     cells = np.column_stack([x, y]).astype(float)
     j = np.flatnonzero((x > 1) & (x < width - 1) & (y > 1) & (y < height - 1))
     x, y = x[j], y[j]
-    slopes = np.column_stack([maps[j, y, x + 1] - maps[j, y, x - 1], maps[j, y + 1, x] - maps[j, y - 1, x]])
+    slopes = np.column_stack(
+        [heatmaps[j, y, x + 1] - heatmaps[j, y, x - 1], heatmaps[j, y + 1, x] - heatmaps[j, y - 1, x]]
+    )
     cells[j] += np.sign(slopes) / 4
     return cells, peaks
 
 
-def _blurred_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each map's highest cell after a blur, moved a little towards the next highest, and its unblurred value."""
-    count, _, width = maps.shape
-    blurred = ndimage.gaussian_filter(maps, _BLUR_SIGMA, mode="constant", radius=_BLUR_RADIUS, axes=(1, 2))
+def _blurred_peaks(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each heatmap's peak after a blur, moved a little towards the next highest cell, and its raw value."""
+    count, _, width = heatmaps.shape
+    blurred = ndimage.gaussian_filter(heatmaps, _BLUR_SIGMA, mode="constant", radius=_BLUR_RADIUS, axes=(1, 2))
     blurred, joints = blurred.reshape(count, -1), np.arange(count)
 
     def take_highest() -> np.ndarray:
@@ -73,22 +75,22 @@ def _blurred_peaks(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for nudge in _NUDGES:
         towards = take_highest() - cells
         cells += nudge * towards / np.linalg.norm(towards, axis=1, keepdims=True)
-    return cells, maps[joints, first[:, 1], first[:, 0]]
+    return cells, heatmaps[joints, first[:, 1], first[:, 0]]
 
 
-def _likeliest_places(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mode of each map of probabilities, between cells, and the probability that the joint is near it."""
-    count, height, width = maps.shape
-    logs = np.log(ndimage.gaussian_filter(maps, 1, mode="constant", axes=(1, 2)) + 1e-20)
+def _likeliest_places(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each heatmap's mode, which may lie between cells, and the probability that the joint is near it."""
+    count, height, width = heatmaps.shape
+    logs = np.log(ndimage.gaussian_filter(heatmaps, 1, mode="constant", axes=(1, 2)) + 1e-20)
     y, x = np.divmod(logs.reshape(count, -1).argmax(axis=1), width)
     joints, reach = np.arange(count), max(round(_NEAR * height), 1)
     cells = np.column_stack([_vertex(logs[joints, y], x), _vertex(logs[joints, :, x], y)])
     rows, columns = (np.abs(np.arange(size) - at[:, None]) <= reach for size, at in ((height, y), (width, x)))
-    return cells, (maps * rows[:, :, None] * columns[:, None]).sum(axis=(1, 2)).clip(0, 1)
+    return cells, (heatmaps * rows[:, :, None] * columns[:, None]).sum(axis=(1, 2)).clip(0, 1)
 
 
 def _vertex(rows: np.ndarray, highest: np.ndarray) -> np.ndarray:
-    """Fit a parabola round each row's highest cell, which is exact for a Gaussian's logarithm. An end cell stays."""
+    """Fit a parabola around each row's highest cell, which is exact for a Gaussian's logarithm. An end cell stays."""
     middle = highest.clip(1, rows.shape[1] - 2)
     before, at, after = (rows[np.arange(len(rows)), middle + shift] for shift in (-1, 0, 1))
     return highest + (middle == highest) * (after - before) / 2 / np.maximum(2 * at - before - after, 1e-6)

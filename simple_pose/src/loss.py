@@ -37,9 +37,9 @@ class SoftmaxLoss(nn.Cell):
 
     def construct(self, images: Tensor, targets: Tensor, visibility: Tensor) -> Tensor:
         absent = (visibility == 0).astype(ms.float32).reshape(-1, 1)
-        truth = ops.cat((targets.reshape(absent.shape[0], -1), absent), 1)
-        surprise = -(truth * ops.log_softmax(with_absence(self.network.logits(images)), 1)).sum(axis=1)
-        return (surprise / truth.sum(axis=1)).mean()
+        distribution = ops.cat((targets.reshape(absent.shape[0], -1), absent), 1)
+        surprise = -(distribution * ops.log_softmax(with_absence(self.network.logits(images)), 1)).sum(axis=1)
+        return (surprise / distribution.sum(axis=1)).mean()
 
 
 class MultiStageLoss(nn.Cell):

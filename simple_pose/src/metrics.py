@@ -1,4 +1,4 @@
-"""COCO's average precision, by pycocotools, and the share of correct joints."""
+"""COCO's average precision, by pycocotools, and the fraction of correct joints."""
 
 import contextlib
 import io
@@ -16,21 +16,21 @@ COCO_KEYS = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar", "ar50", "ar75"
 PCK_RADIUS = 0.1  # of the box's longer side
 
 
-def coco_scores(truth: GroundTruth, results: Sequence[Record]) -> dict[str, float]:
-    """Return COCO's average precisions and recalls. A size of person that the truth does not have gets no key."""
+def coco_scores(labels: GroundTruth, results: Sequence[Record]) -> dict[str, float]:
+    """Return COCO's average precisions and recalls. A size of person that the labels do not have gets no key."""
     if not results:
         return dict.fromkeys(COCO_KEYS, 0.0)
     with contextlib.redirect_stdout(io.StringIO()):
         labels = COCO()
         labels.dataset = {
             "info": {},
-            "images": [{"id": image_id} for image_id in truth.images],
-            "categories": [{"id": category_id} for category_id in truth.category_ids],
-            "annotations": [dict(record) for record in truth.records],
+            "images": [{"id": image_id} for image_id in labels.images],
+            "categories": [{"id": category_id} for category_id in labels.category_ids],
+            "annotations": [dict(record) for record in labels.records],
         }
         labels.createIndex()
         evaluation = COCOeval(labels, labels.loadRes([dict(result) for result in results]), "keypoints")
-        evaluation.params.kpt_oks_sigmas = np.array(truth.skeleton.sigmas)
+        evaluation.params.kpt_oks_sigmas = np.array(labels.skeleton.sigmas)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
@@ -38,11 +38,11 @@ def coco_scores(truth: GroundTruth, results: Sequence[Record]) -> dict[str, floa
 
 
 def pck(poses: Sequence[Pose]) -> float:
-    """Return the share of labelled joints that are placed within `PCK_RADIUS`."""
+    """Return the fraction of labelled joints that are placed within `PCK_RADIUS`."""
     hits = []
     for pose in poses:
-        truth = pose.person.joints
-        assert truth is not None
-        misses = np.linalg.norm(pose.joints[:, :2] - truth[:, :2], axis=1)
-        hits.append(misses[truth[:, 2] > 0] <= PCK_RADIUS * max(pose.person.box[2:]))
+        true_joints = pose.person.joints
+        assert true_joints is not None
+        misses = np.linalg.norm(pose.joints[:, :2] - true_joints[:, :2], axis=1)
+        hits.append(misses[true_joints[:, 2] > 0] <= PCK_RADIUS * max(pose.person.box[2:]))
     return float(np.concatenate(hits).mean())

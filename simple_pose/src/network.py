@@ -14,7 +14,7 @@ from .mspn import MSPN
 
 
 class LateralHead(nn.Cell):
-    """The three transposed convolutions, each joined by the ResNet's map of its size, as in a feature pyramid."""
+    """Three transposed convolutions, each added to the ResNet's feature map of its size, as in a feature pyramid."""
 
     def __init__(self, channels: tuple[int, ...], width: int) -> None:
         super().__init__()
@@ -52,14 +52,14 @@ class SimpleBaseline(nn.Cell):
         return self.final_layer(self.deconv_layers(features if self.laterals else features[-1]))
 
     def construct(self, images: Tensor) -> Tensor:
-        maps = self.logits(images)
+        logits = self.logits(images)
         if not self.softmax:
-            return maps
-        # The softmax of `with_absence`, in which each cell brings its share of the absent joint's weight.
-        rows = maps.astype(ms.float32).reshape(maps.shape[0] * maps.shape[1], -1)
+            return logits
+        # The softmax of `with_absence`, in which each cell brings its part of the absent joint's weight.
+        rows = logits.astype(ms.float32).reshape(logits.shape[0] * logits.shape[1], -1)
         peak = ops.relu(ops.ReduceMax(keep_dims=True)(rows, 1))
         weights = ops.exp(rows - peak)
-        return (weights / (weights + ops.exp(0.0 - peak)).sum(axis=1, keepdims=True)).reshape(maps.shape)
+        return (weights / (weights + ops.exp(0.0 - peak)).sum(axis=1, keepdims=True)).reshape(logits.shape)
 
 
 def with_absence(logits: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics():
 
 
 @pytest.mark.parametrize(("name", "more"), [("AdamW", {}), ("SGD", {"init_loss_scale": 8.0, "ema": 0.9})])
-def test_a_slowed_backbone_moves_as_a_group_with_its_own_rate(name, more):
+def test_a_slowed_backbone_moves_as_a_group_with_its_own_lr(name, more):
     torch = pytest.importorskip("torch")
     before, after = take_steps(backbone_lr=0.005, optimizer=name.lower(), **more)
     theirs = {key: torch.tensor(array, requires_grad=True) for key, array in before.items() if "moving" not in key}

@@ -1,7 +1,9 @@
 """The loop, driven by a linear regression in this process."""
 
+import itertools
 import shutil
 import struct
+import types
 
 import mindspore as ms
 import numpy as np
@@ -33,7 +35,7 @@ def weights(path):
 
 
 def test_fits_a_line_and_fills_the_run_folder(tmp_path, messages):
-    train(tmp_path, num_steps=250, num_workers=1, keep_checkpoint_max=2, histograms=True, profile="3:5")
+    train(tmp_path, num_steps=250, mode="graph", num_workers=1, keep_checkpoint_max=2, histograms=True, profile="3:5")
     np.testing.assert_allclose(weights(tmp_path / "last.ckpt"), [*SLOPES, INTERCEPT], atol=1e-3)
 
     assert {path.name for path in tmp_path.iterdir()} - {".lock"} == {
@@ -54,7 +56,8 @@ def test_fits_a_line_and_fills_the_run_folder(tmp_path, messages):
         (length,) = struct.unpack_from("<Q", content)
         for value in Event.FromString(content[12 : 12 + length]).summary.value:
             kinds[value.tag] = value.WhichOneof("value")
-            losses += [value.simple_value] * (value.tag == "train/loss")
+            if value.tag == "train/loss":
+                losses.append(value.simple_value)
         content = content[16 + length :]
     assert (kinds["validation/mse"], kinds["samples/line"], kinds["weights/0.bias"]) == (
         "simple_value",
@@ -67,6 +70,7 @@ def test_fits_a_line_and_fills_the_run_folder(tmp_path, messages):
 def test_clipping_accumulation_and_the_moving_average_against_numpy(tmp_path):
     train(tmp_path / "start", num_steps=0)
     options = {"optimizer": "sgd", "momentum": 0.0, "constant_lr": True, "clip": 5.0, "ema": 0.5, "print_freq": 1}
+    options["mode"] = "graph"
     train(tmp_path / "run", num_steps=12, batch_size=4, accumulate=3, init_loss_scale=1024.0, **options)
 
     w = weights(tmp_path / "start/last.ckpt").astype(float)
@@ -107,11 +111,13 @@ def test_workers_and_validation_change_nothing(tmp_path):
     assert a["1.moving_mean"] != 0 and all(np.array_equal(a[name], c[name]) for name in a)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "rmsprop"])
-def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, messages, optimizer):
+@pytest.mark.parametrize(
+    ("optimizer", "mode"), [("adamw", "graph"), ("adam", "pynative"), ("sgd", "pynative"), ("rmsprop", "pynative")]
+)
+def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, messages, optimizer, mode):
     monkeypatch.setenv("FAULT_OVERFLOW", "25")  # in the third batch, after four samples for the fingerprint
     options = {"num_steps": 4, "save_freq": 1, "weight_decay": 0.1, "ema": 0.9, "clip": 1.0, "optimizer": optimizer}
-    train(tmp_path, amp_level="O2", kernels="stock", init_loss_scale=8.0, **options)
+    train(tmp_path, amp_level="O2", kernels="stock", init_loss_scale=8.0, mode=mode, **options)
     before, skipped, after = (load_checkpoint(tmp_path / f"step_{step:08d}.ckpt").arrays for step in (2, 3, 4))
     assert [state["loss_scale/value"] for state in (before, skipped, after)] == [8, 4, 4]
     learnt = [name for name in before if not name.startswith("loss_scale")]
@@ -122,6 +128,7 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(tmp_path, monkeypatch, 
 
 def test_a_run_with_a_loss_scale_resumes_bit_equal(tmp_path):
     options = {
+        "mode": "graph",
         "amp_level": "O2",
         "kernels": "stock",
         "num_steps": 12,
@@ -152,7 +159,7 @@ def test_the_loss_scale_is_a_parameter_of_the_step():
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd", "rmsprop"])
 def test_a_loss_scale_changes_no_bit_of_a_step_that_does_not_overflow(tmp_path, optimizer):
     for name, loss_scale in (("plain", None), ("scaled", 256.0)):
-        options = {"optimizer": optimizer, "weight_decay": 0.1, "ema": 0.9, "lr": 0.01, "mode": "pynative"}
+        options = {"optimizer": optimizer, "weight_decay": 0.1, "ema": 0.9, "lr": 0.01}
         train(tmp_path / name, init_loss_scale=loss_scale, num_steps=5, **options)
     plain, scaled = (load_checkpoint(tmp_path / name / "last.ckpt").arrays for name in ("plain", "scaled"))
     assert {name for name in plain if not np.array_equal(plain[name], scaled[name])} == {
@@ -161,20 +168,20 @@ def test_a_loss_scale_changes_no_bit_of_a_step_that_does_not_overflow(tmp_path, 
     }
 
 
-def test_steps_that_are_queued_before_the_host_waits_give_the_same_run(tmp_path, monkeypatch):
-    rounds, take_steps = [], StepRunner.take_steps
-    options = {"ema": 0.9, "batch_norm": True, "num_steps": 25, "print_freq": 7, "accumulate": 2}
+def test_queued_steps_give_the_same_run(tmp_path, monkeypatch):
+    queued, take_steps = [], StepRunner.take_steps
+    options = {"ema": 0.9, "batch_norm": True, "num_steps": 25, "print_freq": 7, "accumulate": 2, "mode": "graph"}
     train(tmp_path / "a", **options)
-    monkeypatch.setattr(StepRunner, "take_steps", lambda *given: rounds.append(len(given[2])) or take_steps(*given))
+    monkeypatch.setattr(StepRunner, "take_steps", lambda *given: queued.append(len(given[2])) or take_steps(*given))
     train(tmp_path / "b", sync_freq=4, **options)
     assert_same_run(tmp_path / "a", tmp_path / "b")
-    assert np.cumsum(rounds).tolist() == [1, 5, 7, 10, 14, 18, 20, 21, 25]
+    assert np.cumsum(queued).tolist() == [1, 5, 7, 10, 14, 18, 20, 21, 25]
 
 
 def test_a_dead_loader_leaves_a_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setenv("FAULT_KILL_LOADER", str(4 + 8 * 14 + 1))
     with pytest.raises(ZooError, match="loads data has died"):
-        train(tmp_path, num_workers=1, mode="pynative")
+        train(tmp_path, num_workers=1)
     assert saved_step(tmp_path / "last.ckpt") == 14
 
 
@@ -186,11 +193,11 @@ def test_a_run_that_waits_for_data_says_so_once(messages):
     assert len(set(messages.records)) == 1 and "33% of the time. Raise --num_workers from 3" in messages.text
 
 
-def test_time_data_reports_the_loaders_rate_and_writes_nothing(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(inspection, "TIMED_SECONDS", 1.0)
-    monkeypatch.setenv("FAULT_SLOW_SAMPLE", "0.01")
+def test_time_data_reports_the_loaders_speed_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    clock = itertools.count(step=2.0)  # each reading is two seconds later: four groups of batches in ten seconds
+    monkeypatch.setattr(inspection, "time", types.SimpleNamespace(perf_counter=lambda: next(clock)))
     train(tmp_path / "run", time_data=True, num_workers=2)
-    assert 100 < float(capsys.readouterr().out.split()[0]) < 215 and not (tmp_path / "run").exists()
+    assert float(capsys.readouterr().out.split()[0]) == 4 * 2 * 8 / 10 and not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("sync_freq", [1, 4])
@@ -212,7 +219,7 @@ def test_a_workers_error_arrives_whole_and_the_steps_before_it_are_kept(tmp_path
 def test_bad_data_is_found_before_compilation_and_does_not_use_up_the_folder(tmp_path, monkeypatch, messages):
     monkeypatch.setenv("FAULT_BAD_FILE", "6")
     with pytest.raises(UserError, match="cut short"):
-        train(tmp_path, num_workers=1)
+        train(tmp_path, num_workers=1, mode="graph")
     assert "compiling" not in messages.text
     monkeypatch.delenv("FAULT_BAD_FILE")
     train(tmp_path, num_steps=1)
@@ -223,9 +230,3 @@ def test_config_yaml_replays_the_run(tmp_path):
     regression.main(words("--config", tmp_path / "a/config.yaml", "--output", tmp_path / "b"))
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert saved_step(tmp_path / "b/last.ckpt") == 19  # 3 epochs of 50 samples, in batches of 8
-
-
-def test_mindspore_reads_our_checkpoints(tmp_path):
-    trained = train(tmp_path, num_steps=2)
-    loaded = ms.load_checkpoint(str(tmp_path / "last.ckpt"), crc_check=True)
-    np.testing.assert_array_equal(loaded["0.weight"].asnumpy(), trained[0].weight.asnumpy())

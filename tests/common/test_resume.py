@@ -12,6 +12,7 @@ import pytest
 import regression
 from helpers import REGRESSION, ROOT, Background, alive, assert_same_run, read_metrics, saved_step, wait_until, words
 from mszoo.common.errors import UserError, ZooError
+from mszoo.common.signals import StopRequest
 from mszoo.toolkit.weights.format import DamagedFile, load_checkpoint, save_checkpoint
 
 RECIPE = words("--num_steps", 120, "--ema", 0.9, "--accumulate", 2, "--batch_norm", "--init_loss_scale", 4)
@@ -69,8 +70,8 @@ def test_killed_three_times_it_ends_bit_equal(tmp_path, unbroken):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
-def test_a_signal_to_the_whole_group_saves_the_step_in_hand(tmp_path, unbroken, signum, capsys):
+def test_a_signal_to_the_whole_group_saves_the_current_step(tmp_path, unbroken, capsys):
+    signum = signal.SIGINT
     with background(tmp_path, "--save_freq", 1000) as job:
         job.wait_for("step 8/")
         job.process.send_signal(signal.SIGSTOP)  # so that the run outlasts the wait for its lock
@@ -82,6 +83,13 @@ def test_a_signal_to_the_whole_group_saves_the_step_in_hand(tmp_path, unbroken, 
     assert 8 <= step < 120 and f"saved at step {step};" in job.text and "Traceback" not in job.text
     train(tmp_path / "run", "--resume")
     assert_same_run(tmp_path / "run", unbroken)
+
+
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_each_stop_signal_becomes_a_request(signum):
+    with StopRequest() as stop:
+        signal.raise_signal(signum)
+    assert stop.signum == signum
 
 
 def test_it_resumes_past_damaged_checkpoints_and_a_torn_log(copy, unbroken, messages):
@@ -108,7 +116,7 @@ def test_falling_back_on_an_older_checkpoint_keeps_a_better_best(copy, fingerpri
             path.unlink()
     scores = [line["mse"] for line in read_metrics(copy) if "mse" in line]
     assert min(scores[4:]) < min(scores[:4])  # best.ckpt is from after step 80
-    train(copy, "--resume", "--mode", "pynative", "--val_freq", 1, "--patience", 1)
+    train(copy, "--resume", "--val_freq", 1, "--patience", 1)
     assert saved_step(copy / "last.ckpt") < saved_step(copy / "best.ckpt")
     assert (copy / "best.ckpt").read_bytes() == best and "has changed" not in capsys.readouterr().err
 
@@ -123,7 +131,7 @@ def test_a_checkpoint_alone_is_enough_to_resume(unbroken, tmp_path):
 def test_a_run_stored_in_format_1_still_resumes_and_replays(unbroken, tmp_path):
     """These files stand for what users have stored. Never write them anew."""
     stored = shutil.copytree(ROOT / "tests/common/format_1", tmp_path / "stored")
-    regression.main(words("--config", stored / "config.yaml", "--output", tmp_path / "replay"))
+    regression.main(words("--config", stored / "config.yaml", "--output", tmp_path / "replay", "--mode", "pynative"))
     assert_same_run(tmp_path / "replay", unbroken)
     regression.main(words("--resume", "--output", stored))
     assert read_metrics(stored)[0]["step"] == saved_step(ROOT / "tests/common/format_1/last.ckpt")

@@ -1,21 +1,24 @@
 """Ending a run early, and taking one further."""
 
+import itertools
 import json
 import shutil
-import time
+import types
 
 import numpy as np
 import pytest
 
 import regression
 from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script, saved_step, words
+from mszoo.common.callbacks import time_limit
 from mszoo.common.errors import UserError
 from mszoo.toolkit.cli import compare, shrink
 from mszoo.toolkit.options.training import TrainOptions
+from mszoo.toolkit.training import run as run_module
 from mszoo.toolkit.training.validation import Validation
 from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
 
-# A rate that is far too high from the start, so that the error soon stops falling.
+# A learning rate that is far too high from the start, so that the error soon stops falling.
 RESTLESS = ("--constant_lr", "--lr", 0.5, "--num_steps", 400, "--val_freq", 10, "--keep_checkpoint_max", 50)
 
 
@@ -62,12 +65,12 @@ def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
 def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path, monkeypatch, scores, best):
     given = iter(scores)
     monkeypatch.setattr(regression, "Validation", lambda data, *_: Validation(data, "ap", lambda: {"ap": next(given)}))
-    train(tmp_path, "--num_steps", 3, "--val_freq", 1, "--val_at_start", "--mode", "pynative")
+    train(tmp_path, "--num_steps", 3, "--val_freq", 1, "--val_at_start")
     assert saved_step(tmp_path / "best.ckpt") == best
 
 
 @pytest.mark.slow
-def test_all_ranks_go_on_from_a_checkpoint_and_lose_patience_together(tmp_path, finished):
+def test_all_ranks_continue_from_a_checkpoint_and_lose_patience_together(tmp_path, finished):
     options = "--continue_from", finished / "last.ckpt", "--patience", 2, "--max_time", "1h", *RESTLESS
     result = run_script(REGRESSION, "--run_distribute", "--output", tmp_path / "run", *options)
     assert "same weights at the end" in result.stderr and min(errors(tmp_path / "run")) == 20
@@ -75,13 +78,13 @@ def test_all_ranks_go_on_from_a_checkpoint_and_lose_patience_together(tmp_path, 
 
 
 def test_a_run_saves_before_its_time_is_over(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("FAULT_SLOW", "0.3")
-    started = time.monotonic()
-    message = refusal(capsys, tmp_path, "--max_time", "4s", "--mode", "pynative", "--save_freq", 100, status=143)
-    assert time.monotonic() - started < 4 and "--max_time is nearly over" in message
-    assert 0 < saved_step(tmp_path / "last.ckpt") < 14
-    monkeypatch.delenv("FAULT_SLOW")
-    assert saved_step(train(tmp_path, "--resume", "--mode", "pynative") / "last.ckpt") == 60
+    clock = itertools.count()  # a second passes at each reading, which is once for each step
+    for module in (time_limit, run_module):
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    message = refusal(capsys, tmp_path, "--max_time", "15s", "--save_freq", 100, status=143)
+    assert next(clock) <= 15 and "--max_time is nearly over" in message
+    assert 0 < saved_step(tmp_path / "last.ckpt") < 15
+    assert saved_step(train(tmp_path, "--resume") / "last.ckpt") == 60
 
 
 @pytest.mark.parametrize(
@@ -106,7 +109,7 @@ def test_mistaken_options_are_refused(options, cause):
         TrainOptions(**options)
 
 
-def test_going_on_at_the_same_rate_equals_one_longer_run(tmp_path, finished):
+def test_continuing_at_the_same_lr_equals_one_longer_run(tmp_path, finished):
     further = train(tmp_path / "further", "--continue_from", finished / "step_00000010.ckpt", "--num_steps", 30)
     whole = train(tmp_path / "whole", "--num_steps", 30, "--ema", 0.9, "--constant_lr")
     ours, theirs = (load_checkpoint(folder / "last.ckpt").arrays for folder in (further, whole))
@@ -114,7 +117,7 @@ def test_going_on_at_the_same_rate_equals_one_longer_run(tmp_path, finished):
     assert list(errors(further)) == [10, 20, 30] and saved_step(finished / "last.ckpt") == 20
 
 
-def test_a_continued_run_takes_its_new_rate_says_its_gain_and_resumes(tmp_path, finished, capsys):
+def test_a_continued_run_takes_its_new_lr_says_its_gain_and_resumes(tmp_path, finished, capsys):
     options = "--continue_from", finished / "best.ckpt", "--num_steps", 40, "--lr", 0.02, "--constant_lr", "false"
     run = train(tmp_path / "run", *options)
     assert read_metrics(run)[1]["lr"] == pytest.approx(0.01 * (1 + np.cos(np.pi * 23 / 40)))
@@ -131,7 +134,7 @@ def test_best_is_the_start_if_training_only_harms(tmp_path, finished, capsys):
     assert all(np.array_equal(best[name], start[name]) for name in start)
 
 
-def test_a_changed_resume_points_to_the_way_on(tmp_path, finished, capsys):
+def test_a_changed_resume_points_to_continue_from(tmp_path, finished, capsys):
     run = shutil.copytree(finished, tmp_path / "my run")
     assert f"--continue_from '{run}/last.ckpt'" in refusal(capsys, run, "--resume", "--lr", 0.3)
     assert (run / "last.ckpt").exists()
@@ -163,7 +166,7 @@ def test_ranks_that_refuse_leave_no_folder(tmp_path):
     assert "absent/shift" in result.stderr and not (tmp_path / "runs").exists()
 
 
-def test_a_shrunk_file_is_no_run_to_go_on_with(tmp_path, finished, capsys):
+def test_a_shrunk_file_is_no_run_to_continue(tmp_path, finished, capsys):
     shrink.main(words("--ckpt_path", finished / "last.ckpt", "--output", tmp_path / "small.ckpt"))
     assert "--pre_trained" in refusal(capsys, tmp_path / "run", "--continue_from", tmp_path / "small.ckpt")
 

@@ -13,9 +13,9 @@ from mindspore import Tensor
 from mszoo.ctpn.src.anchors import HEIGHTS, column_anchors, decode, encode
 from mszoo.ctpn.src.config import Config
 from mszoo.ctpn.src.dataset import Crops
-from mszoo.ctpn.src.decode import Decoding, Strips, connect, find_lines, find_strips, scaled_size
+from mszoo.ctpn.src.decode import Decoding, Proposals, connect, find_lines, find_proposals, scaled_size
 from mszoo.ctpn.src.detect import Detector
-from mszoo.ctpn.src.targets import assign, cut_strips, draw_samples
+from mszoo.ctpn.src.targets import assign, cut_proposals, draw_samples
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.text.labels import Word
 from mszoo.toolkit.text.samples import TextSample
@@ -30,7 +30,7 @@ def box(left, top, right, bottom, ignored=False):
 def strips(*rows):
     """From (column, top, bottom, score)."""
     table = np.array(rows, float)
-    return Strips(table[:, 0].astype(int), table[:, 1:3], table[:, 3])
+    return Proposals(table[:, 0].astype(int), table[:, 1:3], table[:, 3])
 
 
 def perfect_output(words, size):
@@ -73,7 +73,7 @@ def test_classes_agree_with_plain_loops_over_boxes(seed):
 def test_strips_follow_a_tilted_word(seed):
     rng = np.random.default_rng(seed)
     shape = shapely.affinity.rotate(shapely.box(60, 90, 60 + rng.uniform(60, 120), 115), rng.uniform(-30, 30))
-    found = list(cut_strips(np.array(shape.exterior.coords[:-1]), (256, 256)))
+    found = list(cut_proposals(np.array(shape.exterior.coords[:-1]), (256, 256)))
     assert len(found) >= 4
     for column, top, bottom in found[1:-1]:
         part = shape & shapely.box(16 * column, 0, 16 * column + 16, 256)
@@ -132,7 +132,7 @@ def test_lines_come_back_in_the_pictures_own_pixels_under_unequal_scaling():
 def test_only_the_best_of_overlapping_strips_is_kept():
     output = np.zeros((4, 1, 14, 6))
     output[1, 0, 4, 1], output[1, 0, 5, 1], output[3, 0, 4, 1], output[0, 0, 2, 1] = 2, 3, 1, 9  # the last is 7 high
-    assert find_strips(output, 0.7).spans.tolist() == [[12.5, 35.5], [48, 64]]
+    assert find_proposals(output, 0.7).spans.tolist() == [[12.5, 35.5], [48, 64]]
 
 
 @pytest.mark.parametrize(

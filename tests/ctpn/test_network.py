@@ -8,7 +8,7 @@ from scipy.special import expit, log_softmax
 from helpers import nchw, save_as_model_zoo, save_npz
 from mszoo.common.errors import UserError
 from mszoo.ctpn.src.anchors import column_anchors
-from mszoo.ctpn.src.decode import find_strips
+from mszoo.ctpn.src.decode import find_proposals
 from mszoo.ctpn.src.loss import AnchorLoss
 from mszoo.ctpn.src.network import CTPN, Architecture
 from mszoo.ctpn.src.targets import assign
@@ -131,4 +131,4 @@ def test_the_model_zoos_weights_decode_and_train_with_its_anchors(tmp_path):
     classes, deltas = assign([word], (48, 16), kind)
     output = np.zeros((*classes.shape, 6))
     output[..., 1], output[..., 3::2] = 9 * (classes == 1), deltas
-    np.testing.assert_allclose(find_strips(output, 0.7, kind).spans, [[20, 30]], atol=1e-4)
+    np.testing.assert_allclose(find_proposals(output, 0.7, kind).spans, [[20, 30]], atol=1e-4)

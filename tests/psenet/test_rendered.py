@@ -24,7 +24,7 @@ def test_the_outlines_hold_all_the_ink_of_a_sign_and_each_holds_some(seed):
 
 
 def test_the_text_map_lies_on_the_ink_after_turning(monkeypatch):
-    monkeypatch.setattr(rendered, "PAPER_SHARE", 1)
+    monkeypatch.setattr(rendered, "PAPER_FRACTION", 1)
     monkeypatch.setattr(rendered, "_paper", lambda side, rng: np.full((side, side, 3), 255.0))
     crops = Crops([], Config(rendered=1, crop_size=96))
     samples = [crops.sample(0, np.random.default_rng(seed)) for seed in range(30)]

@@ -63,7 +63,7 @@ def test_decoding_matches_the_authors(authors):
     for name, batch in (("decoded_no_flip", arrays["heatmaps"]), ("decoded", both)):
         for row, maps in enumerate(batch):
             joints, window = decode(maps, MICROSOFT), Window(arrays["center"][row], 200 * arrays["scale"][row])
-            check(name, np.column_stack([window.to_picture(joints[:, :2], SIZE), joints[:, 2]]), row)
+            check(name, np.column_stack([window.to_image(joints[:, :2], SIZE), joints[:, 2]]), row)
 
 
 def test_rescoring_and_suppression_match_the_authors(authors):
@@ -83,14 +83,14 @@ def test_rescoring_and_suppression_match_the_authors(authors):
 def test_encoding_then_decoding_returns_the_joints(name, flipped, seed):
     convention, rng = CONVENTIONS[name], np.random.default_rng(seed)
     window = Window(rng.uniform(0, 600, 2), rng.uniform(0.3, 3) * np.array([192, 256]), rng.uniform(-80, 80))
-    points = window.to_picture(rng.uniform(36, (156, 220), (17, 2)), SIZE)
+    points = window.to_image(rng.uniform(36, (156, 220), (17, 2)), SIZE)
     joints = np.column_stack([window.to_crop(points, SIZE), np.full(17, 2)])
     if flipped:
         maps = encode(mirror((0, 0, 0, 0), joints, SIZE[1], COCO.mirror)[1], SIZE, 2, convention)[0]
         maps = unmirror(maps, COCO.mirror, convention)
     else:
         maps = encode(joints, SIZE, 2, convention)[0]
-    errors = window.to_crop(window.to_picture(decode(maps, convention)[:, :2], SIZE), SIZE) - joints[:, :2]
+    errors = window.to_crop(window.to_image(decode(maps, convention)[:, :2], SIZE), SIZE) - joints[:, :2]
     # Half a cell. Microsoft's shift of a whole cell, where 3/4 is due, adds a pixel to x.
     bias = (flipped and name == "microsoft", 0)
     assert np.abs(errors - bias).max() <= 2.001

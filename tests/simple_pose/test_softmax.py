@@ -53,5 +53,5 @@ def test_a_large_person_is_averaged_into_the_crop_and_keeps_its_place(zoom):
     noise = np.random.default_rng(0).normal(size=(1200, 1200)).astype(np.float32)
     assert window.cut(noise, SIZE, (0, 0, 0)).std() < 1.1 / zoom  # bilinear samples would keep two thirds of it
     ramp = np.tile(np.arange(1200, dtype=np.float32), (1200, 1))
-    ((x, _),) = window.to_picture(np.array([[30, 40]]), SIZE)
+    ((x, _),) = window.to_image(np.array([[30, 40]]), SIZE)
     assert window.cut(ramp, SIZE, (0, 0, 0))[40, 30] == pytest.approx(x, abs=0.05)

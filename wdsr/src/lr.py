@@ -17,10 +17,10 @@ def build_schedule(config: Config, num_steps: int) -> Schedule:
     return warm_up(schedule, config.count_warmup_steps(num_steps))
 
 
-def _zoo_step_decay(lr: float, epoch: int, decay: int, gamma: float) -> Schedule:
+def _zoo_step_decay(lr: float, epoch: int, decay: int, factor: float) -> Schedule:
     """Return the MindSpore model zoo's step decay.
 
     It counts epochs from 1, so it first drops as epoch `decay` begins.
     """
-    drops = step_decay(lr, decay * epoch, gamma)
+    drops = step_decay(lr, decay * epoch, factor)
     return lambda step: drops(step + epoch)
