@@ -1,8 +1,8 @@
 """CrowdDet: finding every person in a crowd."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

@@ -1,8 +1,8 @@
 """CTPN: text lines, from narrow vertical strips."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

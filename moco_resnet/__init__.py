@@ -1,8 +1,8 @@
 """Contrastive pre-training of a ResNet: MoCo v1 and v2, and AVA."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

@@ -1,8 +1,8 @@
 """PSENet: text detection by progressive scale expansion."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

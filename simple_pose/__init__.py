@@ -1,8 +1,8 @@
 """Keypoints of people, hands or animals: SimpleBaseline and MSPN."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

@@ -1,8 +1,8 @@
 """WDSR: wide activation for single-image super-resolution."""
 
-from ._standalone import find_common
+from ._standalone import find_shared_code
 
-find_common()
+find_shared_code()
 
 from .src.predictor import load
 

@@ -3,15 +3,13 @@
 import argparse
 import ast
 import importlib
-import importlib.machinery
-import importlib.util
 import shlex
 import sys
 from pathlib import Path
 
 from mszoo.common.log import printable
 
-from ..options.help import help_early
+from ..options.help import start_script
 from ..sources.header import ZOO
 from .new_model import copy_model, installed_models
 
@@ -28,8 +26,8 @@ def main() -> None:
     new = commands.add_parser("new", help="copy a model's directory, to start a model of your own")
     new.add_argument("model", choices=models)
     new.add_argument("folder", type=Path)
-    new.add_argument("--standalone", action="store_true", help="also put common/ beside it, to be edited or shipped")
-    commands.add_parser("doctor", help="check this host: versions, devices, a rank table; --train tries every model")
+    new.add_argument("--standalone", action="store_true", help="also copy its weights, common/ and toolkit/")
+    commands.add_parser("doctor", help="check this machine: versions, devices, a rank table; --train tries every model")
     commands.add_parser("compare", help="set runs side by side: their scores, their curves, the options that differ")
     commands.add_parser("shrink", help="write a checkpoint's weights in 8 or 16 bits, to hand them out")
 
@@ -51,13 +49,5 @@ def main() -> None:
         print(f"try it: python {printable(shlex.quote(str(chosen.folder / 'train.py')))}", file=sys.stderr)
     else:
         sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
-        help_early(_bare_package(ZOO / chosen.command), chosen.script, sys.argv[1:])
+        start_script(ZOO / chosen.command, chosen.script)
         importlib.import_module(f"mszoo.{chosen.command}.{chosen.script}").main()
-
-
-def _bare_package(model: Path) -> str:
-    """Make a model's directory importable without its __init__.py, which imports all that `load` needs."""
-    spec = importlib.machinery.ModuleSpec("_options", None, is_package=True)
-    spec.submodule_search_locations = [str(model)]
-    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    return spec.name

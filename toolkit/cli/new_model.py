@@ -9,8 +9,8 @@ from mszoo.common.files import atomic
 
 from ..sources.header import ZOO
 
-# Shipped weights were trained by the original's code, so a copy starts without them.
-_LEFT_OUT = shutil.ignore_patterns("__pycache__", "runs", "rank_[0-9]*", "weights")
+_SHARED_CODE = {"common": "_mszoo.py", "toolkit": "sources/shipped.py"}  # each with a file that shows it to be ours
+_LEFT_OUT = ("__pycache__", "runs", "rank_[0-9]*")
 _README = """\
 # {name}
 
@@ -20,7 +20,7 @@ This model began as a copy of mszoo's `{model}`. Say here what it does, what dat
 python {folder}/train.py --output runs/{folder}    # on demo data; --help lists the options
 python {folder}/eval.py --ckpt_path runs/{folder}/last.ckpt
 python {folder}/predict.py --ckpt_path runs/{folder}/last.ckpt photos
-python {folder}/export.py --ckpt_path runs/{folder}/last.ckpt --file_format ONNX
+python {folder}/export.py --ckpt_path runs/{folder}/last.ckpt --file_name model.onnx
 bash {folder}/scripts/run_distribute_train.sh 8 rank_table.json
 ```
 
@@ -35,22 +35,22 @@ def installed_models() -> list[str]:
 
 
 def copy_model(model: str, folder: Path, standalone: bool) -> None:
-    """Copy `model` to `folder`, and overwrite nothing.
-
-    A common/ of the zoo's that is there already may hold edits, and serves the new copy too.
-    """
-    copies, common = {folder: ZOO / model}, folder.parent / "common"
-    if folder.name == "common":
-        raise FileExistsError("common is the name of the shared code; choose another")
-    if standalone and not (common / "events.py").is_file():
-        copies[common] = ZOO / "common"
+    """Copy `model` to `folder`, and overwrite nothing. A `standalone` copy needs no installed mszoo."""
+    if folder.name in _SHARED_CODE:
+        raise FileExistsError(f"{folder.name} is the name of the shared code; choose another")
+    copies = {folder: ZOO / model}
+    for name, marker in _SHARED_CODE.items():
+        if (
+            standalone and not (folder.parent / name / marker).is_file()
+        ):  # one of ours may hold edits, so it stays
+            copies[folder.parent / name] = ZOO / name
     for target in copies:
         if target.exists():
             raise FileExistsError(f"{target} exists already; choose another place")
+    left_out = _LEFT_OUT if standalone else (*_LEFT_OUT, "weights")
     folder.parent.mkdir(parents=True, exist_ok=True)
     for target, source in copies.items():
         with atomic(target) as draft:
-            shutil.copytree(source, draft, ignore=_LEFT_OUT)
-            if target == folder:
-                readme = _README.format(name=folder.name, model=model, folder=shlex.quote(folder.name))
-                (draft / "README.md").write_text(readme, encoding="utf-8")
+            shutil.copytree(source, draft, ignore=shutil.ignore_patterns(*left_out))
+    readme = _README.format(name=folder.name, model=model, folder=shlex.quote(folder.name))
+    (folder / "README.md").write_text(readme, encoding="utf-8")

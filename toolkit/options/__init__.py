@@ -5,7 +5,7 @@ from .device import DeviceOptions
 from .evaluation import EvalOptions
 from .export import ExportOptions
 from .fields import Internal, Rare, given_of, part_of
-from .help import help_early
+from .help import start_script
 from .resnet import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, Name, ResNetOptions, Stem
 from .script import Argv, entry_point, print_scores
 from .training import OptimizerName, TrainOptions, TuningOptions, check_val_fraction
@@ -31,10 +31,10 @@ __all__ = [
     "check_val_fraction",
     "entry_point",
     "given_of",
-    "help_early",
     "parse",
     "part_of",
     "print_scores",
     "split_list",
+    "start_script",
     "switch",
 ]

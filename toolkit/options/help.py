@@ -2,10 +2,13 @@
 
 import dataclasses
 import importlib
+import importlib.machinery
+import importlib.util
 import inspect
 import sys
 import typing
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import docstring_parser
@@ -19,12 +22,19 @@ from .values import spec_of
 HELP_FLAGS = frozenset({"-h", "--help", "--help_all", "--help-all"})
 
 
-def help_early(package: str, script: str, words: Sequence[str]) -> None:
-    """Answer --help from the config.py of a model's `package`, before its script waits for MindSpore to load."""
-    if HELP_FLAGS & set(words) and script in OPTIONS_OF_SCRIPT:
-        config = importlib.import_module(f"{package}.src.config")
+def start_script(model: Path, script: str) -> str:
+    """Make the directory `model` a package, and return the package's name. Its __init__.py does not run.
+
+    --help is answered here, from config.py, before the script waits for MindSpore to load.
+    """
+    spec = importlib.machinery.ModuleSpec("_model", None, is_package=True)
+    spec.submodule_search_locations = [str(model)]
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if HELP_FLAGS & set(sys.argv[1:]) and script in OPTIONS_OF_SCRIPT:
+        config = importlib.import_module(f"{spec.name}.src.config")
         if cls := getattr(config, OPTIONS_OF_SCRIPT[script], None):
-            entry_point(lambda _: print_help(cls, words))()
+            entry_point(lambda _: print_help(cls, sys.argv[1:]))()
+    return spec.name
 
 
 def print_help(cls: type[Any], words: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import filecmp
 from pathlib import Path
 
+import mszoo
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
@@ -12,13 +13,14 @@ PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
 
 
 def find_shipped(name: str) -> Path:
-    """Return the file of that name, whichever model it belongs to."""
-    files = sorted(ZOO.glob("*/weights/*.ckpt"))
+    """Return the file of that name from the models beside this code, or else from the installed ones."""
+    files = [path for root in (ZOO, *mszoo.__path__) for path in sorted(Path(root).glob("*/weights/*.ckpt"))]
     named = [path for path in files if path.stem == name]
     if not named:
         known = ", ".join(dict.fromkeys(PREFIX + path.stem for path in files)) or "none"
         raise UserError(f"no weights are shipped under the name {name!r}; this zoo has {known}")
-    if others := [path for path in named[1:] if not filecmp.cmp(named[0], path, shallow=False)]:  # in an edited copy
+    neighbours = [path for path in named[1:] if path.parents[2] == named[0].parents[2]]  # in copies of its model
+    if others := [path for path in neighbours if not filecmp.cmp(named[0], path, shallow=False)]:
         raise UserError(f"{PREFIX}{name} may be {named[0]} or {others[0]}, which differ; give the path")
     return named[0]
 
