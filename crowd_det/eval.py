@@ -9,7 +9,6 @@ import dataclasses
 
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.options import Argv, entry_point, given_of, part_of, print_scores
-from mszoo.toolkit.predict import load_keywords
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -19,7 +18,7 @@ from .src.config import EvalConfig, LoadOptions
 from .src.data import find_scored_samples
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate
-from .src.predictor import load
+from .src.predictor import load_with
 from .src.results import read_results
 from .src.weights import shipped_weights
 
@@ -31,7 +30,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         return metrics.score(read_results(config.predictions, samples))
 
     path = config.ckpt_path or shipped_weights()
-    detector = load(path, **load_keywords(config, LoadOptions)).detector
+    detector = load_with(part_of(config, LoadOptions, ckpt_path=path)).detector
     task = dataclasses.replace(part_of(detector.network.architecture, Task), **given_of(config, Task))
     samples = find_scored_samples(data_dir, config, task)
     warn_if_trained_on(path, [each.image_path for each in samples])

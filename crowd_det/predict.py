@@ -10,18 +10,18 @@ import numpy as np
 
 from mszoo.common.files import write_json
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Annotated, Source, annotate, load_keywords, refuse_foreign_files
+from mszoo.toolkit.predict import Annotated, Source, annotate, refuse_foreign_files
 
-from .src.config import LoadOptions, PredictConfig
+from .src.config import PredictConfig
 from .src.drawing import draw_boxes
-from .src.predictor import load
+from .src.predictor import load_with
 
 
 def predict(config: PredictConfig) -> None:
     summary = config.output / "boxes.json"
     outputs = config.plan(reserved=[summary.stem])
     refuse_foreign_files([summary], [source.path for source in outputs])
-    find = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    find = load_with(config)
     boxes_of_images: list[list[dict[str, object]]] = []
 
     def find_boxes(source: Source, image: np.ndarray) -> Annotated:

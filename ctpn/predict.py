@@ -6,16 +6,15 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import load_keywords
 from mszoo.toolkit.text import write_predictions
 
-from .src.config import LoadOptions, PredictConfig
-from .src.predictor import load
+from .src.config import PredictConfig
+from .src.predictor import load_with
 
 
 def predict(config: PredictConfig) -> None:
     outputs = config.plan()
-    find = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    find = load_with(config)
     write_predictions(find, outputs, config.frames, config.crops, find.why_none)
 
 

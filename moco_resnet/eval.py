@@ -7,20 +7,19 @@ if not __package__:  # started as a file
 
 from mszoo.common.files import write_json
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
 from .src.config import EvalConfig, LoadOptions
 from .src.demo import write_demo_data
 from .src.evaluate import knn_scores, probe_scores, scored_task
-from .src.predictor import load
+from .src.predictor import load_with
 
 
 def score(config: EvalConfig) -> dict[str, object]:
     task = scored_task(config.data_dir or demo_folder(write_demo_data), config)
-    encoder = load(config.ckpt_path, **load_keywords(config, LoadOptions)).encoder
+    encoder = load_with(part_of(config, LoadOptions)).encoder
     warn_if_trained_on(config.ckpt_path, task.test.files())
     scores = knn_scores(encoder, task, config)
     probes = config.linear_probe or config.probe_epochs or config.save_probe

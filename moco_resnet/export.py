@@ -8,7 +8,7 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export import Interface, example_pictures, export_network
+from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
@@ -27,7 +27,7 @@ def export(config: ExportConfig) -> None:
         return
     side = config.image_size or encoder.architecture.side
     settings = dataclasses.asdict(encoder.architecture) | {"image_size": side}
-    example = {"images": example_pictures(config.batch_size or 1, (side, side))}
+    example = {"images": example_images(config.batch_size or 1, (side, side))}
     export_network(Features(encoder), example, config, settings, __file__, INTERFACE)
 
 

@@ -12,13 +12,13 @@ from mszoo.common.files import result_file, write_json
 from mszoo.common.log import log
 from mszoo.toolkit.images import write_png
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import find_inputs, is_exported, load_keywords, refuse_foreign_files
+from mszoo.toolkit.predict import find_inputs, is_exported, refuse_foreign_files
 
-from .src.config import KnnOptions, LoadOptions, PredictConfig
+from .src.config import KnnOptions, PredictConfig
 from .src.gallery import gallery_rows, list_neighbours
 from .src.images import Images, training_images
 from .src.neighbours import sheet
-from .src.predictor import Embedder, load
+from .src.predictor import Embedder, load_with
 from .src.queries import read_queries
 
 
@@ -30,7 +30,7 @@ def predict(config: PredictConfig) -> None:
     refuse_foreign_files(
         [sheet_file, sheet_file.with_suffix(".json"), embeddings_file], [each.path for each in sources]
     )
-    embedder = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    embedder = load_with(config)
 
     queries, failure = read_queries(sources)
     rows = embedder.rows(queries)

@@ -8,7 +8,7 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export import Interface, example_pictures, export_network
+from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
@@ -25,7 +25,7 @@ def export(config: ExportConfig) -> None:
     use_device(config)
     network, decoding = load_network(config.ckpt_path or shipped_weights())
     settings = dataclasses.asdict(network.architecture) | dataclasses.asdict(decoding)
-    example = {"images": example_pictures(config.batch_size or 1, config.image_size or (736, 1280))}
+    example = {"images": example_images(config.batch_size or 1, config.image_size or (736, 1280))}
     export_network(network, example, config, settings, __file__, INTERFACE)
 
 

@@ -6,8 +6,7 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -15,13 +14,13 @@ from .src.config import EvalConfig, LoadOptions
 from .src.data import files_in, scored_sets
 from .src.demo import write_demo_data
 from .src.evaluate import evaluate, write_submission
-from .src.predictor import load
+from .src.predictor import load_with
 from .src.weights import shipped_weights
 
 
 def score(config: EvalConfig) -> dict[str, object]:
     path = config.ckpt_path or shipped_weights()
-    estimator = load(path, **load_keywords(config, LoadOptions)).estimator
+    estimator = load_with(part_of(config, LoadOptions, ckpt_path=path)).estimator
     data_dir = config.data_dir or demo_folder(write_demo_data)
     if config.submission:
         return write_submission(estimator, data_dir, config.validation, config.submission, config.warm_start)

@@ -9,9 +9,8 @@ import dataclasses
 
 import numpy as np
 
-from mszoo.toolkit.demo import photo
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export import Interface, export_network
+from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
@@ -31,14 +30,10 @@ INTERFACE = Interface(
 def export(config: ExportConfig) -> None:
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(), config)
-    height, width = config.image_size or (368, 496)
-    Estimator(network).check_size((height, width), "--image_size", advice="make it smaller")
-    # A real motion to check the file with: on noise, the iterations amplify rounding errors.
-    scene = np.pad(photo("astronaut.png"), ((0, height), (0, width), (0, 0)), "reflect").transpose(2, 0, 1)
-    example = {
-        name: scene[None, :, shift : shift + height, shift : shift + width].astype(np.float32, order="C")
-        for name, shift in (("image1", 0), ("image2", 5))
-    }
+    size = config.image_size or (368, 496)
+    Estimator(network).check_size(size, "--image_size", advice="make it smaller")
+    images = example_images(config.batch_size or 1, size)
+    example = {"image1": images, "image2": np.roll(images, 3, axis=(2, 3))}  # a motion to check the file with
     iters = config.iters or network.architecture.iters
     settings = dataclasses.asdict(network.architecture) | {"iters": iters}
     export_network(FinalFlow(network, iters), example, config, settings, __file__, INTERFACE)

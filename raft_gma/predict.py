@@ -13,19 +13,19 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.toolkit.images import VideoFrame, read_video, write_png
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Result, Source, finish_good_files, load_keywords, write_video
+from mszoo.toolkit.predict import Result, Source, finish_good_files, write_video
 
 from .src.colours import draw_flow, largest_motion
-from .src.config import LoadOptions, PredictConfig
+from .src.config import PredictConfig
 from .src.flow_files import write_flow
 from .src.frames import flow_file, plan_flows, reading_pairs, sample_pairs
-from .src.predictor import FlowFinder, load
+from .src.predictor import FlowFinder, load_with
 
 
 def predict(config: PredictConfig) -> None:
     outputs, next_frames = plan_flows(config.inputs, config.output, config.save_flow)
     config.check_frames(outputs)
-    find_flow = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    find_flow = load_with(config)
     read_pair = reading_pairs(next_frames)
 
     def process(source: Source) -> None:

@@ -9,8 +9,8 @@ if not __package__:  # started as a file
 from mszoo.toolkit.data import warn_of_overlap
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.predict import is_exported, load_keywords
+from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
+from mszoo.toolkit.predict import is_exported
 from mszoo.toolkit.training import parse_evaluation
 
 from .src.coco import read_results
@@ -20,7 +20,7 @@ from .src.demo import write_demo_data
 from .src.estimate import Estimator
 from .src.evaluate import evaluate
 from .src.metrics import coco_scores
-from .src.predictor import load
+from .src.predictor import load_with
 from .src.weights import load_network, shipped_weights
 
 
@@ -36,7 +36,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
     path = config.ckpt_path or shipped_weights()
     if is_exported(path):
-        estimator = load(path, **load_keywords(config, LoadOptions)).estimator
+        estimator = load_with(part_of(config, LoadOptions, ckpt_path=path)).estimator
         held_out = as_held_out(labelled, estimator.skeleton, config.boxes)
         return evaluate(estimator, held_out, results_file=config.results)
     use_device(config)

@@ -6,7 +6,7 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 from mszoo.toolkit.device import use_device
-from mszoo.toolkit.export import Interface, example_pictures, export_network
+from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.architecture import settings_for_checkpoint
@@ -24,7 +24,7 @@ def export(config: ExportConfig) -> None:
     use_device(config)
     path = config.ckpt_path or shipped_weights()
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    example = {"images": example_pictures(config.batch_size or 1, weights.architecture.image_size)}
+    example = {"images": example_images(config.batch_size or 1, weights.architecture.image_size)}
     settings = settings_for_checkpoint(weights.architecture, weights.skeleton)
     export_network(network, example, config, settings, __file__, INTERFACE)
 

@@ -12,16 +12,16 @@ import numpy as np
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Annotated, Source, annotate, load_keywords
+from mszoo.toolkit.predict import Annotated, Source, annotate
 
 from .src.boxes import person_in, persons_in
-from .src.config import LoadOptions, PredictConfig
-from .src.predictor import load
+from .src.config import PredictConfig
+from .src.predictor import load_with
 
 
 def predict(config: PredictConfig) -> None:
     outputs = config.plan(reads=[config.boxes])
-    finder = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    finder = load_with(config)
     category = finder.skeleton.category_id
     detected = persons_in([Path(str(source)) for source in outputs], config.boxes, category) if config.boxes else {}
     if not config.boxes and not config.box:

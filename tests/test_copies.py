@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MODELS, ROOT, read_metrics, run_script, small_data, two_frames, words
+from helpers import MODELS, ROOT, read_metrics, run_script, two_frames, words
 from mszoo.toolkit.cli.new_model import copy_model
 from mszoo.toolkit.images.files import read_rgb
 from mszoo.toolkit.weights.format import load_checkpoint
@@ -52,7 +52,7 @@ def test_a_copy_takes_our_folders_beside_it_and_the_rest_from_the_package(tmp_pa
 
 
 @pytest.mark.slow
-def test_a_copy_without_its_optional_files_trains_and_exports_its_own_source(tmp_path):
+def test_a_copy_without_its_optional_files_trains_and_exports_its_own_source(tmp_path, small_data):
     copy = tmp_path / "我的 psenet-2.0"
     run_script(MSZOO, "new", "psenet", copy)
     for name in ("legacy.py", "importers.py"):
@@ -60,8 +60,17 @@ def test_a_copy_without_its_optional_files_trains_and_exports_its_own_source(tmp
     hooks = r"^def (options_of_weights|fine_tuning_options)\(.*\n(( .*)?\n)*"
     source, count = re.subn(hooks, "", (copy / "src/weights.py").read_text(), flags=re.M)
     (copy / "src/weights.py").write_text(source + "\nprint('my own weights.py')\n")
-    short = [*small_data("psenet"), "--pre_trained", "shipped:scenes", "--num_steps", 1, "--mode", "pynative"]
-    short += ["--batch_size", 1, "--test_size", 64]
+    short = [
+        "--data_dir",
+        small_data("psenet"),
+        "--pre_trained",
+        "shipped:scenes",
+        "--num_steps",
+        1,
+        "--mode",
+        "pynative",
+    ]
+    short += ["--preset", "demo", "--batch_size", 1, "--test_size", 64]
     assert count == 2 and "my own weights.py" in run_script(copy / "train.py", *short, cwd=tmp_path).stdout
     (run,) = (tmp_path / "runs").iterdir()
     assert run.name.startswith(copy.name) and load_checkpoint(run / "last.ckpt").header["model"] == copy.name

@@ -18,7 +18,7 @@ from mindspore import nn
 from helpers import ROOT, share_demo_data, two_frames, words
 from mszoo.common.errors import UserError, ZooError
 from mszoo.toolkit.demo.photos import photo
-from mszoo.toolkit.export.network import Interface, example_pictures, export_network
+from mszoo.toolkit.export.network import Interface, example_images, export_network
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.options.export import ExportOptions
 
@@ -67,7 +67,7 @@ def test_a_file_takes_any_size_and_gives_the_checkpoints_results(model, exported
     header = json.loads(header.custom_metadata_map["mszoo"])
     assert given.shape == ["batch", 3, "height", "width"] and output.shape[0] == "batch"
     assert header["model"] == model and "0..255" in header["inputs"][given.name] and output.name in header["outputs"]
-    pictures = example_pictures(3, (64, 32))
+    pictures = example_images(3, (64, 32))
     together, alone = (session.run(None, {given.name: each})[0] for each in (pictures, pictures[2:]))
     np.testing.assert_allclose(together[2:], alone, atol=1e-4 * np.abs(alone).max())
 
@@ -112,7 +112,7 @@ def test_a_network_that_holds_its_size_is_refused_with_advice(tmp_path):
     interface = Interface("Shares", ("batch", "channels", "height", "width"), sizes=((8, 8), (9, 5)))
     options = ExportOptions(ckpt_path=tmp_path, file_name=tmp_path / "area", file_format="ONNX")
     with pytest.raises(ZooError, match=r"is off by .* --image_size"):
-        export_network(Area(), {"images": example_pictures(1, (8, 8))}, options, interface=interface)
+        export_network(Area(), {"images": example_images(1, (8, 8))}, options, interface=interface)
     assert not list(tmp_path.iterdir())
 
 

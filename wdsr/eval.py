@@ -8,8 +8,7 @@ if not __package__:  # started as a file
 import functools
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.options import Argv, entry_point, print_scores
-from mszoo.toolkit.predict import load_keywords
+from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -17,7 +16,7 @@ from .src.bicubic import enlarge
 from .src.config import EvalConfig, LoadOptions
 from .src.data import files_in, scored_sets
 from .src.evaluate import Upscale, evaluate
-from .src.predictor import load
+from .src.predictor import load_with
 from .src.weights import shipped_weights
 
 
@@ -26,7 +25,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     path = config.ckpt_path
     if not config.baseline:
         path = path or shipped_weights(config.scale or 2, for_jpeg=bool(config.jpeg_quality))
-        upscaler = load(path, **load_keywords(config, LoadOptions))
+        upscaler = load_with(part_of(config, LoadOptions, ckpt_path=path))
         upscale, scale = upscaler, upscaler.network.architecture.scale
     elif config.scale and not path and config.res_scale is None:
         upscale, scale = functools.partial(enlarge, scale=config.scale), config.scale

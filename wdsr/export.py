@@ -27,7 +27,7 @@ def export(config: ExportConfig) -> None:
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(config.scale or 2), config).folded()
     size = config.image_size or (128, 128)
-    example = np.random.default_rng(0).uniform(0, 255, (1, 3, *size)).astype(np.float32)
+    example = np.random.default_rng(0).uniform(0, 255, (config.batch_size or 1, 3, *size)).astype(np.float32)
     export_network(network, {"image": example}, config, dataclasses.asdict(network.architecture), __file__, INTERFACE)
 
 

@@ -8,15 +8,15 @@ if not __package__:  # started as a file
 from PIL import Image
 
 from mszoo.toolkit.options import Argv, entry_point, parse
-from mszoo.toolkit.predict import Result, Source, load_keywords, predict_files
+from mszoo.toolkit.predict import Result, Source, predict_files
 
-from .src.config import LoadOptions, PredictConfig
-from .src.predictor import load
+from .src.config import PredictConfig
+from .src.predictor import load_with
 
 
 def predict(config: PredictConfig) -> None:
     outputs = config.plan(with_json=False)
-    upscaler = load(config.ckpt_path, **load_keywords(config, LoadOptions))
+    upscaler = load_with(config)
 
     def upscale(source: Source, image: Image.Image) -> Result:
         if source.is_video and upscaler.for_jpeg:  # a video's frames are compressed, as JPEGs are

@@ -3,10 +3,10 @@
 import math
 
 import mindspore as ms
-from mindspore import Parameter, Tensor, nn, ops
-from mindspore.common.initializer import Normal, Uniform, initializer
+from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import Normal, Uniform
 
-from mszoo.toolkit.nn import Product, reserve
+from mszoo.toolkit.nn import Product, new_parameter
 
 from .architecture import Architecture
 from .roi_align import SIDE
@@ -20,10 +20,9 @@ class Linear(nn.Cell):
 
     def __init__(self, inputs: int, outputs: int, std: float | None = None) -> None:
         super().__init__()
-        reserve(outputs, inputs)
         init = Normal(std) if std else Uniform(math.sqrt(3 / inputs))
-        self.weight = Parameter(initializer(init, (outputs, inputs), ms.float32).init_data())
-        self.bias = Parameter(initializer("zeros", (outputs,), ms.float32).init_data())
+        self.weight = new_parameter(init, (outputs, inputs))
+        self.bias = new_parameter("zeros", (outputs,))
         self.multiply = Product(transposed="second")
 
     def construct(self, x: Tensor) -> Tensor:

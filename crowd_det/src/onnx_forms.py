@@ -3,7 +3,7 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.export import Forms, form
+from mszoo.toolkit.export import Forms, onnx_function
 from mszoo.toolkit.nn import Tensors
 
 from .anchors import RATIOS, STRIDES, anchor_levels
@@ -107,23 +107,23 @@ class _AnySize(nn.Cell):
 
     def construct(self, images: Tensor) -> Tensor:
         network = self.network
-        pyramid = network.pyramid(network.backbone(form(_PAD, images.shape)(network.normalise(images))))
+        pyramid = network.pyramid(network.backbone(onnx_function(_PAD, images.shape)(network.normalise(images))))
         logits, deltas = network.rpn(pyramid)
         boxes, odds = ranked(self.anchors(pyramid), logits, deltas, 1.0)
         shape = (images.shape[0], self.count, 4)
-        proposals = form(_PROPOSE, shape, 4)(boxes, odds.transpose(0, 2, 1), *self.limits)
+        proposals = onnx_function(_PROPOSE, shape, 4)(boxes, odds.transpose(0, 2, 1), *self.limits)
 
         logits, deltas = network.head(self.pool(pyramid, proposals))[-1]
         boxes = decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD)
         real = flag(sides_of(proposals)[0] > 0.0).reshape(-1, 1, 1)
-        results = ops.cat((form(_FRACTIONS, boxes.shape, 2)(boxes, images), probability(logits)), 2) * real
-        return form(_JOIN, shape[:2] + results.shape[1:], 2)(results, proposals)
+        results = ops.cat((onnx_function(_FRACTIONS, boxes.shape, 2)(boxes, images), probability(logits)), 2) * real
+        return onnx_function(_JOIN, shape[:2] + results.shape[1:], 2)(results, proposals)
 
     def anchors(self, pyramid: Tensors) -> Tensor:
         levels: Tensors = ()
         for index, level in enumerate(pyramid[::-1]):
             shape = (1, level.shape[2] * level.shape[3] * len(RATIOS), 4)
-            levels += (form(_ANCHORS, shape, 3)(level, self.first_anchors[index], self.strides[index]),)
+            levels += (onnx_function(_ANCHORS, shape, 3)(level, self.first_anchors[index], self.strides[index]),)
         return ops.cat(levels, 1)
 
     def pool(self, pyramid: Tensors, boxes: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ class _AnySize(nn.Cell):
         shape, pooled = (boxes.shape[0] * self.count, pyramid[0].shape[1], SIDE, SIDE), 0.0
         for index in range(4):
             own = boxes / strides * flag(ops.abs(levels - float(index)) < 0.5)
-            pooled = pooled + form(_POOL, shape, 2)(pyramid[index], own)
+            pooled = pooled + onnx_function(_POOL, shape, 2)(pyramid[index], own)
         return pooled
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.sources import read_settings
 
 from .architecture import Settings
 from .boxes import area
@@ -45,9 +44,13 @@ def load(weights: WeightsPath = None, **options: object) -> PersonFinder:
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> PersonFinder:
+    """Do what `load` does, with options that a script has read already."""
     if (path := config.ckpt_path) and is_exported(path):
-        network = Exported(path, lambda header: read_settings(header, Settings, path))
+        network = Exported(path, Settings)
         network.refuse_options(config)
         settings = network.architecture
     else:

@@ -2,12 +2,11 @@
 
 import math
 
-import mindspore as ms
-from mindspore import Parameter, Tensor, nn, ops
-from mindspore.common.initializer import Uniform, initializer
+from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import Uniform
 
 from mszoo.toolkit.kernels import find_for_prediction
-from mszoo.toolkit.nn import Tensors, reserve
+from mszoo.toolkit.nn import Tensors, new_parameter
 
 
 class BidirectionalLSTM(nn.Cell):
@@ -19,10 +18,8 @@ class BidirectionalLSTM(nn.Cell):
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.hidden = hidden
-        reserve(2, 4 * hidden, inputs + hidden)
         self.weight_ih, self.weight_hh, self.bias = (
-            Parameter(initializer(Uniform(1 / math.sqrt(hidden)), (2, 4 * hidden, *rest), ms.float32).init_data())
-            for rest in ((inputs,), (hidden,), ())
+            new_parameter(Uniform(1 / math.sqrt(hidden)), (2, 4 * hidden, *rest)) for rest in ((inputs,), (hidden,), ())
         )
         self.from_input, self.from_state = ops.MatMul(transpose_b=True), ops.BatchMatMul(transpose_b=True)
         self.native = find_for_prediction("Recur")

@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn
 
-from mszoo.toolkit.export import Forms, form
+from mszoo.toolkit.export import Forms, onnx_function
 
 from .lstm import BidirectionalLSTM
 
@@ -27,7 +27,7 @@ class _LSTM(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         shape = (x.shape[0], x.shape[1], 2 * self.hidden)
-        return form(self.text, shape, 4)(x, self.from_input, self.from_state, self.biases)
+        return onnx_function(self.text, shape, 4)(x, self.from_input, self.from_state, self.biases)
 
 
 FORMS: Forms = {BidirectionalLSTM: _LSTM}

@@ -4,7 +4,6 @@ import dataclasses
 
 from mszoo.toolkit.options import part_of
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.sources import read_settings
 from mszoo.toolkit.text import TextFinder
 
 from .architecture import Settings
@@ -18,13 +17,18 @@ def load(weights: WeightsPath = None, **options: object) -> TextFinder:
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
-    detector = load_detector(read_load_options(LoadOptions, weights, options))
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> TextFinder:
+    """Do what `load` does, with options that a script has read already."""
+    detector = load_detector(config)
     return TextFinder(detector, detector.why_none)
 
 
 def load_detector(config: LoadOptions | EvalConfig) -> Detector:
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: read_settings(header, Settings, path))
+        exported = Exported(path, Settings)
         decoding = dataclasses.replace(part_of(exported.architecture, Decoding), **config.changes())
         stretched_to = exported.size if decoding.fit == "stretch" else None
         exported.refuse_options(config, ["test_size"] if stretched_to else [])

@@ -14,7 +14,6 @@ from mszoo.toolkit.weights import kind_of, load_checkpoint, save_checkpoint
 
 from .network import Encoder
 from .probe import Linear
-from .weights import MODEL
 
 _ENTRY = "probe/weights"
 _NAMED = 5  # classes for each image
@@ -34,7 +33,11 @@ class Probe:
 
 def save_with_probe(path: Path, encoder: Encoder, probe: Probe) -> None:
     arrays = to_arrays(named_parameters(encoder)) | {_ENTRY: probe.linear.weights.astype(np.float32)}
-    header = {"model": MODEL.name, "network": dataclasses.asdict(encoder.architecture), "classes": probe.classes}
+    header = {
+        "model": Path(__file__).resolve().parents[1].name,
+        "network": dataclasses.asdict(encoder.architecture),
+        "classes": probe.classes,
+    }
     with result_file(path) as draft:
         save_checkpoint(draft, arrays, header)
     log.info("wrote the encoder, and its probe for %d classes, to %s", len(probe.classes), path)

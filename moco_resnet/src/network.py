@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
-from mszoo.toolkit.nn import BatchNorm, Normalise, ResNet, load_into, named_parameters, reserve, to_arrays
+from mszoo.toolkit.nn import BatchNorm, Normalise, ResNet, load_into, named_parameters, to_arrays
 from mszoo.toolkit.options import IMAGENET_MEAN, IMAGENET_STD
 
 from .architecture import Architecture
@@ -36,9 +36,8 @@ class Encoder(nn.Cell):
         small = architecture.stem == "3x3"
         self.normalise = Normalise(*input_statistics(architecture))
         norm = functools.partial(BatchNorm, splits=bn_splits)
-        self.backbone = ResNet(architecture, small_pictures=small, norm=norm)
+        self.backbone = ResNet(architecture, small_images=small, norm=norm)
         width = self.backbone.channels[-1]
-        reserve(width, architecture.low_dims)
         hidden = [nn.Dense(width, width), nn.ReLU()] if architecture.use_MLP else []
         self.head = nn.SequentialCell([*hidden, nn.Dense(width, architecture.low_dims)])
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.sources import read_settings
 
 from .architecture import Architecture, Layer
 from .augment import plain_view
@@ -29,9 +28,9 @@ class Embedder:
         (vector,) = encode(self.encoder, [plain_view(as_rgb(picture), self.encoder.architecture.side)], self.layer)
         return vector / np.maximum(np.linalg.norm(vector), np.float32(1e-12))
 
-    def rows(self, pictures: Images) -> np.ndarray:
+    def rows(self, images: Images) -> np.ndarray:
         """Embed many images in batches. These vectors keep their own lengths."""
-        return embed(self.encoder, pictures, self.layer)
+        return embed(self.encoder, images, self.layer)
 
 
 def load(weights: WeightsPath = None, **options: object) -> Embedder:
@@ -39,9 +38,13 @@ def load(weights: WeightsPath = None, **options: object) -> Embedder:
 
     `weights` is what --ckpt_path takes, and `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> Embedder:
+    """Do what `load` does, with options that a script has read already."""
     if is_exported(path := config.ckpt_path):
-        exported = Exported(path, lambda header: read_settings(header, Architecture, path))
+        exported = Exported(path, Architecture)
         exported.refuse_options(config, ["features", "backbone", "use_MLP"])
         return Embedder(exported, "backbone")
     with building_on(config):

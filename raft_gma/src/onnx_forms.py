@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mszoo.toolkit.export import Forms, form
+from mszoo.toolkit.export import Forms, onnx_function
 
 from .architecture import MAX_POSITIONS
 from .attention import CHANNELS, Attention
@@ -124,7 +124,7 @@ class _FinalFlow(nn.Cell):
     def construct(self, image1: Tensor, image2: Tensor) -> Tensor:
         pyramid, context = self.network.encode(image1, image2, None)
         batch, _, height, width = context.shape
-        start = form(_NO_FLOW, (batch, 2, height, width))(context)
+        start = onnx_function(_NO_FLOW, (batch, 2, height, width))(context)
         flow, state = self.network.iterate(pyramid, context, self.iters, start)[-1]
         return self.network.upsample(flow, state)
 
@@ -139,16 +139,18 @@ class _LookUp(nn.Cell):
     def construct(self, pyramid: list[Tensor], flow: Tensor) -> Tensor:
         batch, _, height, width = flow.shape
         count = batch * height * width
-        points = form(_DESTINATIONS, (count, 1, 1, 2))(flow)
+        points = onnx_function(_DESTINATIONS, (count, 1, 1, 2))(flow)
         windows = []
         for level, volume in enumerate(pyramid):
-            window = form(_WINDOWS, (count, 1, self.side, self.side), 3)(volume, points / 2**level, self.offsets)
+            window = onnx_function(_WINDOWS, (count, 1, self.side, self.side), 3)(
+                volume, points / 2**level, self.offsets
+            )
             window = window.reshape(-1, self.side**2)
             if self.normalised:
                 window = WINDOW_SUM * window / (window.sum(axis=1, keepdims=True) + FAINT)
             windows.append(window)
         rows = ops.cat(windows, axis=1)
-        return form(_AS_CHANNELS, (batch, rows.shape[1], height, width), 2)(rows, flow)
+        return onnx_function(_AS_CHANNELS, (batch, rows.shape[1], height, width), 2)(rows, flow)
 
 
 class _Bilinear(nn.Cell):
@@ -158,7 +160,7 @@ class _Bilinear(nn.Cell):
 
     def construct(self, flow: Tensor) -> Tensor:
         batch, _, height, width = flow.shape
-        return form(self.text, (batch, 2, height * self.factor, width * self.factor))(flow * self.factor)
+        return onnx_function(self.text, (batch, 2, height * self.factor, width * self.factor))(flow * self.factor)
 
 
 class _Convex(nn.Cell):
@@ -170,7 +172,7 @@ class _Convex(nn.Cell):
     def construct(self, flow: Tensor, mask: Tensor) -> Tensor:
         batch, _, height, width = flow.shape
         shape = (batch, 2, height * self.factor, width * self.factor)
-        return form(self.text, shape, 3)(flow * self.factor, mask, self.one_hot)
+        return onnx_function(self.text, shape, 3)(flow * self.factor, mask, self.one_hot)
 
 
 class _Attention(Attention):
@@ -181,10 +183,10 @@ class _Attention(Attention):
 
     def position_logits(self, queries: Tensor, height: int, width: int) -> Tensor:
         maps = queries.reshape(-1, CHANNELS, height, width)
-        rows = form(_RELATIVE_ROWS, (height, height, CHANNELS), 2)(maps, self.rel_height)
-        columns = form(_RELATIVE_COLUMNS, (width, width, CHANNELS), 2)(maps, self.rel_width)
+        rows = onnx_function(_RELATIVE_ROWS, (height, height, CHANNELS), 2)(maps, self.rel_height)
+        columns = onnx_function(_RELATIVE_COLUMNS, (width, width, CHANNELS), 2)(maps, self.rel_width)
         shape = (queries.shape[0], height * width, height * width)
-        return form(_POSITION_LOGITS, shape, 4)(maps, rows, columns, queries)
+        return onnx_function(_POSITION_LOGITS, shape, 4)(maps, rows, columns, queries)
 
 
 FORMS: Forms = {

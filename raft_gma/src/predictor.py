@@ -7,7 +7,6 @@ import numpy as np
 from mszoo.common.errors import UserError
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.sources import read_settings
 
 from .architecture import Architecture
 from .config import LoadOptions
@@ -45,9 +44,13 @@ def load(weights: WeightsPath = None, **options: object) -> FlowFinder:
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> FlowFinder:
+    """Do what `load` does, with options that a script has read already."""
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: read_settings(header, Architecture, path))
+        exported = Exported(path, Architecture)
         exported.refuse_options(config, (*_FIXED_BY_EXPORT, "max_side") if exported.size else _FIXED_BY_EXPORT)
         return FlowFinder(Estimator(exported, max_memory=config.max_memory, max_side=config.max_side))
     with building_on(config):

@@ -54,9 +54,13 @@ def load(weights: WeightsPath = None, **options: object) -> PoseFinder:
 
     `weights` is what --ckpt_path takes; without it the shipped ones are used. `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> PoseFinder:
+    """Do what `load` does, with options that a script has read already."""
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, lambda header: settings_in_header(header, path))
+        exported = Exported(path, settings_in_header)
         exported.refuse_options(config, ["image_size", "strided_conv"])
         return PoseFinder(Estimator(exported, *exported.architecture, config.flip_test))
     with building_on(config):

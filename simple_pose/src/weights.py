@@ -1,4 +1,4 @@
-"""Loading weights: ours, Microsoft's, the MindSpore model zoo's, MegEngine's SimpleBaseline, and backbones."""
+"""From a file of weights to the network, for inference or to start training from."""
 
 import dataclasses
 import functools
@@ -10,77 +10,58 @@ from mindspore import nn
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.toolkit.nn import named_parameters, to_arrays
-from mszoo.toolkit.sources import default_weights, model_folder
+from mszoo.toolkit.sources import Header, default_weights
 from mszoo.toolkit.weights import (
-    Checkpoint,
+    Weights,
     find_backbone,
     for_inference,
     load_backbone,
     read_any,
     read_whole,
-    rename_all,
-    settings_of,
-    standard_names,
     start_from,
     trained_with,
 )
-from mszoo.toolkit.weights import Weights as BaseWeights
 
 from .architecture import Architecture, settings_in_header
 from .network import SimpleBaseline, build_network
 from .skeleton import Skeleton
 
-MODEL = model_folder(__file__)
-_RENAMING = (
-    (r"^(conv1|bn1|layer\d)\.", r"backbone.\1."),
-    *((rf"\.deconv_{index}\.deconv\.", f".{3 * index}.") for index in range(3)),
-    *((rf"\.deconv_{index}\.bn\.", f".{3 * index + 1}.") for index in range(3)),
-    (r"^deconv_layers\.body\.", "deconv_layers."),
-    (r"^last_layer\.", "final_layer."),
-)
-# A tensor that only one family has, and what that family's files do not record.
-_FAMILIES: dict[str, dict[str, Any]] = {
-    "deconv_layers.0.weight": {"colours": "bgr_with_rgb_statistics"},
-    "deconv_layers.deconv_0.deconv.weight": {"colours": "bgr_with_rgb_statistics", "pad_after": "pool"},
-    "deconv_layers.body.0.weight": {"colours": "bgr", "convention": "megengine"},
-}
-
 
 @dataclasses.dataclass(frozen=True)
-class Weights(BaseWeights[Architecture]):
-    skeleton: Skeleton
-    is_ours: bool
+class PoseWeights(Weights[Architecture]):
+    skeleton: Skeleton  # for other people's files, a guess from the number of joints
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.header)
 
 
 def shipped_weights() -> Path:
-    return default_weights(MODEL, "joints")
+    return default_weights(__file__, "joints")
 
 
-def load_network(path: Path, **changes: Any) -> tuple[nn.Cell, Weights]:
+def load_network(path: Path, **changes: Any) -> tuple[nn.Cell, PoseWeights]:
     """Return the network that `path` holds, ready for inference. `changes` that are not None alter its architecture."""
-    weights = read_whole(path, import_weights, "does not hold a whole keypoint network: it has no deconv_layers")
+    weights = _with_skeleton(read_whole(path, _architecture_in, "a whole keypoint network, with deconv_layers"), path)
     changes = {name: value for name, value in changes.items() if value is not None}
-    if (
-        weights.is_ours
-        and changes.get("strided_conv", weights.architecture.strided_conv) != weights.architecture.strided_conv
-    ):
+    recorded = weights.architecture.strided_conv
+    if weights.is_ours and changes.get("strided_conv", recorded) != recorded:
         raise UserError(f"{path} records its own --strided_conv; leave the option out")
     weights = dataclasses.replace(weights, architecture=dataclasses.replace(weights.architecture, **changes))
     if not weights.is_ours:
         log.info("%s records no crop size, so --image_size is %d %d", path, *weights.architecture.image_size)
     build = functools.partial(build_network, weights.architecture, len(weights.skeleton.names))
-    return for_inference(build, weights, path), weights
+    return for_inference(build, weights.arrays, path), weights
 
 
 def load_pre_trained(network: nn.Cell, skeleton: Skeleton, source: str) -> None:
-    checkpoint, weights = read_any(source, import_weights)
+    checkpoint, weights = read_any(source, _architecture_in)
     if weights:
         arrays = weights.arrays
-        if len(weights.skeleton.names) != len(skeleton.names):
-            log.info("%s has %d joints, so the last layer starts afresh", source, len(weights.skeleton.names))
-            arrays = arrays | to_arrays(
-                {n: p for n, p in named_parameters(network).items() if n.startswith("final_layer")}
-            )
+        if (joints := len(_with_skeleton(weights, source).skeleton.names)) != len(skeleton.names):
+            log.info("%s has %d joints, so the last layer starts afresh", source, joints)
+            last_layer = {name: p for name, p in named_parameters(network).items() if name.startswith("final_layer")}
+            arrays = arrays | to_arrays(last_layer)
         start_from(network, arrays, source)
     elif isinstance(network, SimpleBaseline):
         load_backbone(network.backbone, checkpoint, source)
@@ -90,10 +71,10 @@ def load_pre_trained(network: nn.Cell, skeleton: Skeleton, source: str) -> None:
 
 def options_of_weights(source: str) -> dict[str, Any]:
     """Return the training options that build the network of a --pre_trained file."""
-    checkpoint, weights = read_any(source, import_weights)
+    checkpoint, weights = read_any(source, _architecture_in)
     if weights:
-        options = dataclasses.asdict(weights.architecture)
-        if weights.is_ours:
+        options = dataclasses.asdict(_with_skeleton(weights, source).architecture)
+        if weights.header:
             return options | {"sigma": checkpoint.header["options"]["sigma"]}
         return {name: value for name, value in options.items() if name != "image_size"}
     return find_backbone(checkpoint, source)[1]
@@ -101,27 +82,18 @@ def options_of_weights(source: str) -> dict[str, Any]:
 
 def fine_tuning_options(source: str) -> dict[str, Any] | None:
     """Return the options that the finetune preset takes from a whole network's file, or None for a backbone."""
-    return trained_with(read_any(source, import_weights)[1])
+    return trained_with(read_any(source, _architecture_in)[1])
 
 
-def import_weights(checkpoint: Checkpoint, source: object) -> Weights | None:
-    """Bring a whole network to our names. Returns None for anything else, which may still have a backbone."""
-    if checkpoint.header:
-        if "skeleton" not in checkpoint.header.get("network", {}):
-            return None
-        architecture, skeleton = settings_in_header(checkpoint.header, source)
-        if architecture.model_name == "mspn":
-            checkpoint.check_blocks(architecture.mspn_stages * sum(architecture.mspn_blocks), source)
-        return Weights(checkpoint.arrays, architecture, skeleton, is_ours=True, header=checkpoint.header)
+def _architecture_in(header: Header, source: object) -> Architecture:
+    return settings_in_header(header, source)[0]
 
-    unrecorded = next((family for name, family in _FAMILIES.items() if name in checkpoint.arrays), None)
-    if unrecorded is None:
-        return None
-    arrays = rename_all(standard_names(checkpoint.arrays), _RENAMING)
-    if "final_layer.weight" not in arrays:
-        raise UserError(f"{source} does not fit this network. Tensors missing: final_layer.weight")
-    arrays = {name: a.ravel() if a.ndim == 4 and not name.endswith("weight") else a for name, a in arrays.items()}
-    joints, width, kernel, _ = arrays["final_layer.weight"].shape
-    shown = settings_of(arrays, source, "backbone.")
-    shown.update(head_width=width, final_kernel=kernel)
-    return Weights(arrays, Architecture(**shown, **unrecorded), Skeleton.guess(joints), is_ours=False)
+
+def _with_skeleton(weights: Weights[Architecture], source: object) -> PoseWeights:
+    architecture = weights.architecture
+    if not weights.header:
+        return PoseWeights(weights.arrays, architecture, Skeleton.guess(len(weights.arrays["final_layer.weight"])))
+    if architecture.model_name == "mspn":
+        weights.check_blocks(architecture.mspn_stages * sum(architecture.mspn_blocks), source)
+    skeleton = settings_in_header(weights.header, source)[1]
+    return PoseWeights(weights.arrays, architecture, skeleton, header=weights.header)

@@ -15,7 +15,7 @@ from mszoo.toolkit.cli import shrink
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.sources import shipped
 from mszoo.toolkit.weights.format import load_checkpoint, save_checkpoint
-from mszoo.toolkit.weights.quantization import restore_weights, round_weights
+from mszoo.toolkit.weights.quantization import dequantize, quantize
 from mszoo.wdsr import train
 
 
@@ -25,7 +25,7 @@ def test_each_filter_is_within_half_a_step_and_all_else_is_exact(seed, bits):
     filters = (rng.normal(size=(5, 3, 3, 3)) * 10.0 ** rng.integers(-3, 7, (5, 1, 1, 1))).astype(np.float32)
     filters[0] = 0
     exact = {"bias": filters[:, 0, 0, 0], "lengths": filters[:, :1, :1, :1], "indices": np.arange(6).reshape(2, 3)}
-    restored = restore_weights(round_weights({"weight": filters, **exact}, bits))
+    restored = dequantize(quantize({"weight": filters, **exact}, bits))
     assert restored.keys() == {"weight", *exact} and restored["weight"].dtype == np.float32
     largest = np.abs(filters).max(axis=(1, 2, 3), keepdims=True)
     assert (np.abs(restored["weight"] - filters) <= largest * {8: 1.001 / 254, 16: 2**-11}[bits]).all()

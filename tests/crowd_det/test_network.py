@@ -12,8 +12,9 @@ from helpers import assert_within, differentiate, nchw, reference_case, save_npz
 from mszoo.common import UserError
 from mszoo.crowd_det.src.boxes import to_xywh
 from mszoo.crowd_det.src.detect import SCORE_FLOOR, choose
+from mszoo.crowd_det.src.importers import import_weights
 from mszoo.crowd_det.src.loss import DetectionLoss, rpn_losses
-from mszoo.crowd_det.src.weights import import_weights, load_network
+from mszoo.crowd_det.src.weights import load_network
 from mszoo.toolkit.nn.norms import BatchNorm
 from mszoo.toolkit.nn.parameters import load_into, named_parameters
 from mszoo.toolkit.weights.format import Checkpoint

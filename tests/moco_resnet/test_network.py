@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from helpers import assert_within, nchw, reference_case, save_as_model_zoo, save_npz
 from mszoo.common.distributed.ranks import Ranks
 from mszoo.common.errors import UserError
+from mszoo.moco_resnet.src.importers import import_weights
 from mszoo.moco_resnet.src.loss import MoCoLoss, ThreeViewContrast
 from mszoo.moco_resnet.src.network import Architecture, Encoder, MoCo
 from mszoo.moco_resnet.src.shuffle import key_order
-from mszoo.moco_resnet.src.weights import import_weights, load_network, load_pre_trained
+from mszoo.moco_resnet.src.weights import load_network, load_pre_trained
 from mszoo.toolkit.nn.norms import BatchNorm
 from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
 from mszoo.toolkit.options.training import TrainOptions
@@ -33,7 +34,7 @@ def views(count, seed=0):
 def test_three_compiled_steps_match_the_authors(shared, tmp_path, kernels):
     case, weights, arrays = reference_case("moco_v2")
     tolerance, path = case["tolerance"], save_npz(tmp_path / "a.npz", {f"module.{k}": v for k, v in weights.items()})
-    network = MoCo(import_weights(read_weights(path), path)[1], bn_splits=1, queue_length=16)
+    network = MoCo(import_weights(read_weights(path), path).architecture, bn_splits=1, queue_length=16)
     load_pre_trained(network, str(path))
     assert count_parameters(network) == case["parameter_count"]
     own = named_parameters(network)

@@ -13,10 +13,11 @@ from mszoo import raft_gma
 from mszoo.common.errors import UserError
 from mszoo.raft_gma import eval as eval_script
 from mszoo.raft_gma.src.config import AttentionOptions, EvalConfig
+from mszoo.raft_gma.src.importers import our_name
 from mszoo.raft_gma.src.loss import SequenceLoss
 from mszoo.raft_gma.src.network import RAFT, Architecture
 from mszoo.raft_gma.src.sampling import LookUp
-from mszoo.raft_gma.src.weights import load_network, our_name
+from mszoo.raft_gma.src.weights import load_network
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.nn.parameters import count_parameters, named_parameters, to_arrays
 

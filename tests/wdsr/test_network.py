@@ -12,13 +12,15 @@ from scipy.signal import correlate
 from helpers import assert_within, differentiate, nchw, reference_case, words
 from mszoo.common.errors import UserError
 from mszoo.toolkit.nn.parameters import count_parameters, load_into, named_parameters
+from mszoo.toolkit.weights import Checkpoint
 from mszoo.wdsr import eval as eval_script
 from mszoo.wdsr import train
 from mszoo.wdsr.src.config import Config, EvalConfig, WeightsOptions
+from mszoo.wdsr.src.importers import import_weights
 from mszoo.wdsr.src.loss import L1Loss
 from mszoo.wdsr.src.network import WDSR, Architecture
 from mszoo.wdsr.src.presets import PRESETS
-from mszoo.wdsr.src.weights import import_weights, load_network
+from mszoo.wdsr.src.weights import load_network
 
 MEAN = 255 * np.array([0.4488, 0.4371, 0.4040])
 IMAGE = np.random.default_rng(0).integers(0, 256, (1, 7, 9, 3), np.uint8)
@@ -28,7 +30,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (1, 7, 9, 3), np.uint8)
 @pytest.mark.parametrize(("name", "rgb_range"), [("wdsr_a_x2", 1), ("wdsr_b_x3", 255)])
 def test_output_loss_and_gradients_match_the_authors(shared, name, rgb_range, compiled, kernels):
     case, state_dict, arrays = reference_case(name)
-    weights, tolerance = import_weights(state_dict, name), case["tolerance"]
+    weights, tolerance = import_weights(Checkpoint(state_dict, {}), name), case["tolerance"]
     network = WDSR(dataclasses.replace(weights.architecture, res_scale=case["settings"].get("res_scale", 1)))
     load_into(network, weights.arrays)
     assert count_parameters(network) == case["parameter_count"]

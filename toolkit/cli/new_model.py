@@ -40,9 +40,7 @@ def copy_model(model: str, folder: Path, standalone: bool) -> None:
         raise FileExistsError(f"{folder.name} is the name of the shared code; choose another")
     copies = {folder: ZOO / model}
     for name, marker in _SHARED_CODE.items():
-        if (
-            standalone and not (folder.parent / name / marker).is_file()
-        ):  # one of ours may hold edits, so it stays
+        if standalone and not (folder.parent / name / marker).is_file():  # one of ours may hold edits, so it stays
             copies[folder.parent / name] = ZOO / name
     for target in copies:
         if target.exists():

@@ -8,7 +8,7 @@ from mszoo.common.log import log
 
 from ..options.command_line import parse
 from ..options.script import Argv, entry_point
-from ..weights.format import save_rounded
+from ..weights.format import save_quantized
 from ..weights.quantization import Bits
 from ..weights.readers import read_weights
 
@@ -44,5 +44,5 @@ def main(argv: Argv) -> None:
     header = {name: value for name, value in checkpoint.header.items() if name in _KEPT}
     trained_with = checkpoint.header.get("options", {})  # any but its numbers might name the owner's folders
     header["options"] = {name: value for name, value in trained_with.items() if _is_numeric(value)}
-    save_rounded(target, checkpoint.arrays, header, options.bits)
+    save_quantized(target, checkpoint.arrays, header, options.bits)
     log.info("wrote %s: %.1f MB, from %.1f MB", target, target.stat().st_size / 1e6, source.stat().st_size / 1e6)

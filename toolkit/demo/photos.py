@@ -24,6 +24,7 @@ HELD_OUT_PHOTOS = ("chelsea.png", "coffee.png")
 
 
 def photo(name: str) -> np.ndarray:
+    """Read one of the photographs in scikit-image's wheel, as RGB."""
     # skimage.data_dir is an empty cache folder wherever pooch happens to be installed.
     return read_rgb(Path(skimage.__file__).parent / "data" / name)
 

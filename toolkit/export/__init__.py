@@ -1,6 +1,6 @@
 """Exporting a network to MindIR or ONNX."""
 
-from .network import Interface, example_pictures, export_network
-from .onnx_forms import Forms, form
+from .network import Interface, example_images, export_network
+from .onnx_forms import Forms, onnx_function
 
-__all__ = ["Forms", "Interface", "example_pictures", "export_network", "form"]
+__all__ = ["Forms", "Interface", "example_images", "export_network", "onnx_function"]

@@ -42,7 +42,7 @@ class Interface:
     forms: Forms = field(default_factory=dict)  # for the model's own layers
 
 
-def example_pictures(batch_size: int, size: tuple[int, int]) -> np.ndarray:
+def example_images(batch_size: int, size: tuple[int, int]) -> np.ndarray:
     """Cut parts of a photograph to check an exported file with: float32 RGB in 0..255, (batch, 3, height, width)."""
     rng, photos = np.random.default_rng(0), [photo("astronaut.png")]
     images = np.stack([background(photos, size, rng) for _ in range(batch_size)])
@@ -66,7 +66,7 @@ def export_network(
     file_format = options.chosen_format()
     any_size = bool(interface and interface.sizes and options.leaves_size_open())
     if interface and any_size:
-        examples = [_moving_example(example, example_pictures(*shape)) for shape in enumerate(interface.sizes, 1)]
+        examples = [_moving_example(example, example_images(*shape)) for shape in enumerate(interface.sizes, 1)]
     network.set_train(False)
     expected = [network(*map(Tensor, each.values())).asnumpy() for each in examples]
     use_stock_kernels(network)
@@ -116,7 +116,7 @@ def _onnx(
     import onnx
     import onnxruntime
 
-    from .onnx_graph import mend, open_sizes, unused_primes
+    from .onnx_graph import correct_graph, open_sizes, unused_primes
 
     inputs = [Tensor(array) for array in example.values()]
     if interface and any_size:
@@ -126,7 +126,7 @@ def _onnx(
         inputs = [Tensor(shape=shape, dtype=ms.float32, init=Zero()) for _ in example]
     ms.onnx.export(network, *inputs, file_name=str(path))
     model = onnx.load(path)
-    mend(model)
+    correct_graph(model)
     if interface and any_size:
         model = open_sizes(model, primes)
         for value in model.graph.input:

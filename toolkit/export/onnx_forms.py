@@ -1,7 +1,7 @@
 """Layers as an ONNX file of any size has them. MindSpore would write them with constants that suit one size alone.
 
-A form is a function in ONNX's text syntax (https://onnx.ai/onnx/repo-docs/Syntax.html). It is never run here: it stands
-in the compiled graph as an operator without a kernel, and the exporter puts the function's nodes in its place.
+Such a layer is written as a function in ONNX's text syntax (https://onnx.ai/onnx/repo-docs/Syntax.html). It never runs
+here: the compiled graph has an operator without a kernel, and the exporter puts the function's nodes in its place.
 """
 
 import json
@@ -12,7 +12,7 @@ from mindspore import Tensor, nn, ops
 
 from ..nn.layers import MaxPool, Resize
 
-Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its stand-in from it
+Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its ONNX version
 
 _POOL = """
 Pool (maps) => (pooled) {
@@ -25,7 +25,7 @@ Resize (maps, shape) => (resized) {
 
 
 @ops.constexpr
-def form(text: str, shape: tuple[int, ...], inputs: int = 1) -> ops.Custom:
+def onnx_function(text: str, shape: tuple[int, ...], inputs: int = 1) -> ops.Custom:
     """Return the operator for a function of so many `inputs`, whose one float32 output has this `shape`."""
     info = ops.CustomRegOp(json.dumps([text, shape]))  # the name is all of it that reaches the file
     for index in range(inputs):
@@ -37,7 +37,7 @@ def form(text: str, shape: tuple[int, ...], inputs: int = 1) -> ops.Custom:
 class _Pool(nn.Cell):
     def construct(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
-        return form(_POOL, (batch, channels, (height + 1) // 2, (width + 1) // 2))(x)
+        return onnx_function(_POOL, (batch, channels, (height + 1) // 2, (width + 1) // 2))(x)
 
 
 class _Resize(nn.Cell):
@@ -47,13 +47,13 @@ class _Resize(nn.Cell):
 
     def construct(self, x: Tensor, size: tuple[int, int]) -> Tensor:
         shape = (x.shape[0], x.shape[1], size[0], size[1])
-        return x if shape == x.shape else form(self.text, shape, 2)(x, Tensor(shape, ms.int64))
+        return x if shape == x.shape else onnx_function(self.text, shape, 2)(x, Tensor(shape, ms.int64))
 
 
 def use_forms(network: nn.Cell, more: Forms) -> nn.Cell:
-    """Put stand-ins in place of the shared layers and of `more`. The result can be exported, and can no longer run."""
+    """Replace shared layers and those of `more` by ONNX versions. The result can be exported, and can no longer run."""
     forms = {MaxPool: lambda layer: layer if layer.pad_after else _Pool(), Resize: _Resize, **more}
     for name, cell in network.name_cells().items():
-        if (stand_in := use_forms(cell, more)) is not cell:
-            setattr(network, name, stand_in)
+        if (replacement := use_forms(cell, more)) is not cell:
+            setattr(network, name, replacement)
     return forms[type(network)](network) if type(network) in forms else network

@@ -1,4 +1,4 @@
-"""Mending the ONNX graph that MindSpore writes, and opening its batch and image size.
+"""Correcting the ONNX graph that MindSpore writes, and opening its batch and image size.
 
 MindSpore writes every size as a constant. So the network is traced at a batch, height and width that each hold a prime
 which no weight's shape has. A size that holds one of them has come from the input, and is measured in the file instead.
@@ -20,7 +20,7 @@ _DOMAIN = "mszoo"
 Axis = tuple[str, int, int]  # a tensor's name, one of its axes, and that axis's traced length
 
 
-def mend(model: onnx.ModelProto) -> None:
+def correct_graph(model: onnx.ModelProto) -> None:
     """Correct what MindSpore's exporter gets wrong, and name the output."""
     for node in model.graph.node:
         for pads in [field.ints for field in node.attribute if node.op_type == "Conv" and field.name == "pads"]:
@@ -42,8 +42,8 @@ def unused_primes(sizes: Iterable[int]) -> tuple[int, ...]:
 
 
 def open_sizes(model: onnx.ModelProto, primes: Sequence[int]) -> onnx.ModelProto:
-    """Return a graph that measures every size which holds one of `primes`, and that has its forms written out."""
-    functions = _declare_forms(model)
+    """Return a graph that measures every size which holds one of `primes`, and that has its functions written out."""
+    functions = _declare_functions(model)
     model = onnx.shape_inference.infer_shapes(onnx.version_converter.convert_version(model, OPSET))
     nodes = list(_measuring(model.graph, math.prod(primes)))
     model.graph.ClearField("node")
@@ -58,14 +58,14 @@ def open_sizes(model: onnx.ModelProto, primes: Sequence[int]) -> onnx.ModelProto
     return model
 
 
-def _declare_forms(model: onnx.ModelProto) -> list[onnx.FunctionProto]:
-    """Turn the operators of `onnx_forms.form` into calls with a known shape. Returns the functions that they call."""
+def _declare_functions(model: onnx.ModelProto) -> list[onnx.FunctionProto]:
+    """Turn the operators of `onnx_function` into calls with a known shape. Returns the functions that they call."""
     functions: dict[str, onnx.FunctionProto] = {}
     for node in [node for node in model.graph.node if node.op_type.startswith("[")]:
         text, shape = json.loads(node.op_type)
         if text not in functions:
             functions[text] = onnx.parser.parse_function(f'<domain: "{_DOMAIN}", opset_import: ["" : {OPSET}]>{text}')
-            functions[text].name += str(len(functions))  # two forms may have one name
+            functions[text].name += str(len(functions))  # two functions may have one name
         node.op_type, node.domain = functions[text].name, _DOMAIN
         model.graph.value_info.append(helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, shape))
     model.opset_import.add(domain=_DOMAIN, version=1)

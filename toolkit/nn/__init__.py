@@ -2,9 +2,8 @@
 
 from .layers import Conv2d, Deconv2d, Pair, Product, Resize, chain, conv_norm
 from .norms import BatchNorm, InstanceNorm
-from .parameters import Arrays, load_into, named_parameters, to_arrays
+from .parameters import Arrays, load_into, named_parameters, new_parameter, to_arrays
 from .resnet import MakeNorm, Normalise, ResNet, he_conv, stage
-from .size_limits import reserve
 from .tensors import Tensors, each
 
 __all__ = [
@@ -26,7 +25,7 @@ __all__ = [
     "he_conv",
     "load_into",
     "named_parameters",
-    "reserve",
+    "new_parameter",
     "stage",
     "to_arrays",
 ]

@@ -6,15 +6,15 @@ from typing import Literal
 
 import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
-from mindspore.common.initializer import Initializer, Uniform, Zero, initializer
+from mindspore import Tensor, nn, ops
+from mindspore.common.initializer import Initializer, Uniform, Zero
 from typing_extensions import Self
 
 from ..device import avoid_reference_convolutions
 from ..kernels import operators as native
 from .norms import BatchNorm
+from .parameters import new_parameter
 from .prepared import Prepared
-from .size_limits import reserve
 
 Pair = int | tuple[int, int]
 
@@ -25,7 +25,7 @@ class _Convolution(nn.Cell):
     relu = False
 
     def kernel(self) -> Tensor:
-        """Return the filters as they are applied. A subclass may compute them."""
+        """Return the weights as they are applied. A subclass may compute them."""
         return self.weight
 
     def prepared(self) -> Prepared:
@@ -64,8 +64,8 @@ class Conv2d(_Convolution):
         self.settings, self.relu = native.convolution_settings(stride), False
         self.predictor, self.outputs = native.find_for_prediction("ConvolvePrepared"), outputs
         bound = 1 / math.sqrt(inputs * height * width)
-        self.weight = Parameter(_draw(init or Uniform(bound), (outputs, inputs, height, width)))
-        self.bias = Parameter(_draw(Zero() if init else Uniform(bound), (outputs,))) if bias else None
+        self.weight = new_parameter(init or Uniform(bound), (outputs, inputs, height, width))
+        self.bias = new_parameter(Zero() if init else Uniform(bound), (outputs,)) if bias else None
 
     def with_relu(self) -> Self:
         self.relu = True
@@ -86,7 +86,7 @@ class Conv2d(_Convolution):
 
 
 class Deconv2d(_Convolution):
-    """The transposed convolution that doubles a map's size: 4x4, at stride 2, with a padding of 1."""
+    """The transposed convolution that doubles a feature map's size: 4x4, at stride 2, with a padding of 1."""
 
     def __init__(self, inputs: int, outputs: int, init: Initializer, bias: bool = False) -> None:
         super().__init__()
@@ -94,8 +94,8 @@ class Deconv2d(_Convolution):
         self.spread = ops.Conv2DTranspose(inputs, 4, pad_mode="pad", pad=1, stride=2)
         self.native, self.settings = native.find("Transposed"), native.convolution_settings(2)
         self.predictor, self.outputs = native.find_for_prediction("TransposedPrepared"), outputs
-        self.weight = Parameter(_draw(init, (inputs, outputs, 4, 4)))
-        self.bias = Parameter(_draw(Zero(), (outputs,))) if bias else None
+        self.weight = new_parameter(init, (inputs, outputs, 4, 4))
+        self.bias = new_parameter(Zero(), (outputs,)) if bias else None
 
     def construct(self, x: Tensor) -> Tensor:
         if self.predictor is not None and self.native is not None:
@@ -124,7 +124,7 @@ class Product(nn.Cell):
 
 
 class MaxPool(nn.Cell):
-    """A 3x3 max pool at stride 2, for maps that come from a ReLU.
+    """A 3x3 max pool at stride 2, for feature maps that come from a ReLU.
 
     It pads by 1 on all sides, or as Conv2d's `pad_after` does.
     """
@@ -195,8 +195,3 @@ def _interpolation(old: int, new: int, align_corners: bool, transposed: bool) ->
     places = np.linspace(0, old - 1, new) if align_corners else (np.arange(new) + 0.5) * old / new - 0.5
     weights = np.maximum(1 - np.abs(places.clip(0, old - 1)[:, None] - np.arange(old)), 0)
     return Tensor(np.ascontiguousarray(weights.T if transposed else weights, np.float32))
-
-
-def _draw(init: Initializer, shape: tuple[int, ...]) -> Tensor:
-    reserve(*shape)
-    return initializer(init, shape, ms.float32).init_data()

@@ -9,7 +9,7 @@ from typing_extensions import Self
 
 from ..kernels import operators as native
 
-MOMENTUM = 0.1  # the share of the running statistics that is new
+MOMENTUM = 0.1  # the fraction of the running statistics that is new
 
 
 class BatchNorm(nn.Cell):

@@ -1,13 +1,24 @@
-"""Moving weights between a network and NumPy, strictly by name."""
+"""Making parameters, and moving them between a network and NumPy, strictly by name."""
 
+import math
 from collections.abc import Mapping
 
+import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
+from mindspore.common.initializer import Initializer, initializer
 
 from mszoo.common.errors import UserError, listing
 
 Arrays = dict[str, np.ndarray]
+MAX_LAYER_WEIGHTS = 2**28
+
+
+def new_parameter(init: Initializer | str, shape: tuple[int, ...]) -> Parameter:
+    """Make a float32 parameter. A size that only a mistyped option would ask for is refused."""
+    if math.prod(shape) > MAX_LAYER_WEIGHTS:
+        raise UserError(f"a layer of {shape} weights is over the limit of {MAX_LAYER_WEIGHTS:,}; check the widths")
+    return Parameter(initializer(init, shape, ms.float32))
 
 
 def named_parameters(network: nn.Cell) -> dict[str, Parameter]:
@@ -16,11 +27,12 @@ def named_parameters(network: nn.Cell) -> dict[str, Parameter]:
 
 
 def to_arrays(params: Mapping[str, Parameter]) -> Arrays:
+    """Copy parameters into NumPy arrays."""
     return {name: param.asnumpy().copy() for name, param in params.items()}
 
 
-def assign(params: Mapping[str, Parameter], arrays: Arrays, source: object = "the weights") -> None:
-    """Set every parameter, or none. MindSpore's own loader matches on suffixes and only warns."""
+def check_fit(params: Mapping[str, Parameter], arrays: Arrays, source: object) -> None:
+    """Refuse arrays that do not match the parameters exactly. MindSpore's loader matches on suffixes and only warns."""
     faults = {
         "missing": [name for name in params if name not in arrays],
         "left over": [name for name in arrays if name not in params],
@@ -34,12 +46,18 @@ def assign(params: Mapping[str, Parameter], arrays: Arrays, source: object = "th
     if any(faults.values()):
         report = "; ".join(f"{kind}: {listing(names)}" for kind, names in faults.items() if names)
         raise UserError(f"{source} does not fit this network. Tensors {report}")
+
+
+def assign(params: Mapping[str, Parameter], arrays: Arrays, source: object = "the weights") -> None:
+    """Set every parameter, or none."""
+    check_fit(params, arrays, source)
     for name, param in params.items():
         # In place. set_data gives the parameter new memory, and a compiled step would go on with the old.
         ops.assign(param, Tensor(np.array(arrays[name], order="C"), param.dtype))
 
 
 def load_into(network: nn.Cell, arrays: Arrays, source: object = "the weights") -> None:
+    """Set every parameter of a network, or none. Messages name the `source`."""
     assign(named_parameters(network), arrays, source)
 
 

@@ -21,7 +21,7 @@ def he_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool 
 
 
 class Normalise(nn.Cell):
-    """A layer that normalises pictures in 0..255, of any number type, as a backbone's training pictures were."""
+    """A layer that normalises images in 0..255, of any number type, as a backbone's training images were."""
 
     def __init__(
         self, mean: tuple[float, ...] = IMAGENET_MEAN, std: tuple[float, ...] = IMAGENET_STD, to_bgr: bool = False
@@ -72,20 +72,21 @@ class Block(nn.Cell):
 
 
 def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOptions, norm: MakeNorm) -> nn.Cell:
+    """Build one stage of a ResNet: `blocks` residual blocks, of which the first has the `stride`."""
     first = Block(inputs, width, stride, options, norm)
     return nn.SequentialCell(first, *(Block(first.outputs, width, 1, options, norm) for _ in range(blocks - 1)))
 
 
 class ResNet(nn.Cell):
-    """A ResNet that returns each stage's feature map, from stride 4 up. With `small_pictures` the stem has stride 1."""
+    """A ResNet that returns each stage's feature map, from stride 4 up. With `small_images` the stem has stride 1."""
 
     def __init__(
-        self, options: ResNetOptions, small_pictures: bool = False, norm: MakeNorm = BatchNorm, stages: int = 4
+        self, options: ResNetOptions, small_images: bool = False, norm: MakeNorm = BatchNorm, stages: int = 4
     ) -> None:
         super().__init__()
-        self.options, self.deep, self.pools = options, options.stem == "deep", not small_pictures
+        self.options, self.deep, self.pools = options, options.stem == "deep", not small_images
         width, epsilon = options.width, options.bn_epsilon
-        kernel, stride = 7 if options.stem == "7x7" else 3, 1 if small_pictures else 2
+        kernel, stride = 7 if options.stem == "7x7" else 3, 1 if small_images else 2
         self.conv1 = he_conv(3, width, kernel, stride, after=options.pad_after == "all")
         self.bn1 = norm(width, epsilon).with_relu()
         if self.deep:

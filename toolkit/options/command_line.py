@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
 
-from ..sources.download import download, is_address
+from ..sources.download import download, is_url
 from ..sources.shipped import PREFIX, find_shipped
 from .fields import Internal, check_names, field_types, marked
 from .help import HELP_FLAGS, print_help
@@ -68,7 +68,7 @@ def build(cls: type[T], values: dict[str, Any]) -> T:
 
 
 def _local_weights(name: str) -> str:
-    if is_address(name):
+    if is_url(name):
         return str(download(name))
     if name.startswith(PREFIX):
         return str(find_shipped(name.removeprefix(PREFIX)))

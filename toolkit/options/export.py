@@ -15,14 +15,24 @@ _FORMAT_SUFFIXES = ("MINDIR", "ONNX", "SAFETENSORS", "AIR", "OM", "MS", "CKPT", 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(DeviceOptions):
+    """The options of every export.py."""
+
     FORMATS: ClassVar[tuple[str, ...]] = ("MINDIR", "ONNX")
 
-    ckpt_path: Path
-    """The weights to export."""
+    ckpt_path: Path | None = None
+    """The weights to export. Default: those that come with the model."""
     file_name: str = "model"  # a Path would lose the final slash of a new folder
     """The file to write, or a folder. A suffix, such as .onnx, chooses the format."""
     file_format: Literal["MINDIR", "ONNX"] | None = None
     """The format, if --file_name has no suffix. Default: MINDIR."""
+    image_size: tuple[int, int] | None = None
+    """Fix the input's height and width. Default: any for ONNX, and the model's usual size for MindIR."""
+    batch_size: int | None = None
+    """Fix the number of images in one call, and their size. Default: any for ONNX, and 1 for MindIR."""
+
+    def __post_init__(self) -> None:
+        self.require_at_least(1, "batch_size")
+        self.chosen_format()
 
     def chosen_format(self) -> str:
         """Return the format that the suffix of --file_name or --file_format asks for."""
@@ -37,9 +47,8 @@ class ExportOptions(DeviceOptions):
         return suffix
 
     def leaves_size_open(self) -> bool:
-        """Tell whether the file is to take any batch and image size. A model's own options may fix them."""
-        is_fixed = any(getattr(self, name, None) for name in ("image_size", "batch_size"))
-        return self.chosen_format() == "ONNX" and not is_fixed
+        """Tell whether the file is to take any batch and image size."""
+        return self.chosen_format() == "ONNX" and not (self.image_size or self.batch_size)
 
     def path(self) -> Path:
         """Return the file to write."""

@@ -38,9 +38,10 @@ def check_names(cls: type[Any], names: Iterable[str], where: str = "") -> None:
             raise UserError(f"{where}unknown option --{name}; {advice}")
 
 
-def part_of(options: object, cls: type[T]) -> T:
-    """Fill the dataclass `cls` from the options of the same names."""
-    return cls(**{name: getattr(options, name) for name in field_types(cls)})
+def part_of(options: object, cls: type[T], **changes: object) -> T:
+    """Fill the dataclass `cls` from the options of the same names, and from `changes`."""
+    shared = {name: getattr(options, name) for name in field_types(cls) if hasattr(options, name)}
+    return cls(**shared | changes)
 
 
 def given_of(options: object, cls: type[Any]) -> dict[str, Any]:

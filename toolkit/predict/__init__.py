@@ -1,6 +1,6 @@
 """What every model's `load` and predict.py share. Nothing here imports MindSpore until a network needs it."""
 
-from .loading import WeightsPath, building_on, is_exported, load_keywords, read_load_options
+from .loading import WeightsPath, building_on, is_exported, read_load_options
 from .media import Annotated, FrameOptions, MediaOptions, Result, annotate, predict_files, write_video
 from .networks import Exported, fixed_size, infer, infer_all
 from .outputs import finish_good_files, name_results, refuse_foreign_files
@@ -23,7 +23,6 @@ __all__ = [
     "infer",
     "infer_all",
     "is_exported",
-    "load_keywords",
     "name_results",
     "predict_files",
     "read_load_options",

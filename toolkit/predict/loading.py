@@ -1,12 +1,11 @@
 """The steps of a model's `load`: from keywords to options, and from options to a device."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mszoo.common.errors import UserError
 
@@ -24,15 +23,7 @@ def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str,
         raise UserError("give the weights as load's first argument, and not as ckpt_path")
     if weights is None and not hasattr(cls, "ckpt_path"):  # then the field has no default
         raise UserError("this model ships no weights; give load a checkpoint, such as runs/mine/best.ckpt")
-    if importlib.util.find_spec("mindspore") is None and not is_exported(Path(str(weights))):
-        raise UserError("MindSpore is not installed, so only the .onnx files of export.py can be used; give one")
     return from_keywords(cls, {**keywords, "ckpt_path": weights})
-
-
-def load_keywords(config: object, cls: type[Any]) -> dict[str, Any]:
-    """Return those of a script's options that `load` takes as keywords. `cls` is the model's LoadOptions."""
-    names = [field.name for field in dataclasses.fields(cls) if field.name != "ckpt_path"]
-    return {name: getattr(config, name) for name in names if hasattr(config, name)}
 
 
 @contextlib.contextmanager
@@ -41,6 +32,8 @@ def building_on(options: DeviceOptions) -> Iterator[None]:
 
     One thread at a time runs the block. Import MindSpore inside it, as two threads cannot safely do even that.
     """
+    if importlib.util.find_spec("mindspore") is None:
+        raise UserError("MindSpore is not installed, so only the .onnx files of export.py can be used; give one")
     with mindspore_lock():
         from ..device import use_device
         from ..kernels.operators import choice_restored, only_predict
@@ -55,4 +48,5 @@ def building_on(options: DeviceOptions) -> Iterator[None]:
 
 
 def is_exported(path: Path) -> bool:
+    """Tell whether weights are an ONNX file, which runs without MindSpore."""
     return path.suffix.lower() == ".onnx"

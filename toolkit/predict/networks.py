@@ -13,7 +13,7 @@ from mszoo.common.errors import DamagedFile, UserError, first_line
 from ..cores import count_cores
 from ..options.device import DeviceOptions
 from ..sources.download import discarding_damaged_download
-from ..sources.header import HEADER, Header
+from ..sources.header import HEADER, SettingsType, read_settings
 from .lock import mindspore_lock
 
 Settings = TypeVar("Settings")
@@ -22,8 +22,8 @@ Settings = TypeVar("Settings")
 class Exported(Generic[Settings]):
     """An ONNX file on onnxruntime's CPU provider. `size` is its one height and width, or None if it takes any."""
 
-    def __init__(self, path: Path, read_settings: Callable[[Header], Settings]) -> None:
-        """Open the file. `read_settings` finds the architecture in its header."""
+    def __init__(self, path: Path, cls: SettingsType[Settings]) -> None:
+        """Open the file. `cls` is the model's dataclass of network settings."""
         import onnxruntime
 
         if not path.is_file():
@@ -38,7 +38,7 @@ class Exported(Generic[Settings]):
                 raise DamagedFile(f"{path} cannot be read as ONNX ({first_line(error)})") from None
             if not header:
                 raise DamagedFile(f"{path} does not say how its images are prepared; export it again with export.py")
-        self.path, self.architecture = path, read_settings(header)
+        self.path, self.architecture = path, read_settings(header, cls, path)
         self.inputs = [each.name for each in self.session.get_inputs()]
         batch, _, height, width = self.session.get_inputs()[0].shape  # an open axis has a name instead of a length
         self.batch_size: int | None = batch if isinstance(batch, int) else None

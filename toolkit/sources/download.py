@@ -22,7 +22,7 @@ RETRIES = 2
 _TEMPORARY_REFUSALS = (http.HTTPStatus.REQUEST_TIMEOUT, http.HTTPStatus.TOO_MANY_REQUESTS)
 
 
-def is_address(text: str) -> bool:
+def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 

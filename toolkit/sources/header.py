@@ -1,6 +1,6 @@
 """The JSON header of our checkpoints and ONNX files: which model wrote it, and how to build its network again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,8 +10,20 @@ from ..upgrade import upgrade
 
 T = TypeVar("T")
 Header = Mapping[str, Any]
+SettingsType = type[T] | Callable[[Header, object], T]  # a dataclass, or a function of the header and its file
 HEADER = "mszoo"  # the name of its entry in a file
 ZOO = Path(__file__).resolve().parents[2]
+
+
+class WrongModel(UserError):
+    """A checkpoint or an export that another model wrote."""
+
+
+def wrong_model(header: Header, source: object) -> WrongModel:
+    """Return the error for the file `source`, whose header is another model's."""
+    if "model" not in header:
+        return WrongModel(f"{source} is a checkpoint of another model")
+    return WrongModel(f"{source} belongs to the model {header['model']}, and does not fit this one")
 
 
 def model_folder(source_file: str) -> Path:
@@ -20,18 +32,14 @@ def model_folder(source_file: str) -> Path:
     return folder.parent if folder.name == "src" else folder
 
 
-def read_settings(header: Header, cls: type[T], source: object) -> T:
+def read_settings(header: Header, cls: SettingsType[T], source: object) -> T:
     """Return the header's network settings as the model's own dataclass."""
-    settings = header.get("network")
+    if not isinstance(cls, type):
+        return cls(header, source)
     try:
+        settings = upgrade(header["network"], cls)
         if settings:
-            return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in upgrade(settings, cls).items()})
-    except (TypeError, AttributeError):
+            return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()})
+    except (KeyError, TypeError, AttributeError):
         pass
     raise wrong_model(header, source)
-
-
-def wrong_model(header: Header, source: object) -> UserError:
-    if "model" not in header:
-        return UserError(f"{source} is a checkpoint of another model")
-    return UserError(f"{source} belongs to the model {header['model']}, and does not fit this one")

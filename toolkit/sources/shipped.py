@@ -7,14 +7,14 @@ import mszoo
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
-from .header import ZOO
+from .header import ZOO, model_folder
 
 PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
 
 
 def find_shipped(name: str) -> Path:
     """Return the file of that name from the models beside this code, or else from the installed ones."""
-    files = [path for root in (ZOO, *mszoo.__path__) for path in sorted(Path(root).glob("*/weights/*.ckpt"))]
+    files = [path for root in (ZOO, *mszoo.__path__) for path in sorted(Path(str(root)).glob("*/weights/*.ckpt"))]
     named = [path for path in files if path.stem == name]
     if not named:
         known = ", ".join(dict.fromkeys(PREFIX + path.stem for path in files)) or "none"
@@ -25,16 +25,17 @@ def find_shipped(name: str) -> Path:
     return named[0]
 
 
-def own_shipped(model: Path, name: str) -> Path:
-    """Return a file from the weights/ of the directory `model`."""
+def own_shipped(source_file: str, name: str) -> Path:
+    """Return a file from the weights/ folder of the model that `source_file` belongs to. Give it `__file__`."""
+    model = model_folder(source_file)
     path = model / "weights" / f"{name}.ckpt"
     if not path.is_file():
         raise UserError(f"{model} has no weights of its own; give --ckpt_path")
     return path
 
 
-def default_weights(model: Path, name: str) -> Path:
-    """Return the file that a script takes when it is given none, and say so."""
-    path = own_shipped(model, name)
+def default_weights(source_file: str, name: str) -> Path:
+    """Return the file that a script takes when it is given none, as `own_shipped` does, and say so."""
+    path = own_shipped(source_file, name)
     log.info("no weights were given, so this uses %s", path)
     return path

@@ -1,17 +1,8 @@
-"""Files of weights: our checkpoints, other people's weights, and exports."""
+"""Files of weights: our checkpoints, and other people's weights."""
 
 from .backbones import find_backbone, load_backbone, regroup_statistics, settings_of, standard_names
 from .format import Checkpoint, load_checkpoint, save_checkpoint
-from .importing import (
-    Weights,
-    for_inference,
-    own_weights,
-    read_any,
-    read_whole,
-    start_from,
-    trained_with,
-    warn_if_trained_on,
-)
+from .importing import Weights, for_inference, read_any, read_whole, start_from, trained_with, warn_if_trained_on
 from .readers import kind_of, rename_all, rename_batch_norms
 
 __all__ = [
@@ -22,7 +13,6 @@ __all__ = [
     "kind_of",
     "load_backbone",
     "load_checkpoint",
-    "own_weights",
     "read_any",
     "read_whole",
     "regroup_statistics",

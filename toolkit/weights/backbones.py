@@ -30,6 +30,7 @@ _RENAMING = (
 
 
 def standard_names(arrays: Arrays) -> Arrays:
+    """Give a ResNet's layers torchvision's names, and its batch norms' tensors MindSpore's."""
     return rename_batch_norms(rename_all(arrays, _RENAMING))
 
 
@@ -62,6 +63,7 @@ def find_backbone(checkpoint: Checkpoint, source: object) -> tuple[Arrays, dict[
 
 
 def load_backbone(backbone: ResNet, checkpoint: Checkpoint, source: object, groups: int = 1) -> None:
+    """Give `backbone` the weights of the checkpoint's ResNet. `groups` is as in `regroup_statistics`."""
     arrays, settings = find_backbone(checkpoint, source)
     absent = tuple(f"layer{level}." for level in range(len(backbone.channels) + 1, 5))
     if (backbone.options.backbone, settings["backbone"]) == ("resnet16", "resnet18"):

@@ -5,7 +5,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mindspore as ms
 
@@ -14,17 +14,18 @@ from mszoo.common.files import MAX_WEIGHT_BYTES, atomic, check_size
 from mszoo.common.log import quiet
 
 from ..nn.parameters import Arrays
-from ..sources.header import HEADER, read_settings
-from .quantization import Bits, restore_weights, round_weights
+from ..sources.header import HEADER
+from .quantization import Bits, dequantize, quantize
 
-T = TypeVar("T")
 FORMAT = 1
-ROUNDED_FORMAT = 2  # of its own, so that an older mszoo refuses such a file and does not misread it
+QUANTIZED_FORMAT = 2  # of its own, so that an older mszoo refuses such a file and does not misread it
 _CRC_MARK, _CRC_TRAILER_BYTES = b"crc_num", 17
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The tensors of a file of weights, by name, and its header."""
+
     arrays: Arrays
     header: dict[str, Any]  # empty if the file is not one of ours
 
@@ -32,17 +33,9 @@ class Checkpoint:
         """Return the weights to evaluate: the moving average where there is one, and no training state."""
         return {name: self.arrays.get(f"ema/{name}", array) for name, array in self.arrays.items() if "/" not in name}
 
-    def architecture(self, cls: type[T], path: object) -> T:
-        """Return the network settings as the model's own dataclass."""
-        return read_settings(self.header, cls, path)
-
-    def check_blocks(self, count: int, path: object) -> None:
-        """Refuse a header that asks for more blocks than the file has tensors, before any block is built."""
-        if count > len(self.arrays):
-            raise DamagedFile(f"{path} claims more than it holds: {count:,} blocks in {len(self.arrays):,} tensors")
-
 
 def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
+    """Write a checkpoint, whole or not at all."""
     try:
         _write(path, arrays, {"format": FORMAT, **header})
     except OSError as error:
@@ -51,8 +44,8 @@ def save_checkpoint(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
         ) from None
 
 
-def save_rounded(path: Path, arrays: Arrays, header: dict[str, Any], bits: Bits) -> None:
-    _write(path, round_weights(arrays, bits), {**header, "format": ROUNDED_FORMAT})
+def save_quantized(path: Path, arrays: Arrays, header: dict[str, Any], bits: Bits) -> None:
+    _write(path, quantize(arrays, bits), {**header, "format": QUANTIZED_FORMAT})
 
 
 def _write(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
@@ -77,7 +70,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             (link := Path(scratch, "weights.ckpt")).symlink_to(path.absolute())  # MindSpore insists on the suffix
             entries = ms.load_checkpoint(str(link), crc_check=has_crc)
         header = json.loads(entries.pop(HEADER, "{}"))
-        is_newer = header != {} and header["format"] > ROUNDED_FORMAT
+        is_newer = header != {} and header["format"] > QUANTIZED_FORMAT
     except (ValueError, RuntimeError, TypeError, KeyError):
         if path.suffix.lower() in (".mindir", ".onnx"):
             raise UserError(f"{path} is an export that cannot be read here; give its checkpoint") from None
@@ -87,4 +80,4 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if is_newer:
         raise UserError(f"{path} has format {header['format']}, from a newer mszoo; upgrade to read it")
     arrays = {name: value.asnumpy() for name, value in entries.items() if not isinstance(value, str)}
-    return Checkpoint(restore_weights(arrays) if header.get("format") == ROUNDED_FORMAT else arrays, header)
+    return Checkpoint(dequantize(arrays) if header.get("format") == QUANTIZED_FORMAT else arrays, header)

@@ -1,20 +1,29 @@
-"""What every model's src/weights.py shares. The model supplies `import_weights`, which knows its kinds of file."""
+"""What every model's src/weights.py shares.
 
+A checkpoint of this zoo needs no code of the model's. For other people's files, a model may have a src/importers.py:
+
+- `import_weights(checkpoint, source)` returns `Weights` under our names, or None if the file holds no whole network.
+- `read_hdf5(path)` returns the `Weights` of an HDF5 file.
+"""
+
+import importlib
+import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from mindspore import nn
+import numpy as np
+from mindspore import Tensor, nn
+from mindspore.nn.utils import no_init_parameters
 
-from mszoo.common.errors import UserError
+from mszoo.common.errors import DamagedFile, UserError
 from mszoo.common.log import log
 
 from ..data.overlap import warn_of_overlap
-from ..kernels import operators
-from ..nn.parameters import Arrays, load_into
-from ..nn.size_limits import limited_to_file
-from ..sources.header import Header, wrong_model
+from ..nn.parameters import Arrays, check_fit, load_into, named_parameters
+from ..sources.download import discarding_damaged_download
+from ..sources.header import Header, SettingsType, WrongModel, read_settings, wrong_model
 from .format import Checkpoint
 from .readers import kind_of, locate, read_weights
 
@@ -29,33 +38,49 @@ class Weights(Generic[Settings]):
     arrays: Arrays
     architecture: Settings
     header: Header = field(default_factory=dict, kw_only=True)  # empty for other people's files
+    guessed: tuple[str, ...] = field(default=(), kw_only=True)  # settings that the file does not show
 
-    def __getitem__(self, index: int) -> Any:
-        """Allow `arrays, architecture = weights`."""
-        return (self.arrays, self.architecture)[index]
-
-
-Found = TypeVar("Found", bound=Weights)
-Import = Callable[[Checkpoint, object], Found | None]  # None: the file holds something else, such as a backbone
+    def check_blocks(self, count: int, source: object) -> None:
+        """Refuse a header that asks for more blocks than the file has tensors, before any block is built."""
+        if count > len(self.arrays):
+            raise DamagedFile(f"{source} claims more than it holds: {count:,} blocks in {len(self.arrays):,} tensors")
 
 
-def own_weights(checkpoint: Checkpoint, cls: type[Settings], source: object) -> Weights[Settings]:
-    """Take a checkpoint of this zoo, whose names need no change and whose header has the settings."""
-    return Weights(checkpoint.arrays, checkpoint.architecture(cls, source), header=checkpoint.header)
+def read_any(
+    source: str | Path, cls: SettingsType[Settings], **options: object
+) -> tuple[Checkpoint, Weights[Settings] | None]:
+    """Read a --pre_trained file. Return all that it holds, and the whole network if it holds one of this model.
+
+    `cls` is the model's dataclass of network settings. `options` are passed on to the model's `import_weights`.
+    """
+    path = locate(source) if isinstance(source, str) else source
+    if kind_of(path) == "hdf5" and (read_hdf5 := _importer(cls, "read_hdf5")):
+        with discarding_damaged_download(path):
+            weights = read_hdf5(path)
+        return Checkpoint(weights.arrays, {}), weights
+    checkpoint = read_weights(path)
+    if not checkpoint.header:
+        import_weights = _importer(cls, "import_weights")
+        return checkpoint, import_weights(checkpoint, source, **options) if import_weights else None
+    try:
+        settings = read_settings(checkpoint.header, cls, source)
+    except WrongModel:  # its backbone may still be of use
+        return checkpoint, None
+    return checkpoint, Weights(checkpoint.arrays, settings, header=checkpoint.header)
 
 
-def read_any(source: str | Path, import_weights: Import[Found]) -> tuple[Checkpoint, Found | None]:
-    """Read a --pre_trained file. Returns all that it holds, and the whole network if that is one."""
-    checkpoint = read_weights(locate(source) if isinstance(source, str) else source)
-    return checkpoint, import_weights(checkpoint, source)
-
-
-def read_whole(path: Path, import_weights: Import[Found], fault: str) -> Found:
-    """Read a file that must hold the whole network. `fault` completes a sentence about a file that does not."""
-    checkpoint, weights = read_any(Path(path), import_weights)
+def read_whole(path: str | Path, cls: SettingsType[Settings], name: str, **options: object) -> Weights[Settings]:
+    """Read a file that must hold the whole network, which messages call `name`. Otherwise it is like `read_any`."""
+    checkpoint, weights = read_any(Path(path), cls, **options)
     if weights is None:
-        raise wrong_model(checkpoint.header, path) if "model" in checkpoint.header else UserError(f"{path} {fault}")
+        raise wrong_model(checkpoint.header, path) if checkpoint.header else UserError(f"{path} does not hold {name}")
     return weights
+
+
+def _importer(cls: SettingsType[Any], name: str) -> Any:
+    """Return a function of the importers.py that lies beside the definition of `cls`, or None."""
+    module = cls.__module__.rpartition(".")[0] + ".importers"
+    return getattr(importlib.import_module(module), name, None) if importlib.util.find_spec(module) else None
 
 
 def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
@@ -66,13 +91,14 @@ def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
     return {name: recorded[name] for name in names if name in recorded}
 
 
-def for_inference(build: Callable[[], Network], weights: Weights, source: object) -> Network:
-    """Build a network no larger than its file could fill, and give it the weights."""
-    if not operators.is_chosen():
-        log.warning("no kernels have been chosen, so this network is slow on a CPU; the model's load() chooses them")
-    with limited_to_file(weights.arrays, source):
+def for_inference(build: Callable[[], Network], arrays: Arrays, source: object) -> Network:
+    """Build a network, and give it the weights of the file `source`."""
+    with no_init_parameters():  # so a header that claims huge layers costs no memory before the shapes are compared
         network = build()
-    load_into(network, weights.arrays, source)
+    params = named_parameters(network)
+    check_fit(params, arrays, source)
+    for name, param in params.items():
+        param.set_data(Tensor(np.array(arrays[name], order="C"), param.dtype))
     return network.set_train(False)
 
 
@@ -84,5 +110,5 @@ def start_from(network: nn.Cell, arrays: Arrays, source: object, what: str = "th
 
 def warn_if_trained_on(path: Path, scored: Iterable[Path | str]) -> None:
     """Warn if the checkpoint was trained on any of the images that are about to be scored."""
-    if Path(path).suffix.lower() != ".onnx" and kind_of(Path(path)) == "mindspore":
-        warn_of_overlap(read_weights(Path(path)).header, scored)
+    if path.suffix.lower() != ".onnx" and kind_of(path) == "mindspore":
+        warn_of_overlap(read_weights(path).header, scored)

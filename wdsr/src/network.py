@@ -20,7 +20,7 @@ class Conv(Conv2d):
         super().__init__(inputs, outputs, kernel)
         self.bias: Parameter = Parameter(np.zeros(outputs, np.float32))
         self.weight_g = Parameter(np.full((outputs, 1, 1, 1), gain, np.float32)) if weight_norm else None
-        if not weight_norm:
+        if not weight_norm and not self.weight.has_init:  # a network that is being loaded has no values yet
             self.weight.set_data(gain * self.weight * self.inverse_lengths())
 
     def inverse_lengths(self) -> Tensor:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
-from mszoo.toolkit.sources import read_settings
 
 from .architecture import Architecture
 from .config import LoadOptions
@@ -17,7 +16,11 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
     `weights` is what --ckpt_path takes; without it the shipped ones are used, and a JPEG gets those for
     photographs. `options` are predict.py's.
     """
-    config = read_load_options(LoadOptions, weights, options)
+    return load_with(read_load_options(LoadOptions, weights, options))
+
+
+def load_with(config: LoadOptions) -> Upscaler:
+    """Do what `load` does, with options that a script has read already."""
     if config.ckpt_path and is_exported(config.ckpt_path):
         return Upscaler(_exported(config.ckpt_path, config), config.tile)
     with building_on(config):
@@ -30,7 +33,7 @@ def load(weights: WeightsPath = None, **options: object) -> Upscaler:
 
 
 def _exported(path: Path, config: LoadOptions) -> Exported[Architecture]:
-    network = Exported(path, lambda header: read_settings(header, Architecture, path))
+    network = Exported(path, Architecture)
     fixed_options = ["res_scale"]
     if config.scale != network.architecture.scale:
         fixed_options.append("scale")
