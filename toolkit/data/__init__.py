@@ -1,4 +1,4 @@
-"""From files to batches: the loader, images, augmentation and demo data."""
+"""From samples to batches: the loader, splits, and what a bad file does."""
 
 from .loader import Sample
 from .overlap import warn_of_overlap
