@@ -65,7 +65,7 @@ def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
 def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path, monkeypatch, scores, best):
     given = iter(scores)
     monkeypatch.setattr(regression, "Validation", lambda data, *_: Validation(data, "ap", lambda: {"ap": next(given)}))
-    train(tmp_path, "--num_steps", 3, "--val_freq", 1, "--val_at_start")
+    regression.train(regression.Config(output=tmp_path, num_steps=3, val_freq=1, val_at_start=True))
     assert saved_step(tmp_path / "best.ckpt") == best
 
 
@@ -101,7 +101,7 @@ def test_times_as_schedulers_write_them(text, seconds):
         ({"patience": 0}, "1 or more"),
         ({"freeze": True}, "random weights"),
         ({"freeze": True, "pre_trained": "a.ckpt", "backbone_lr": 1e-4}, "not both"),
-        ({"backbone_lr": 0.0}, "--freeze holds"),
+        ({"backbone_lr": 0.0}, "give --freeze"),
     ],
 )
 def test_mistaken_options_are_refused(options, cause):
