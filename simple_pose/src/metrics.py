@@ -16,7 +16,7 @@ COCO_KEYS = ("ap", "ap50", "ap75", "ap_medium", "ap_large", "ar", "ar50", "ar75"
 PCK_RADIUS = 0.1  # of the box's longer side
 
 
-def coco_scores(labels: GroundTruth, results: Sequence[Record]) -> dict[str, float]:
+def coco_scores(ground_truth: GroundTruth, results: Sequence[Record]) -> dict[str, float]:
     """Return COCO's average precisions and recalls. A size of person that the labels do not have gets no key."""
     if not results:
         return dict.fromkeys(COCO_KEYS, 0.0)
@@ -24,13 +24,13 @@ def coco_scores(labels: GroundTruth, results: Sequence[Record]) -> dict[str, flo
         labels = COCO()
         labels.dataset = {
             "info": {},
-            "images": [{"id": image_id} for image_id in labels.images],
-            "categories": [{"id": category_id} for category_id in labels.category_ids],
-            "annotations": [dict(record) for record in labels.records],
+            "images": [{"id": image_id} for image_id in ground_truth.images],
+            "categories": [{"id": category_id} for category_id in ground_truth.category_ids],
+            "annotations": [dict(record) for record in ground_truth.records],
         }
         labels.createIndex()
         evaluation = COCOeval(labels, labels.loadRes([dict(result) for result in results]), "keypoints")
-        evaluation.params.kpt_oks_sigmas = np.array(labels.skeleton.sigmas)
+        evaluation.params.kpt_oks_sigmas = np.array(ground_truth.skeleton.sigmas)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
