@@ -85,7 +85,7 @@ def count(scores):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_tenth_is_held_out_and_eval_repeats_the_runs_score(model, tmp_path, capsys):
     data, run = write_set(model, tmp_path / "data", "train"), tmp_path / "run"
-    logged = train(model, data, run, "--val_at_start", *OWN_SCORING[model])
+    logged = train(model, data, run, "--patience", 2, *OWN_SCORING[model])
     header = load_checkpoint(run / "best.ckpt").header
     assert (count(logged), header["data"]["samples"], header["options"]["val_fraction"]) == (2, 18, 0.1)
     assert evaluate(model, run, capsys) == logged

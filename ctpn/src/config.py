@@ -147,14 +147,7 @@ class PredictConfig(TextPredictOptions, LoadOptions):
 class ExportConfig(ExportOptions):
     """Export the network: float32 RGB images in 0..255, (batch, 3, height, width), to six numbers for each anchor."""
 
-    ckpt_path: Path | None = None  # type: ignore[assignment]
-    """The weights to export. Default: those that come with the model."""
-    image_size: tuple[int, int] | None = None
-    """Fix the images' height and width, and their number. Default: any for ONNX, and otherwise 576 960."""
-    batch_size: int | None = None
-    """Fix the images in one call, and their size. Default: any for ONNX, and otherwise 1."""
-
     def __post_init__(self) -> None:
-        self.require_at_least(1, "batch_size")
+        super().__post_init__()
         if self.image_size:
             _check_size("image_size", self.image_size)

@@ -97,7 +97,8 @@ class Config(KnnOptions, Architecture, TrainOptions):
         super().__post_init__()
         self.check_knn()
         self.require_at_least(0, "warmup_epoch", "max_warmup_epoch", "bn_epsilon")
-        self.require_at_least(1, "width", "low_dims", "queue_length", "max_queue_length", "bn_splits")
+        self.require_at_least(1, "width", "queue_length", "max_queue_length", "bn_splits")
+        self.require_between(1, 65_536, "low_dims")
         self.require_at_least(8, "image_size")
         self.require_at_least(1e-3, "sigma")
         if not (0 <= self.key_momentum <= 1 and 0 < self.min_area <= 1):
@@ -214,11 +215,9 @@ class ExportConfig(WeightsOptions, ExportOptions):
 
     file_format: Literal["MINDIR", "ONNX", "SAFETENSORS"] | None = None  # type: ignore[assignment]
     """SAFETENSORS holds the weights alone, under torchvision's names. The others are run again before they are kept."""
-    image_size: int | None = None
+    image_size: int | None = None  # type: ignore[assignment]
     """Fix the images' side, and their number. Default: any for ONNX, and otherwise as in training."""
-    batch_size: int | None = None
-    """Fix the images in one call, and their size. Default: any for ONNX, and otherwise 1."""
 
     def __post_init__(self) -> None:
-        self.require_at_least(1, "batch_size")
+        super().__post_init__()
         self.require_at_least(8, "image_size")

@@ -133,14 +133,7 @@ class PredictConfig(TextPredictOptions, LoadOptions):
 class ExportConfig(ExportOptions):
     """Export the network: float32 RGB images in 0..255, (batch, 3, height, width), to logits of the same size."""
 
-    ckpt_path: Path | None = None  # type: ignore[assignment]
-    """The weights to export. Default: those that come with the model."""
-    image_size: tuple[int, int] | None = None
-    """Fix the images' height and width, and their number. Default: any for ONNX, and otherwise 736 1280."""
-    batch_size: int | None = None
-    """Fix the images in one call, and their size. Default: any for ONNX, and otherwise 1."""
-
     def __post_init__(self) -> None:
-        self.require_at_least(1, "batch_size")
+        super().__post_init__()
         if not all(32 <= side <= MAX_INPUT_SIDE for side in self.image_size or ()):
             raise UserError(f"--image_size is {self.image_size}; both must lie between 32 and {MAX_INPUT_SIDE}")

@@ -172,11 +172,6 @@ class PredictConfig(MediaOptions, LoadOptions):
 class ExportConfig(NetworkOptions, ExportOptions):
     """Export the network: float32 RGB crops in 0..255, (batch, 3, height, width), to their heatmaps."""
 
-    ckpt_path: Path | None = None  # type: ignore[assignment]
-    """The weights to export. Default: those that come with the model."""
-    batch_size: int | None = None
-    """Fix the crops in one call, and their size. Default: any for ONNX, and otherwise 1."""
-
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_at_least(1, "batch_size")
+        NetworkOptions.__post_init__(self)
+        ExportOptions.__post_init__(self)

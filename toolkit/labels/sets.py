@@ -54,18 +54,22 @@ class LabelledFolder:
             None if self.source == root else self.named.get(self.source) or named_split(self.source.name)
         )
         self.index = ImageIndex(self.images, self.named, self.format.key)
+        self._declared: dict[Path, Split] | None = None if version > 1 else {}
+        self._read: dict[tuple[Path, ...], list[Labelled]] = {}  # one file may hold all splits
 
     def read(self, split: Split, or_rest: bool = False) -> list[Labelled]:
         """Return the labelled images of one split. The list is empty if the dataset has no such split.
 
         With `or_rest`, val and test replace each other, and a dataset without splits is taken whole.
         """
-        declared: dict[Path, Split] = {}
-        if self.version > 1:
-            declared = declared_splits(self.root, self.settings, self.images, self.index, is_training=split == "train")
+        if self._declared is None:
+            self._declared = declared_splits(self.root, self.settings, self.images, self.index, split == "train")
+        declared = self._declared
         files, is_one_split = self._files_of(split, or_rest, bool(declared))
         problems = len(reported())
-        everything = self._with_images(self.format.read(files, self.settings) if files else [], split)
+        if (paths := tuple(map(_path, files))) not in self._read:
+            self._read[paths] = self._with_images(self.format.read(files, self.settings) if files else [], split)
+        everything = self._read[paths]
         samples = everything if is_one_split else self._choose(everything, declared, split, or_rest)
         _refuse_repeats(samples)
         samples = samples + self._without_labels(samples, everything, files, declared)
