@@ -15,15 +15,15 @@ import onnxruntime
 import pytest
 from mindspore import nn
 
-from helpers import ROOT, share_demo_data, two_frames, words
+from helpers import ROOT, two_frames, words
 from mszoo.common.errors import UserError, ZooError
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.export.network import Interface, example_images, export_network
-from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.options.export import ExportOptions
 
 pytestmark = pytest.mark.slow
-CASES = {  # a picture of a size that no export is checked at, the options of `load`, and its results as numbers
+CASES = {  # an image of a size that no export is checked at, the options of `load`, and its results as numbers
     "wdsr": (photo("coffee.png")[:45, :70], {}, lambda larger: larger.astype(float), 1),
     "psenet": (photo("page.png"), {"test_size": 224}, lambda found: [each.points for each in found], 0),
     "ctpn": (photo("page.png"), {"test_size": (528, 528)}, lambda found: [each.points for each in found], 0),
@@ -47,7 +47,7 @@ def exported(demo_run, tmp_path_factory):
         weights = demo_run(model) / "last.ckpt" if model == "moco_resnet" else None
         iters = ["--iters", 1] if model == "raft_gma" else []
         options = "--file_format", "ONNX", "--file_name", folder / model, *iters
-        script(model, "export")(words(*options, *["--ckpt_path", weights] * bool(weights)))
+        script(model, "export")(words(*options, f"--ckpt_path={weights}"))
         return weights, folder / f"{model}.onnx"
 
     return of
@@ -55,9 +55,9 @@ def exported(demo_run, tmp_path_factory):
 
 @pytest.mark.parametrize("model", CASES)
 def test_a_file_takes_any_size_and_gives_the_checkpoints_results(model, exported):
-    picture, options, as_numbers, tolerance = CASES[model]
+    image, options, as_numbers, tolerance = CASES[model]
     load = importlib.import_module(f"mszoo.{model}").load
-    expected, actual = (np.array(as_numbers(load(weights, **options)(picture))) for weights in exported(model))
+    expected, actual = (np.array(as_numbers(load(weights, **options)(image))) for weights in exported(model))
     assert expected.size and actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
@@ -67,23 +67,21 @@ def test_a_file_takes_any_size_and_gives_the_checkpoints_results(model, exported
     header = json.loads(header.custom_metadata_map["mszoo"])
     assert given.shape == ["batch", 3, "height", "width"] and output.shape[0] == "batch"
     assert header["model"] == model and "0..255" in header["inputs"][given.name] and output.name in header["outputs"]
-    pictures = example_images(3, (64, 32))
-    together, alone = (session.run(None, {given.name: each})[0] for each in (pictures, pictures[2:]))
+    images = example_images(3, (64, 32))
+    together, alone = (session.run(None, {given.name: each})[0] for each in (images, images[2:]))
     np.testing.assert_allclose(together[2:], alone, atol=1e-4 * np.abs(alone).max())
 
 
-@pytest.mark.parametrize(
-    "model", [pytest.param(m, marks=[pytest.mark.long] * (m not in ("wdsr", "crowd_det"))) for m in CASES]
-)
-def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, capsys):
+@pytest.mark.parametrize("model", CASES)
+def test_eval_scores_an_export_as_it_scores_the_checkpoint(model, exported, small_data, capsys):
     small = {"psenet": [128], "ctpn": [256, 256], "crowd_det": [64]}.get(model)
-    options = [*share_demo_data(model)[2:], "--val_fraction", 0.02, "--json"]
+    options = ["--data_dir", small_data(model), "--json"]
     options += ["--test_size", *small] if small else []
     options += ["--knn_k", 20] if model == "moco_resnet" else []  # only the checkpoint knows its run's
     scores = []
     for weights in exported(model):
         capsys.readouterr()
-        script(model, "eval")(words(*options, *["--ckpt_path", weights] * bool(weights)))
+        script(model, "eval")(words(*options, f"--ckpt_path={weights}"))
         scores.append(json.loads(capsys.readouterr().out))
     assert scores[1] == pytest.approx(scores[0], abs=1e-3)
 
@@ -109,7 +107,7 @@ def test_a_network_that_holds_its_size_is_refused_with_advice(tmp_path):
         def construct(self, images):
             return images / float(images.shape[2] * images.shape[3])
 
-    interface = Interface("Shares", ("batch", "channels", "height", "width"), sizes=((8, 8), (9, 5)))
+    interface = Interface("Fractions", ("batch", "channels", "height", "width"), sizes=((8, 8), (9, 5)))
     options = ExportOptions(ckpt_path=tmp_path, file_name=tmp_path / "area", file_format="ONNX")
     with pytest.raises(ZooError, match=r"is off by .* --image_size"):
         export_network(Area(), {"images": example_images(1, (8, 8))}, options, interface=interface)
@@ -139,6 +137,9 @@ def test_the_pages_install_line_serves_every_file_without_mindspore(exported, tm
     for model in (*CASES, "raft_gma"):
         command = "mszoo", model, "predict", "--ckpt_path", exported(model)[1], frames, "--output", tmp_path / model
         subprocess.run(words(*command), **options)
-        assert any((tmp_path / model).iterdir())
+        if model == "moco_resnet":
+            assert len(np.load(tmp_path / model / "embeddings.npz")["embeddings"]) == 2
+        else:
+            assert read_rgb(min((tmp_path / model).glob("*.png"))).shape[0] in (64, 128)
     files = "--detector_ckpt_path", exported("crowd_det")[1], "--pose_ckpt_path", exported("simple_pose")[1]
     subprocess.run(words("mszoo", "people", *files, frames, "--output", tmp_path / "people"), **options)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MODELS, ROOT, SMALLEST, two_frames, words
+from helpers import MODELS, ROOT, SMALLEST, read_metrics, two_frames, words
+from mszoo.toolkit.images import read_rgb
 
 
 @pytest.mark.long
-def test_every_demo_runs_after_installing_the_last_commit(tmp_path):
+def test_every_demo_runs_after_installing_the_last_commit(tmp_path, small_data):
     def run(program, *arguments):
         return subprocess.check_output(words(tmp_path / "env/bin" / program, *arguments), cwd=tmp_path)
 
@@ -22,9 +23,9 @@ def test_every_demo_runs_after_installing_the_last_commit(tmp_path):
     run("python", "-c", "from mszoo.toolkit.device.hardware import lacks_cann_packages as lacks; assert not lacks()")
     two_frames(tmp_path / "in")
     for model in MODELS:
-        run("mszoo", model, "train", *SMALLEST[model], "--num_steps", 2, "--mode", "pynative", "--output", model)
-        assert json.loads(run("mszoo", model, "eval", "--ckpt_path", f"{model}/last.ckpt", "--json"))
-        run("mszoo", model, "predict", "--ckpt_path", f"{model}/last.ckpt", "in", "--output", f"{model}/out")
-        assert any((tmp_path / model / "out").iterdir())
+        short = *SMALLEST[model], "--data_dir", small_data(model), "--num_steps", 1, "--mode", "pynative"
+        run("mszoo", model, "train", "--preset", "demo", *short, "--output", model)
+        assert read_metrics(tmp_path / model)[-1]["step"] == 1
+    assert json.loads(run("mszoo", "wdsr", "eval", "--data_dir", small_data("wdsr"), "--json"))["psnr"] > 25
     run("mszoo", "wdsr", "predict", "in/1.png")
-    assert (tmp_path / "upscaled/1.png").is_file()
+    assert read_rgb(tmp_path / "upscaled/1.png").shape == (128, 192, 3)

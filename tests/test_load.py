@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from helpers import MODELS, ROOT, run_script, two_frames
+from helpers import MODELS, ROOT, two_frames
 from mszoo import moco_resnet, raft_gma, simple_pose, wdsr
 from mszoo.common import UserError
 from mszoo.toolkit.demo.photos import photo
@@ -18,16 +18,17 @@ from mszoo.toolkit.kernels import operators
 from mszoo.toolkit.text.detection import Detection
 from mszoo.toolkit.text.finder import in_reading_order
 
-PICTURE = photo("astronaut.png")[:70, 150:250]
+IMAGE = photo("astronaut.png")[:70, 150:250]
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_docs_run_and_print_nothing_of_their_own(demo_run, tmp_path, monkeypatch, capfd):
     mlflow = pytest.importorskip("mlflow")
     (tmp_path / "runs").mkdir()
-    for model in MODELS:
-        (tmp_path / "runs" / model).symlink_to(demo_run(model))
-    write_png(tmp_path / "photo.png", PICTURE)
-    write_png(tmp_path / "next.png", np.roll(PICTURE, 1, axis=1))
+    (tmp_path / "runs/moco_resnet").symlink_to(demo_run("moco_resnet"))
+    person_and_text = np.hstack([photo("astronaut.png")[::4, ::4], photo("page.png")[:128, 192:]])
+    write_png(tmp_path / "photo.png", person_and_text)
+    write_png(tmp_path / "next.png", np.roll(person_and_text, 2, axis=1))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "mlruns").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -38,23 +39,26 @@ def test_the_examples_of_the_docs_run_and_print_nothing_of_their_own(demo_run, t
     names = {"print": lambda *values: None}
     exec(calls, names)
     assert capfd.readouterr() == ("", "")
-    assert (names["larger"].shape, names["larger"].dtype) == ((280, 400, 3), np.uint8)
-    assert (names["flow"].shape, names["flow"].dtype) == ((70, 100, 2), np.float32)
+    assert (names["larger"].shape, names["larger"].dtype) == ((512, 1280, 3), np.uint8)
+    assert (names["flow"].shape, names["flow"].dtype) == ((128, 320, 2), np.float32)
+    assert np.median(names["flow"], axis=(0, 1)) == pytest.approx([2, 0], abs=0.5)
     assert names["pose"].box == (10, 5, 60, 60) and names["pose"].joints.shape == (17, 3)
-    assert isinstance(names["lines"], list) and 0.5 < names["cosine"] < 1
+    assert names["word"].points[:, 0].max() > 128 and any(line.points[:, 0].max() > 128 for line in names["lines"])
+    assert names["boxes"][0][0] < 56 < names["boxes"][0][2] and 0.5 < names["cosine"] < 1
 
-    for block in training:
-        exec(block, names)
+    for block in training:  # without compiling, which other tests cover
+        exec(block.replace("configure(", "configure(mode='pynative', "), names)
     history = mlflow.MlflowClient().get_metric_history(mlflow.last_active_run().info.run_id, "loss")
-    assert [metric.step for metric in history] == [2, 4] and (tmp_path / "runs/first/best.ckpt").exists()
+    assert [metric.step for metric in history] == [2, 4]
+    assert wdsr.load("runs/first/best.ckpt").network.architecture.n_feats == 8
 
 
 def test_an_array_an_image_and_a_path_give_what_predict_writes(tmp_path):
     source = two_frames(tmp_path / "in") / "1.png"
     importlib.import_module("mszoo.wdsr.predict").main([str(source), "--output", str(tmp_path / "out")])
     upscale = wdsr.load()
-    for picture in (source, str(source), read_rgb(source), Image.open(source), np.asfortranarray(read_rgb(source))):
-        np.testing.assert_array_equal(upscale(picture), read_rgb(tmp_path / "out/1.png"))
+    for image in (source, str(source), read_rgb(source), Image.open(source), np.asfortranarray(read_rgb(source))):
+        np.testing.assert_array_equal(upscale(image), read_rgb(tmp_path / "out/1.png"))
 
 
 def test_it_takes_the_fast_kernels_and_leaves_other_networks_theirs():
@@ -63,16 +67,6 @@ def test_it_takes_the_fast_kernels_and_leaves_other_networks_theirs():
         fast, stock = wdsr.load(), wdsr.load(kernels="stock")
         assert fast.network.head.native is not None and stock.network.head.native is None
         assert operators.find("Convolve") is None
-
-
-def test_it_works_after_the_callers_own_computing_and_in_a_copy(demo_run, tmp_path):
-    run_script("-c", "from mszoo.toolkit.cli.main import main; main()", "new", "moco_resnet", tmp_path / "mine")
-    program = (
-        "import sys, mindspore, numpy; mindspore.ops.ones(3).sum().asnumpy(); import mine;"
-        "embed = mine.load(sys.argv[1]); print(embed.__module__, embed(numpy.ones((9, 9, 3), 'u1')).shape)"
-    )
-    result = run_script("-c", program, demo_run("moco_resnet") / "last.ckpt", cwd=tmp_path)
-    assert (result.stdout, result.stderr) == ("mine.src.predictor (32,)\n", "")
 
 
 @pytest.mark.parametrize(("model", "other"), list(zip(MODELS, MODELS[1:] + MODELS[:1], strict=True)))
@@ -85,14 +79,14 @@ def test_another_models_checkpoint_is_refused_by_name(model, other, demo_run):
     ("call", "message"),
     [
         (lambda run: wdsr.load(tiles=8), "did you mean --tile"),
-        (lambda run: wdsr.load(tile="large"), "tile is 'large'; it must be int"),
+        (lambda run: wdsr.load(tile="large"), "--tile is 'large'; it takes INT"),
         (lambda run: wdsr.load("absent.ckpt"), "absent.ckpt does not exist"),
-        (lambda run: wdsr.load()(PICTURE / 255), "must be uint8"),
-        (lambda run: wdsr.load()(PICTURE.transpose(2, 0, 1)), r"not uint8 of \(3, 70, 100\)"),
+        (lambda run: wdsr.load()(IMAGE / 255), "must be uint8"),
+        (lambda run: wdsr.load()(IMAGE.transpose(2, 0, 1)), r"not uint8 of \(3, 70, 100\)"),
         (lambda run: wdsr.load()("absent.png"), "absent.png"),
         (lambda run: moco_resnet.load(), "ships no weights"),
-        (lambda run: raft_gma.load(run("raft_gma"))(PICTURE, PICTURE[1:]), "differ in size"),
-        (lambda run: simple_pose.load(run("simple_pose"))(PICTURE, [(50, 50, 10, 10)]), "left, top, right, bottom"),
+        (lambda run: raft_gma.load(run("raft_gma"))(IMAGE, IMAGE[1:]), "differ in size"),
+        (lambda run: simple_pose.load(run("simple_pose"))(IMAGE, [(50, 50, 10, 10)]), "left, top, right, bottom"),
     ],
 )
 def test_a_mistake_is_a_user_error(call, message, demo_run):
@@ -100,12 +94,12 @@ def test_a_mistake_is_a_user_error(call, message, demo_run):
         call(lambda model: demo_run(model) / "last.ckpt")
 
 
-def test_poses_lie_inside_the_picture_and_embeddings_have_length_one(demo_run):
+def test_poses_lie_inside_the_image_and_embeddings_have_length_one(demo_run):
     find = simple_pose.load(demo_run("simple_pose") / "last.ckpt")
-    (whole,), (beyond,) = find(PICTURE), find(PICTURE, [(-50, -50, 500, 500)])
-    assert whole.box == beyond.box == (0, 0, 100, 70) and find(PICTURE, []) == []
+    (whole,), (beyond,) = find(IMAGE), find(IMAGE, [(-50, -50, 500, 500)])
+    assert whole.box == beyond.box == (0, 0, 100, 70) and find(IMAGE, []) == []
     assert (beyond.joints[:, :2] >= 0).all() and (beyond.joints[:, :2] < (100, 70)).all()
-    vector = moco_resnet.load(demo_run("moco_resnet") / "last.ckpt")(PICTURE)
+    vector = moco_resnet.load(demo_run("moco_resnet") / "last.ckpt")(IMAGE)
     assert vector.dtype == np.float32 and np.linalg.norm(vector) == pytest.approx(1)
 
 

@@ -73,14 +73,14 @@ def test_simple_pose_scores_what_its_readme_says(shared, capsys):
     assert [found["pck"], found["ap"]] == pytest.approx(list(map(float, stated.groups())), abs=0.003)
 
 
-def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_pictures(shared):
+def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_images(shared):
     config = crowd_config.EvalConfig()
     scenes = find_scored_samples(shared / "data/persons", config, Task())[::10]
     assert evaluate_boxes(crowd_det.load().detector, scenes)["ap50"] == pytest.approx(0.294, abs=0.01)
 
 
 def test_raft_keeps_its_error_on_a_real_stereo_pair():
-    """Middlebury's motorcycle, at half its size. The left picture's disparities are its flow to the right one."""
+    """Middlebury's motorcycle, at half its size. The left image's disparities are its flow to the right one."""
     left, right = (photo(f"motorcycle_{side}.png")[::2, ::2] for side in ("left", "right"))
     disparity = np.load(Path(skimage.__file__).parent / "data/motorcycle_disp.npz")["arr_0"][::2, ::2]
     errors = np.linalg.norm(raft_gma.load()(left, right) - np.dstack([-disparity / 2, 0 * left[..., 0]]), axis=2)
@@ -91,6 +91,6 @@ def test_people_needs_only_a_photograph(tmp_path):
     write_png(tmp_path / "portrait.png", photo("astronaut.png"))
     people.main(words(tmp_path / "portrait.png", "--output", tmp_path / "out"))
     person = json.loads((tmp_path / "out/portrait.json").read_text())[0]
-    # Model-labelled places in that picture. Her left eye is on the right.
+    # Model-labelled places in that image. Her left eye is on the right.
     for name, place in {"nose": (224, 125), "left_eye": (246, 103), "right_eye": (203, 101)}.items():
         assert np.hypot(*np.subtract(person["joints"][name][:2], place)) < 20

@@ -33,7 +33,7 @@ def write_demo_data(folder: Path) -> None:
 
 
 def draw_crowd(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]]]:
-    """Return a picture, and the `gtboxes` of its line."""
+    """Return an image, and the `gtboxes` of its line."""
     image, owners = background(photos, (SIDE, SIDE), rng), np.zeros((SIDE, SIDE), np.uint8)
     boxes, heads = _places(rng), []
     for number, box in enumerate(boxes, 1):

@@ -27,15 +27,15 @@ class PersonFinder:
     detector: Detector
     min_score: float
 
-    def __call__(self, picture: ImageLike) -> list[Person]:
+    def __call__(self, image: ImageLike) -> list[Person]:
         """Find the people in a uint8 RGB array, a Pillow image or a file. Boxes are clipped to it, and best first."""
-        image = as_rgb(picture)
+        image = as_rgb(image)
         found = self.detector(image, self.min_score).clip(0, [*image.shape[1::-1] * 2, 1])
         return [Person(tuple(row[:4]), row[4]) for row in found[area(found) > 0].tolist()]
 
-    def why_none(self, picture: ImageLike) -> str:
+    def why_none(self, image: ImageLike) -> str:
         """Say how near an image without people came to having one."""
-        best = self.detector.predictions(as_rgb(picture))[..., 4].max()
+        best = self.detector.predictions(as_rgb(image))[..., 4].max()
         return f"the best candidate scores {best:.3f}, under --min_score {self.min_score:g}"
 
 

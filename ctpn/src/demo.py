@@ -23,17 +23,17 @@ _SPLITS = (("Training", " ", TRAINING_PHOTOS, 400), ("Test", ", ", HELD_OUT_PHOT
 def write_demo_data(folder: Path) -> None:
     for seed, (split, separator, names, count) in enumerate(_SPLITS):
         photos = photos_without_text(names)
-        pictures, labels = folder / f"Challenge2_{split}_Task12_Images", folder / f"Challenge2_{split}_Task1_GT"
-        pictures.mkdir()
+        images, labels = folder / f"Challenge2_{split}_Task12_Images", folder / f"Challenge2_{split}_Task1_GT"
+        images.mkdir()
         labels.mkdir()
         for number in range(1, count + 1):
             image, rows = draw_page(photos, np.random.default_rng([seed, number]))
-            Image.fromarray(image).save(pictures / f"img_{number}.jpg", quality=90)
+            Image.fromarray(image).save(images / f"img_{number}.jpg", quality=90)
             (labels / f"gt_img_{number}.txt").write_text("".join(separator.join(row) + "\n" for row in rows))
 
 
 def draw_page(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list[list[str]]]:
-    """Return a picture, and the fields of each word's label."""
+    """Return an image, and the fields of each word's label."""
     image, rows = background(photos, (HEIGHT, WIDTH), rng), []
     room = shapely.box(0, 0, WIDTH - 1, HEIGHT - 1)
     for _ in range(10):

@@ -23,9 +23,9 @@ class Embedder:
     encoder: "Encoder | Exported[Architecture]"
     layer: Layer
 
-    def __call__(self, picture: ImageLike) -> np.ndarray:
+    def __call__(self, image: ImageLike) -> np.ndarray:
         """Return a float32 vector of length 1, so that the dot product of two is their cosine."""
-        (vector,) = encode(self.encoder, [plain_view(as_rgb(picture), self.encoder.architecture.side)], self.layer)
+        (vector,) = encode(self.encoder, [plain_view(as_rgb(image), self.encoder.architecture.side)], self.layer)
         return vector / np.maximum(np.linalg.norm(vector), np.float32(1e-12))
 
     def rows(self, images: Images) -> np.ndarray:

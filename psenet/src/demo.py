@@ -25,18 +25,18 @@ _SPLITS = (
 
 
 def write_demo_data(folder: Path) -> None:
-    for split, (pictures, labels, names, count) in enumerate(_SPLITS):
+    for split, (images, labels, names, count) in enumerate(_SPLITS):
         photos = photos_without_text(names)
-        (folder / pictures).mkdir()
+        (folder / images).mkdir()
         (folder / labels).mkdir()
         for number in range(1, count + 1):
             image, lines = draw_page(photos, np.random.default_rng([split, number]))
-            Image.fromarray(image).save(folder / pictures / f"img_{number}.jpg", quality=90)
+            Image.fromarray(image).save(folder / images / f"img_{number}.jpg", quality=90)
             (folder / labels / f"gt_img_{number}.txt").write_text("".join(f"{line}\n" for line in lines))
 
 
 def draw_page(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
-    """Return a picture, and the lines of its label file."""
+    """Return an image, and the lines of its label file."""
     image, lines = background(photos, (HEIGHT, WIDTH), rng), []
     room = shapely.box(0, 0, WIDTH - 1, HEIGHT - 1)
     for _ in range(10):

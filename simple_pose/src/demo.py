@@ -34,7 +34,7 @@ def write_demo_data(folder: Path) -> None:
 
 
 def draw_figure(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, dict[str, object]]:
-    """Return a picture, and its figure's `keypoints`, `bbox` and `area`."""
+    """Return an image, and its figure's `keypoints`, `bbox` and `area`."""
     trunk, lean = rng.uniform(26, 38), rng.uniform(-0.3, 0.3)
     turn = np.array([[np.cos(lean), np.sin(lean)], [-np.sin(lean), np.cos(lean)]])
     joints = np.rint(_pose(rng) @ turn * trunk + SIDE / 2 + rng.uniform(-8, 8, 2)).astype(np.int32)

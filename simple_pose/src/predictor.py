@@ -28,9 +28,9 @@ class PoseFinder:
         """The joints' `names`, and the `links` between them."""
         return self.estimator.skeleton
 
-    def __call__(self, picture: ImageLike, boxes: ArrayLike | None = None) -> list[Pose]:
+    def __call__(self, image: ImageLike, boxes: ArrayLike | None = None) -> list[Pose]:
         """Return one pose for each box (left, top, right, bottom), in their order. No boxes mean the whole image."""
-        image = as_rgb(picture)
+        image = as_rgb(image)
         height, width = image.shape[:2]
         corners = _checked([(0, 0, width, height)] if boxes is None else boxes)
         poses = self.find(image, [Person(Path(), (*box[:2], *box[2:] - box[:2])) for box in corners])

@@ -20,7 +20,7 @@ _DICTIONARIES = ("AttributeDict", "EasyDict", "defaultdict")  # PyTorch sets ite
 
 
 class _Unread:
-    """Stands in for an object that is no tensor, such as a score or the hyper-parameters, and keeps nothing of it."""
+    """A stub for an object that is no tensor, such as a score or the hyper-parameters, and keeps nothing of it."""
 
     def __init__(self, *arguments: object) -> None:
         pass
@@ -30,7 +30,7 @@ class _Unread:
 
 
 class _UnreadDictionary:
-    """Stands in for a kind of dictionary, by making a plain one."""
+    """A stub for a kind of dictionary, which makes a plain one."""
 
     def __new__(cls, *arguments: object) -> OrderedDict[object, object]:  # type: ignore[misc]
         return OrderedDict()
@@ -42,8 +42,8 @@ def read_torch(path: Path) -> Arrays:
     except ImportError:
         raise UserError(f"reading {path} needs PyTorch; in the zoo's folder, run: pip install '.[torch]'") from None
     names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else _USUAL_CLASSES
-    stand_ins = [(_UnreadDictionary if name.endswith(_DICTIONARIES) else _Unread, name) for name in names]
-    with torch.serialization.safe_globals(stand_ins), path.open("rb") as file:  # given a name, it heeds the suffix
+    stubs = [(_UnreadDictionary if name.endswith(_DICTIONARIES) else _Unread, name) for name in names]
+    with torch.serialization.safe_globals(stubs), path.open("rb") as file:  # given a name, it heeds the suffix
         content = torch.load(file, map_location="cpu", weights_only=True)
     content = content if isinstance(content, Mapping) else {}
     state = next((content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), Mapping)), content)
