@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# On an Ascend host, MindSpore must match CANN: make install MINDSPORE=2.7.2
+# On an Ascend node, MindSpore must match CANN: make install MINDSPORE=2.7.2
 ASCEND_SIGNS := $(wildcard /dev/davinci[0-9]* /usr/local/Ascend)$(ASCEND_HOME_PATH)$(ASCEND_OPP_PATH)
 EXTRAS := dev$(if $(ASCEND_SIGNS),$(shell echo ,)ascend)
 BIN := .venv/bin
@@ -7,7 +7,7 @@ BIN := .venv/bin
 PACKAGES := $(shell sed -n 's/^    "mszoo\.\([a-z_]*\)",$$/\1/p' pyproject.toml)
 PYTEST := $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder --durations 20
 
-.PHONY: install demo test test-slow test-long test-device check-compilers lint bench sanitize
+.PHONY: install demo test test-slow test-ci test-long test-device check-compilers lint bench sanitize
 
 install: .venv/installed build/typing/mszoo
 
@@ -30,6 +30,10 @@ test: install
 test-slow: install
 	$(PYTEST) --dist loadfile -m 'slow and not long'
 
+# Both parts in one call, so that they share their fixtures.
+test-ci: install
+	$(PYTEST) --dist loadfile -m 'not long'
+
 test-long: install
 	$(PYTEST) -m long
 
@@ -49,7 +53,7 @@ sanitize: install
 	CXX='c++ -fsanitize=address,undefined -fno-sanitize-recover=all' LD_PRELOAD=$$(c++ -print-file-name=libasan.so) \
 		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --noconftest --capture no tests/common/test_native_widths.py
 
-# Ubuntu 22.04 has GCC 11, and most Ascend hosts are aarch64. Every template is instantiated, but no code is generated.
+# Ubuntu 22.04 has GCC 11, and most Ascend servers are aarch64. Every template is instantiated, but no code is generated.
 check-compilers:
 	g++-11 -std=c++17 -fsyntax-only -march=sapphirerapids toolkit/kernels/operators.cc
 	g++-11 -std=c++17 -fsyntax-only -march=haswell toolkit/kernels/operators.cc

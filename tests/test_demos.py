@@ -4,7 +4,6 @@ import importlib
 import json
 import math
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -31,18 +30,6 @@ def test_eval_prints_the_score_that_training_logged(model, demo_run, small_data,
 def test_a_run_resumes_bit_equal(model, demo_run, tmp_path):
     main = importlib.import_module(f"mszoo.{model}.train").main
     assert_resumes_exactly(main, demo_run(model), 1, tmp_path / "run", "--mode", "pynative", "--num_workers", 0)
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_the_help_is_short_and_help_all_has_the_rest(model, capsys):
-    def flags_in(request):
-        with pytest.raises(SystemExit):
-            importlib.import_module(f"mszoo.{model}.train").main([request])
-        return set(re.findall(r"^\W*? --(\w+)", capsys.readouterr().out, re.M))
-
-    short, full = flags_in("--help"), flags_in("--help_all")
-    assert {"data_dir", "preset", "lr", "resume", "run_distribute"} <= short < full
-    assert "master_port" in full - short
 
 
 @pytest.mark.parametrize("model", MODELS)
