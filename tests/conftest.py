@@ -96,7 +96,7 @@ def demo_run(small_data, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    """A network's first weights must not depend on chance, or on the tests before."""
+    """A network's initial weights must not depend on chance, or on the tests before."""
     ms.set_seed(0)
 
 

@@ -158,7 +158,7 @@ def assert_same_run(one, other):
 
 
 def assert_resumes_exactly(main, finished, step, folder, *placement):
-    """Take a copy of a finished run back to its checkpoint of `step`, and carry on from there."""
+    """Take a copy of a finished run back to its checkpoint of `step`, and resume from there."""
     shutil.copytree(finished, folder)
     for path in folder.glob("*.ckpt"):
         if saved_step(path) > step:
@@ -238,7 +238,10 @@ def rank_table(servers, spell=str):
     """A table as hccl_tools writes it, from {address: device ids}."""
     ranks = iter(range(10**6))
     server_list = [
-        {"server_id": address, "device": [{"device_id": spell(card), "rank_id": spell(next(ranks))} for card in cards]}
-        for address, cards in servers.items()
+        {
+            "server_id": address,
+            "device": [{"device_id": spell(id_), "rank_id": spell(next(ranks))} for id_ in device_ids],
+        }
+        for address, device_ids in servers.items()
     ]
     return {"version": "1.0", "server_count": spell(len(servers)), "server_list": server_list, "status": "completed"}

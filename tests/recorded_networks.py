@@ -37,60 +37,63 @@ def uniform(name, *shape, high=1):
     return np.random.default_rng(zlib.crc32(name.encode())).uniform(0, high, shape).astype(np.float32)
 
 
-def pictures(*shape, name="pictures"):
+def random_images(*shape, name="pictures"):  # the name is the seed of the recording
     return uniform(name, *shape, high=255)
 
 
 def wdsr_case(block):
     network = wdsr.WDSR(wdsr.Architecture(3, block, 2, 16, 2, res_scale=0.5))
-    return network, wdsr_loss.L1Loss(network), (pictures(2, 3, 14, 15), pictures(2, 3, 42, 45, name="high"))
+    return network, wdsr_loss.L1Loss(network), (random_images(2, 3, 14, 15), random_images(2, 3, 42, 45, name="high"))
 
 
 def psenet_case(**settings):
     network = psenet.PSENet(psenet.Architecture(width=4, neck_width=8, kernel_num=3, **settings))
     maps = uniform("maps", 2, 1, 64, 96) < np.reshape([0.4, 0.3, 0.2], (3, 1, 1))
-    batch = pictures(2, 3, 64, 96), maps.astype(np.uint8), (uniform("mask", 2, 64, 96) < 0.9).astype(np.uint8)
+    batch = random_images(2, 3, 64, 96), maps.astype(np.uint8), (uniform("mask", 2, 64, 96) < 0.9).astype(np.uint8)
     return network, psenet_loss.DiceLoss(network, inside_true_text=True), batch
 
 
 def ctpn_case():
     network = ctpn.CTPN(ctpn.Architecture(width=4, neck_width=8, hidden_size=6))
     classes = uniform("classes", 2, 3, 5, 14, high=3).astype(np.int32) - 1
-    batch = pictures(2, 3, 48, 80), classes, uniform("deltas", 2, 3, 5, 14, 2)
+    batch = random_images(2, 3, 48, 80), classes, uniform("deltas", 2, 3, 5, 14, 2)
     return network, ctpn_loss.AnchorLoss(network, 64), batch
 
 
 def crowd_case():
     settings = {"backbone": "resnet18", "width": 4, "neck_width": 8, "head_width": 16, "test_proposals": 10}
     network = crowd.CrowdDet(crowd.Architecture(**settings))
-    truth = np.float32([[[4, 2, 30, 60], [9, 3, 34, 61], [60, 10, 120, 50]]] * 2), np.float32([[1, 1, -1], [1, 0, 0]])
+    ground_truth = (
+        np.float32([[[4, 2, 30, 60], [9, 3, 34, 61], [60, 10, 120, 50]]] * 2),
+        np.float32([[1, 1, -1], [1, 0, 0]]),
+    )
     indices, labels = uniform("anchors", 2, 32, high=2046).astype(np.int32), uniform("labels", 2, 32, high=3) // 1 - 1
-    batch = pictures(2, 3, 64, 128), np.ones((2, 1), np.float32), *truth, uniform("draws", 2, 23)
+    batch = random_images(2, 3, 64, 128), np.ones((2, 1), np.float32), *ground_truth, uniform("draws", 2, 23)
     return network, crowd_loss.DetectionLoss(network, 20, 12), (*batch, indices, labels, uniform("goals", 2, 32, 4))
 
 
 def pose_case(outputs, **settings):
     architecture = pose.Architecture(width=4, head_width=8, **settings)
     network = pose.build_network(architecture, 17)
-    batch = pictures(4, 3, 64, 64), uniform("maps", 4, outputs, 17, 16, 16), uniform("seen", 4, 17, high=3) // 1
+    batch = random_images(4, 3, 64, 64), uniform("maps", 4, outputs, 17, 16, 16), uniform("seen", 4, 17, high=3) // 1
     return network, pose_loss.build_loss(network, architecture), batch
 
 
 def raft_case(*settings):
     network = raft.RAFT(raft.Architecture(*settings, iters=2))
-    frames = pictures(1, 3, 64, 72), pictures(1, 3, 64, 72, name="second")
-    truth = uniform("flow", 1, 2, 64, 72, high=4), uniform("known", 1, 1, 64, 72, high=2) // 1
-    return network, raft_loss.SequenceLoss(network, 0.8), (*frames, *truth, np.ones((1, 3, 256), np.float32))
+    frames = random_images(1, 3, 64, 72), random_images(1, 3, 64, 72, name="second")
+    ground_truth = uniform("flow", 1, 2, 64, 72, high=4), uniform("known", 1, 1, 64, 72, high=2) // 1
+    return network, raft_loss.SequenceLoss(network, 0.8), (*frames, *ground_truth, np.ones((1, 3, 256), np.float32))
 
 
 def moco_case():
     network = moco.MoCo(moco.Architecture(width=4, low_dims=8, use_MLP=True), bn_splits=2, queue_length=16)
-    return network, moco_loss.MoCoLoss(network, 0.2, 0.9, True, 8, Ranks()), (pictures(8, 2, 3, 32, 32),)
+    return network, moco_loss.MoCoLoss(network, 0.2, 0.9, True, 8, Ranks()), (random_images(8, 2, 3, 32, 32),)
 
 
 def ava_case():
     network = moco.Encoder(moco.Architecture(width=4, low_dims=8))
-    return network, moco_loss.AvaLoss(network, 0.1, Ranks()), (pictures(4, 3, 3, 32, 32),)
+    return network, moco_loss.AvaLoss(network, 0.1, Ranks()), (random_images(4, 3, 3, 32, 32),)
 
 
 CASES = {

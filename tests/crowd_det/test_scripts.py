@@ -30,7 +30,7 @@ from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
 from mszoo.toolkit.options.command_line import parse
 
 TINY = words(*SMALLEST["crowd_det"], "--preset", "demo")
-PICTURE = photo("astronaut.png")[:70, 150:250]
+IMAGE = photo("astronaut.png")[:70, 150:250]
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +43,8 @@ def trained(tmp_path_factory):
 def test_it_learns_and_its_predictions_score_as_the_checkpoint_does(trained, tmp_path, capsys):
     logged, data = read_metrics(trained)[-1], demo_folder(write_demo_data)
     assert logged["ap"] > 0.4
-    pictures = sorted(data.glob("Images/1,*"))
-    predict.main(words("--ckpt_path", trained / "last.ckpt", "--min_score", 0.01, "--output", tmp_path, *pictures))
+    image_paths = sorted(data.glob("Images/1,*"))
+    predict.main(words("--ckpt_path", trained / "last.ckpt", "--min_score", 0.01, "--output", tmp_path, *image_paths))
     eval_script.main(words("--predictions", tmp_path / "boxes.json", "--data_dir", data, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 120} == pytest.approx(logged)
 
@@ -70,11 +70,11 @@ def test_two_ranks_train_the_refining_head(small_data, tmp_path):
     assert read_metrics(tmp_path / "run")[-1]["pictures"] == 4
 
 
-def test_pictures_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tmp_path):
+def test_images_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tmp_path):
     person, mask = ({"tag": tag, "fbox": [9, 9, 30, 50]} for tag in ("person", "mask"))
     lines = [json.dumps({"ID": name, "gtboxes": boxes}) for name, boxes in enumerate(([], [person], [mask]))]
     for name in range(3):
-        write_png(tmp_path / f"data/{name}.png", PICTURE)
+        write_png(tmp_path / f"data/{name}.png", IMAGE)
     (tmp_path / "data/mine.odgt").write_text("\n".join(lines))
     first = demo_run("crowd_det") / "last.ckpt"
     options = (
@@ -99,23 +99,23 @@ def test_pictures_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tm
     }
 
 
-def test_load_gives_boxes_inside_the_picture_and_simple_pose_takes_what_predict_writes(demo_run, tmp_path):
-    weights, pictures = demo_run("crowd_det") / "last.ckpt", [tmp_path / f"in/{name}/a.png" for name in "xy"]
-    people = load(weights, min_score=0.1, test_size=0)(PICTURE)
+def test_load_gives_boxes_inside_the_image_and_simple_pose_takes_what_predict_writes(demo_run, tmp_path):
+    weights, image_paths = demo_run("crowd_det") / "last.ckpt", [tmp_path / f"in/{name}/a.png" for name in "xy"]
+    people = load(weights, min_score=0.1, test_size=0)(IMAGE)
     boxes, scores = np.array([person.box for person in people]), [person.score for person in people]
     assert scores == sorted(scores, reverse=True) and boxes.min() >= 0 and (boxes <= (100, 70, 100, 70)).all()
-    assert load(weights, min_score=1)(PICTURE) == [] and load(weights, min_score=0.1)(PICTURE) != people
+    assert load(weights, min_score=1)(IMAGE) == [] and load(weights, min_score=0.1)(IMAGE) != people
 
-    for picture in pictures:
-        write_png(picture, PICTURE)
+    for image_path in image_paths:
+        write_png(image_path, IMAGE)
     predict.main(
         words("--ckpt_path", weights, "--min_score", 0.1, "--test_size", 0, tmp_path / "in", "--output", tmp_path)
     )
     for file, counts in (("boxes.json", [len(people)] * 2), ("y/a.json", [0, len(people)])):
-        found = persons_in(pictures, tmp_path / file, category_id=1)
-        assert [len(found[picture]) for picture in pictures] == counts
+        found = persons_in(image_paths, tmp_path / file, category_id=1)
+        assert [len(found[image_path]) for image_path in image_paths] == counts
     np.testing.assert_allclose(
-        [each.box for each in found[pictures[1]]],
+        [each.box for each in found[image_paths[1]]],
         np.hstack([boxes[:, :2], np.diff(boxes.reshape(-1, 2, 2), axis=1)[:, 0]]),
     )
 
@@ -124,9 +124,9 @@ def test_the_authors_flags_and_schedule():
     config = train.configure(words("-md", "rcnn_emd_simple", "-r", 3, "--data_dir", "."))
     assert (config.head, config.resume, config.output) == ("emd", True, Path("runs/rcnn_emd_simple"))
     assert config.lr == pytest.approx(0.00125 * config.global_batch_size)
-    rate = build_schedule(config, 3000)  # epochs of 100 steps, so the warm-up outlasts the first
+    schedule = build_schedule(config, 3000)  # epochs of 100 steps, so the warm-up outlasts the first
     expected = {0: 0.0066, 400: 0.0133, 800: 0.02, 2299: 0.02, 2300: 0.002, 2599: 0.002, 2600: 0.0002}
-    assert {step: rate(step) for step in expected} == pytest.approx(expected)
+    assert {step: schedule(step) for step in expected} == pytest.approx(expected)
     scoring = parse(EvalConfig, words("-md", "mine", "-r", 30, "-d", 0))
     assert (scoring.ckpt_path, scoring.device_id) == (Path("../model/mine/outputs/model_dump/dump-30.pth"), 0)
 

@@ -53,8 +53,8 @@ def test_proposals_are_the_authors_with_one_nms_for_all_levels(shared, kernels, 
 
 def test_roi_align_and_its_gradient_are_the_authors(shared, kernels):
     case, _, arrays = reference_case("crowd_det_roi_align")
-    names, pictures = ("p2", "p3", "p4", "p5"), arrays["rois"][:, 0].astype(int)
-    boxes, own = Tensor(np.stack([arrays["rois"][:, 1:]] * 2)), pictures * 50 + np.arange(50)
+    names, image_numbers = ("p2", "p3", "p4", "p5"), arrays["rois"][:, 0].astype(int)
+    boxes, own = Tensor(np.stack([arrays["rois"][:, 1:]] * 2)), image_numbers * 50 + np.arange(50)
     upstream = np.zeros((100, 3, 7, 7), np.float32)
     upstream[own] = arrays["upstream"]
     pool = RoIAlign()
@@ -90,14 +90,14 @@ def test_both_roi_aligns_agree_on_many_channels_and_on_long_and_stray_boxes():
 
 def test_roi_targets_are_the_authors_and_ignore_regions_only_remove_candidates(shared):
     case, _, arrays = reference_case("crowd_det_roi_targets")
-    truth, kinds = np.pad(arrays["gt_boxes"][:, :4], ((0, 3), (0, 0))), np.pad(arrays["gt_boxes"][:, 4], (0, 3))
+    ground_truth, kinds = np.pad(arrays["gt_boxes"][:, :4], ((0, 3), (0, 0))), np.pad(arrays["gt_boxes"][:, 4], (0, 3))
     candidates = batch_of_one(np.vstack([arrays["proposals"], arrays["gt_boxes"][:, :4]]))
     labels, persons, usable = (
-        each.asnumpy()[0] for each in targets.match(candidates, batch_of_one(truth), batch_of_one(kinds), 2)
+        each.asnumpy()[0] for each in targets.match(candidates, batch_of_one(ground_truth), batch_of_one(kinds), 2)
     )
     np.testing.assert_array_equal(usable, arrays["usable"])
     np.testing.assert_array_equal(labels, arrays["labels"])
-    deltas = coding.encode(candidates.expand_dims(2), batch_of_one(truth[persons])).asnumpy()[0]
+    deltas = coding.encode(candidates.expand_dims(2), batch_of_one(ground_truth[persons])).asnumpy()[0]
     assert_within(deltas * labels[..., None], arrays["targets"], case["tolerance"]["targets"])
 
 

@@ -122,7 +122,7 @@ def test_strips_are_cut_after_scaling_and_stay_on_their_word(tmp_path, crop_size
     assert checked > 20
 
 
-def test_lines_come_back_in_the_pictures_own_pixels_under_unequal_scaling():
+def test_lines_come_back_in_the_images_own_pixels_under_unequal_scaling():
     output = perfect_output([box(32, 20, 128, 44), box(16, 70, 80, 90)], (96, 160))
     detect = Detector(lambda images: Tensor(output[None]), Decoding(test_size=(96, 160)))
     lines = sorted(line.points[[0, 2]].ravel().tolist() for line in detect(np.zeros((192, 800, 3), np.uint8)))

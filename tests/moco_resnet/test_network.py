@@ -78,7 +78,7 @@ def test_split_batch_norm_is_a_batch_norm_for_each_group(kernels):
 
 
 def test_a_query_and_its_key_are_normalised_in_different_groups():
-    """Seen from outside: which other pictures of the batch change sample 0's query, and which its key."""
+    """Seen from outside: which other images of the batch change sample 0's query, and which its key."""
     network = MoCo(SMALL, bn_splits=4, queue_length=8)
     loss, images = MoCoLoss(network, 0.2, 1, False, 8, Ranks()).set_train(True), views(8)[:, 0]
 

@@ -51,7 +51,7 @@ def test_eval_prints_the_logged_score_and_both_probes_work(trained, cifar, capsy
 
 @pytest.mark.slow
 def test_the_demo_ends_above_the_untrained_network(tmp_path):
-    """At a rate of 0 only the batch statistics adapt, which alone lifts the score."""
+    """At a learning rate of 0 only the batch statistics adapt, which alone lifts the score."""
     train.main(words("--lr", 0, "--num_steps", 30, "--mode", "pynative", "--output", tmp_path / "untrained"))
     train.main(words("--val_freq", 1000, "--output", tmp_path / "trained"))
     untrained, trained = (read_metrics(tmp_path / name)[-1]["knn_top1"] for name in ("untrained", "trained"))
@@ -82,7 +82,7 @@ def test_ava_learns_on_two_ranks(cifar, tmp_path):
         "moco_resnet", tmp_path / "run", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar
     )
     losses = [line["loss"] for line in read_metrics(tmp_path / "run")[:-1]]
-    # What embeddings that are all alike would give, with the other rank's pictures among the negatives.
+    # What embeddings that are all alike would give, with the other rank's images among the negatives.
     collapsed = 2 * np.log(3 * 15) + 4 * np.log(15)
     assert np.mean(losses[-10:]) < collapsed < losses[0]
 
@@ -122,7 +122,7 @@ def test_predict_writes_embeddings_and_a_sheet(trained, tmp_path):
     assert rows["in/a.png"].shape == (32,) and not np.allclose(rows["in/a.png"], rows["in/b.png"])
     np.testing.assert_allclose(rows["in/a.png"], rows["in/sub/a.png"], atol=1e-6)
     first_line = read_rgb(tmp_path / "neighbours.png")[:96]
-    np.testing.assert_array_equal(first_line[:, :96], first_line[:, 112:208])  # its twin is the nearest
+    np.testing.assert_array_equal(first_line[:, :96], first_line[:, 112:208])  # its duplicate is the nearest
 
 
 def test_mindir_computes_what_the_network_does(trained, tmp_path):

@@ -100,10 +100,10 @@ def test_export_says_where_torchvision_differs(weights, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("collapsed", [False, True])
-def test_a_run_warns_when_all_pictures_get_one_embedding(cifar, messages, collapsed):
-    encoder, pictures = Encoder(Architecture(width=4)).set_train(False), training_images(cifar)
-    centre = encoder.head(encoder.features(ms.Tensor(pictures.items, ms.float32))).mean(axis=0)
+def test_a_run_warns_when_all_images_get_one_embedding(cifar, messages, collapsed):
+    encoder, images = Encoder(Architecture(width=4)).set_train(False), training_images(cifar)
+    centre = encoder.head(encoder.features(ms.Tensor(images.items, ms.float32))).mean(axis=0)
     encoder.head[0].bias.set_data(encoder.head[0].bias + (10 if collapsed else -1) * centre)
     run = SimpleNamespace(folder=True, options=TrainOptions(save_freq=100))
-    collapse_check(encoder, pictures, run)(Event(Progress(100), 200, {"loss": 1.0}))
+    collapse_check(encoder, images, run)(Event(Progress(100), 200, {"loss": 1.0}))
     assert ("have collapsed" in messages.text) == collapsed and encoder.training

@@ -131,13 +131,13 @@ def test_crops_and_the_scoring_of_results_that_exist(model, scores):
     assert Image.open("out/page.png").size == Image.open("page.png").size
 
     for folder, name, text in (
-        ("truth", "gt_img_1.txt", "0,0,40,0,40,20,0,20,one\n45,0,85,0,85,20,45,20,two\n"),
+        ("labels", "gt_img_1.txt", "0,0,40,0,40,20,0,20,one\n45,0,85,0,85,20,45,20,two\n"),
         ("found", "res_img_1.txt", "0,0,85,0,85,20,0,20\n"),
     ):
         Path(folder).mkdir()
         Path(folder, name).write_text(text)
     by_iou, by_deteval = (
-        scores(model, f"--predictions found --labels truth --protocol {p}") for p in ("iou", "deteval")
+        scores(model, f"--predictions found --labels labels --protocol {p}") for p in ("iou", "deteval")
     )
     assert by_iou["precision"] == by_iou["recall"] == by_iou["hmean"] == 0 and by_deteval["hmean"] > 0.7
 

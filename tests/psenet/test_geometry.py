@@ -99,12 +99,12 @@ def test_no_tiny_or_degenerate_word_vanishes(points):
 
 
 @given(st.integers(90, 900), st.integers(90, 900), st.sampled_from(["short", "long", "square"]))
-def test_outlines_come_back_in_the_pictures_own_pixels(height, width, fit):
+def test_polygons_come_back_in_the_images_own_pixels(height, width, fit):
     image, decoding = np.zeros((height, width, 3), np.uint8), Decoding(fit=fit, test_size=256)
     image[height // 2 : height - 9, width // 2 : width - 9] = 255
     scaled, covered = prepare(image, decoding)
     (found,) = decode(np.stack([scaled[..., 0] - np.float32(127)] * 2), covered, decoding)
-    # An outline runs through the corners of its first and last cells, as the authors' does, and is then cut off.
+    # A polygon runs through the corners of its first and last cells, as the authors' does, and is then cut off.
     pixel = max(np.divide(covered, scaled.shape[:2]).max(), 1)
     np.testing.assert_allclose(
         found.points[[0, 2]], [(width // 2, height // 2), (width - 10, height - 10)], atol=1.5 * pixel + 1

@@ -66,7 +66,7 @@ def test_half_precision_logits_of_a_whole_crop_do_not_overflow():
 
 
 @pytest.mark.parametrize("size", [(32, 32), (45, 131)])
-def test_maps_have_the_pictures_size(size):
+def test_logits_have_the_images_size(size):
     assert PSENet(SMALL)(ms.ops.ones((1, 3, *size))).shape == (1, 3, *size)
 
 

@@ -11,7 +11,7 @@ from mszoo.psenet.src.dataset import Crops
 
 
 @given(seed=st.integers(0, 10**6))
-def test_the_outlines_hold_all_the_ink_of_a_sign_and_each_holds_some(seed):
+def test_the_polygons_hold_all_the_ink_of_a_sign_and_each_holds_some(seed):
     ink, words = rendered._typeset(200, False, np.random.default_rng(seed))
     for word in words:
         (left, top), (right, bottom) = word.points[[0, 2]]

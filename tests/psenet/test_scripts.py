@@ -52,7 +52,7 @@ def test_it_learns_and_eval_and_its_submission_give_the_logged_score(trained, pa
         assert json.loads(capsys.readouterr().out) | {"step": 100} == logged
 
 
-def test_thresholds_are_tuned_on_training_pictures_only(trained, pages, messages, capsys):
+def test_thresholds_are_tuned_on_training_images_only(trained, pages, messages, capsys):
     options = ["--ckpt_path", trained / "last.ckpt", "--tune_on", 2, "--decode_stride", 4, "--data_dir"]
     eval_script.main(words(*options, pages))
     assert "best on 2 training pictures" in messages.text and "pictures 3" in capsys.readouterr().out
@@ -80,7 +80,7 @@ def test_two_ranks_score_each_image_once(trained, pages, tmp_path):
     assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
 
 
-def test_predict_draws_outlines_and_writes_them_as_json(trained, pages, tmp_path):
+def test_predict_draws_polygons_and_writes_them_as_json(trained, pages, tmp_path):
     write_png(tmp_path / "in/页 1.v2.png", read_rgb(pages / "test/img_10.png").repeat(2, 0).repeat(2, 1)[..., 0])
     predict.main(words("--ckpt_path", trained / "last.ckpt", tmp_path / "in", "--output", tmp_path / "out"))
     found, drawn = json.loads((tmp_path / "out/页 1.v2.json").read_text()), read_rgb(tmp_path / "out/页 1.v2.png")

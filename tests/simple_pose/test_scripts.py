@@ -65,22 +65,22 @@ def test_two_ranks_train_mspn_and_score_each_person_once(figures, tmp_path):
 
 
 def test_predict_with_and_without_boxes(trained, figures, tmp_path):
-    picture = figures / "images/val2017/shot 59.png"
+    image_path = figures / "images/val2017/shot 59.png"
     record = json.loads((figures / "annotations/person_keypoints_val2017.json").read_text())["annotations"][0]
-    write_json(tmp_path / "boxes.json", [{"file_name": picture.name, "bbox": record["bbox"]}])
+    write_json(tmp_path / "boxes.json", [{"file_name": image_path.name, "bbox": record["bbox"]}])
     found = {}
     for name, options in {
         "file": ["--boxes", tmp_path / "boxes.json"],
         "box": ["--box", *record["bbox"]],
         "none": [],
     }.items():
-        predict.main(words(picture, "--ckpt_path", trained / "last.ckpt", "--output", tmp_path / name, *options))
+        predict.main(words(image_path, "--ckpt_path", trained / "last.ckpt", "--output", tmp_path / name, *options))
         (pose,) = json.loads((tmp_path / name / "shot 59.json").read_text())
         found[name] = np.reshape(pose["keypoints"], (22, 3))[:, :2]
     np.testing.assert_array_equal(found["file"], found["box"])
     head = np.reshape(record["keypoints"], (22, 3))[:5, :2]  # what so short a run has learnt
     assert np.linalg.norm(found["box"][:5] - head, axis=1).max() < 0.1 * max(record["bbox"][2:])
-    assert (read_rgb(tmp_path / "box/shot 59.png") != read_rgb(picture)).any()
+    assert (read_rgb(tmp_path / "box/shot 59.png") != read_rgb(image_path)).any()
 
 
 def test_mindir_computes_what_the_network_does(trained, tmp_path):

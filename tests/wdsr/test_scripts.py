@@ -118,7 +118,7 @@ def test_tiles_equal_the_whole_at_any_size_without_compiling(block, scale, monke
         np.testing.assert_allclose(Upscaler(network, tile=16)(image), whole, atol=0.501)
 
 
-def test_saturated_pictures_do_not_wrap(trained):
+def test_saturated_images_do_not_wrap(trained):
     stripes = np.tile(np.uint8([0] * 6 + [255] * 6), (24, 2))[..., None].repeat(3, axis=2)
     network = load_network(trained / "last.ckpt")
     raw, result = network(nchw(stripes[None])).asnumpy()[0].transpose(1, 2, 0), Upscaler(network)(stripes)
@@ -135,13 +135,13 @@ def test_predict_keeps_alpha_and_respects_exif(trained, tmp_path):
     write_png(source / "palette.png", Image.fromarray(rgb).quantize())
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(np.rot90(rgb)).save(tmp_path / "turned.PNG", exif=exif)
+    Image.fromarray(np.rot90(rgb)).save(tmp_path / "rotated.PNG", exif=exif)
     predict.main(
         words(
             "--ckpt_path",
             trained / "last.ckpt",
             source,
-            tmp_path / "turned.PNG",
+            tmp_path / "rotated.PNG",
             "--tile",
             19,
             "--output",
@@ -151,7 +151,7 @@ def test_predict_keeps_alpha_and_respects_exif(trained, tmp_path):
 
     results = {path.stem: np.asarray(Image.open(path)) for path in (tmp_path / "out").rglob("*.png")}
     assert results["grey"].shape == results["palette"].shape == results["plain"].shape == (60, 80, 3)
-    np.testing.assert_array_equal(results["turned"], results["plain"])
+    np.testing.assert_array_equal(results["rotated"], results["plain"])
     np.testing.assert_array_equal(results["alpha.v2"][..., :3], results["plain"])
     assert set(results["alpha.v2"][:, :36, 3].flat) == {0} and set(results["alpha.v2"][:, 44:, 3].flat) == {255}
 
@@ -194,6 +194,6 @@ def test_the_two_lines_train_the_demo(tmp_path, ranks):
         job.process.terminate()
         assert job.wait() == 143, job.text
     (run,) = (tmp_path / "runs").iterdir()
-    assert f"global batch 24 ({24 // ranks} per pass x {ranks} ranks" in job.text
+    assert f"global batch 24 ({24 // ranks} per device x {ranks} ranks" in job.text
     for rank in range(ranks):
         assert f"saved at step {saved_step(run / 'last.ckpt')};" in (run / f"ranks/rank_{rank}.log").read_text()
