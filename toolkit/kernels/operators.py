@@ -21,7 +21,7 @@ Shape = Sequence[int]
 T: TypeAlias = Tensor
 Tensors = tuple[Tensor, ...]
 _library: Path | None = None
-_bfloat16 = _chosen = _predicts = False
+_bfloat16 = _predicts = False
 
 
 def choose(native: bool, mixed: bool = False) -> str:
@@ -29,8 +29,8 @@ def choose(native: bool, mixed: bool = False) -> str:
 
     With `mixed`, the native kernels use bfloat16 if it is faster than float32 on this processor.
     """
-    global _library, _bfloat16, _chosen, _predicts
-    _library, _bfloat16, _chosen, _predicts = None, False, True, False
+    global _library, _bfloat16, _predicts
+    _library, _bfloat16, _predicts = None, False, False
     if not native:
         return "built-in kernels"
     try:
@@ -56,19 +56,15 @@ def only_predict() -> None:
     _predicts = True
 
 
-def is_chosen() -> bool:
-    return _chosen
-
-
 @contextlib.contextmanager
 def choice_restored() -> Iterator[None]:
     """Undo any `choose` inside the block. The layers that were made there keep their kernels."""
-    global _library, _bfloat16, _chosen, _predicts
-    before = _library, _bfloat16, _chosen, _predicts
+    global _library, _bfloat16, _predicts
+    before = _library, _bfloat16, _predicts
     try:
         yield
     finally:
-        _library, _bfloat16, _chosen, _predicts = before
+        _library, _bfloat16, _predicts = before
 
 
 def uses_bfloat16() -> bool:
