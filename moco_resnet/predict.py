@@ -5,7 +5,6 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
-
 import numpy as np
 
 from mszoo.common.files import result_file, write_json
@@ -24,12 +23,10 @@ from .src.queries import read_queries
 
 def predict(config: PredictConfig) -> None:
     sheet_file, embeddings_file = config.output / "neighbours.png", config.output / "embeddings.npz"
-    sources = [
-        each for each in find_inputs(config.inputs, config.output) if each.path.resolve() != sheet_file.resolve()
-    ]
-    refuse_foreign_files(
-        [sheet_file, sheet_file.with_suffix(".json"), embeddings_file], [each.path for each in sources]
-    )
+    results = [sheet_file, sheet_file.with_suffix(".json"), embeddings_file]
+    found = find_inputs(config.inputs, config.output)
+    sources = [source for source in found if source.path.resolve() != sheet_file.resolve()]
+    refuse_foreign_files(results, [source.path for source in sources])
     embedder = load_with(config)
 
     queries, failure = read_queries(sources)

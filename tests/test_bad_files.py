@@ -171,7 +171,7 @@ def points_of(path):
     return [word.points for word in read_label_files([path], "auto")[0][0]]
 
 
-def outlines_by(read):
+def polygons_by(read):
     return lambda path: [shape.points for each in read(path) for shape in each.shapes]
 
 
@@ -190,7 +190,7 @@ PARSERS = {  # a file's name: a good content, and a reader that returns its numb
     "res.txt": ("1,2,9,2,9,8,0.5\n", read_polygons),
     "paddle.txt": (
         'a.jpg\t[{"transcription": "a", "points": [[1, 2], [9, 2], [9, 8]]}]\n',
-        outlines_by(read_paddle_list),
+        polygons_by(read_paddle_list),
     ),
     "coco.json": (
         json.dumps(COCO),
@@ -199,17 +199,17 @@ PARSERS = {  # a file's name: a good content, and a reader that returns its numb
     "boxes.json": ('[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', lambda path: [box["bbox"] for box in read_boxes(path)]),
     "labelme.json": (
         '{"imagePath": "a", "shapes": [{"label": "a", "points": [[1, 2], [9, 2], [9, 8]]}]}',
-        outlines_by(read_labelme),
+        polygons_by(read_labelme),
     ),
     "cvat.xml": (
         '<a><image name="a"><box label="a" xtl="1" ytl="2" xbr="9" ybr="8" rotation="5"/></image></a>',
-        outlines_by(read_cvat),
+        polygons_by(read_cvat),
     ),
     "voc.xml": (
         "<a><object><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8</ymax></bndbox></object></a>",
-        outlines_by(read_voc),
+        polygons_by(read_voc),
     ),
-    "instances.json": (json.dumps(COCO | {"categories": [{"id": 1, "name": "a"}]}), outlines_by(read_coco)),
+    "instances.json": (json.dumps(COCO | {"categories": [{"id": 1, "name": "a"}]}), polygons_by(read_coco)),
     "a.flo": ("PIEH\1\0\0\0\1\0\0\0AAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
     "a.pfm": ("PF\n1 1\n-1.0\nAAAAAAAAAAAA", lambda path: [np.nan_to_num(read_flow(path))]),
 }

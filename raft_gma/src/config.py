@@ -181,7 +181,7 @@ class PredictConfig(FrameOptions, LoadOptions):
     """Estimate the flow between two frames, or through a folder of frames or a video."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
-    """Frames in their order, videos, and folders of either."""
+    """Frames in their order, multi-page TIFFs, videos, and folders of them."""
     output: Path = Path("predictions")
     """The folder for the results. Each takes the name of its first frame."""
     max_flow: float | None = None
@@ -196,16 +196,13 @@ class PredictConfig(FrameOptions, LoadOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportConfig(AttentionOptions, ExportOptions):
-    """Export the network: two float32 RGB frames in 0..255, (1, 3, height, width), to their flow."""
+    """Export the network: two float32 RGB frames in 0..255, (batch, 3, height, width), to their flow."""
 
-    ckpt_path: Path | None = None  # type: ignore[assignment]
-    """The weights to export. Default: those that come with the model."""
-    image_size: tuple[int, int] | None = None
-    """The frames' height and width. Default: ONNX takes any size, and MindIR takes 368 496."""
     iters: int | None = None
     """Refinements. Default: as many as in training."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.require_at_least(1, "iters")
         if self.image_size:
             _check_image_size(self.image_size)

@@ -78,7 +78,7 @@ def _read_floats(path: Path, offset: int, shape: tuple[int, int, int], dtype: st
 
 
 def _read_png(path: Path) -> np.ndarray:
-    image_size(path)  # refuses what is no picture, or too large a one
+    image_size(path)  # refuses what is no image, or too large a one
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)  # Pillow would drop 8 of the bits
     if pixels is None:
         raise UserError(f"{path} is cut short or damaged; replace it")

@@ -21,20 +21,20 @@ class SequenceLoss(nn.Cell):
         self.matching, self.matching_loss = matching, MatchingLoss().to_float(ms.float32)
 
     def construct(
-        self, image1: Tensor, image2: Tensor, truth: Tensor, known: Tensor, keep: Tensor
+        self, image1: Tensor, image2: Tensor, true_flow: Tensor, known: Tensor, keep: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the loss and the error. `known` is (batch, 1, height, width); `truth` is finite even if unknown."""
-        used = known * (_length(truth) < MAX_FLOW).astype(ms.float32)
+        """Return the loss and the error. `known` is (batch, 1, height, width); `true_flow` is finite even if unknown."""
+        used = known * (_length(true_flow) < MAX_FLOW).astype(ms.float32)
         both_used = ops.cat((used, used), axis=1)
         if self.matching:
             flows, volume = self.network.flows_and_volume(image1, image2, keep if self.dropout else None)
-            mismatch = MATCHING_WEIGHT * self.matching_loss(volume, truth, used)
+            mismatch = MATCHING_WEIGHT * self.matching_loss(volume, true_flow, used)
         else:
             flows, mismatch = self.network(image1, image2, keep if self.dropout else None), 0
         loss = 0
         for flow in flows:  # the mean is over all pixels, used or not, as the authors' is
-            loss = self.gamma * loss + ((flow - truth).abs() * both_used).mean()
-        error = _length(ops.stop_gradient(flows[-1]) - truth)
+            loss = self.gamma * loss + ((flow - true_flow).abs() * both_used).mean()
+        error = _length(ops.stop_gradient(flows[-1]) - true_flow)
         return loss + mismatch, (error * used).sum() / ops.maximum(used.sum(), 1.0)
 
 
@@ -48,13 +48,13 @@ class MatchingLoss(nn.Cell):
         super().__init__()
         self.pool, self.look_up = ops.AvgPool(STRIDE, STRIDE), LookUp(0)
 
-    def construct(self, chances: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    def construct(self, chances: Tensor, true_flow: Tensor, known: Tensor) -> Tensor:
         """Return the mean over the cells whose flow is known somewhere, and which stay in the frame."""
         height, width = chances.shape[1:]
-        share = self.pool(known)
-        x, y = destinations(self.pool(truth * known) / ops.maximum(share, STRIDE**-2) / STRIDE)
+        fraction = self.pool(known)
+        x, y = destinations(self.pool(true_flow * known) / ops.maximum(fraction, STRIDE**-2) / STRIDE)
         margin = ops.minimum(ops.minimum(x, width - 1 - x), ops.minimum(y, height - 1 - y))
-        used = (margin >= 0).astype(ms.float32) * (share > 0).astype(ms.float32).reshape(-1, 1)
+        used = (margin >= 0).astype(ms.float32) * (fraction > 0).astype(ms.float32).reshape(-1, 1)
         surprise = -self.look_up.window(ops.log(chances + 1e-9), x, y).reshape(-1, 1)
         return (surprise * used).sum() / ops.maximum(used.sum(), 1.0)
 

@@ -7,10 +7,10 @@ import numpy as np
 Tally = dict[str, float]  # sums over one pair's pixels of known flow
 
 
-def tally(flow: np.ndarray, truth: np.ndarray, occluded: np.ndarray | None = None) -> Tally:
-    known = ~np.isnan(truth[..., 0])
-    error = np.linalg.norm(flow[known] - truth[known], axis=1).astype(np.float64)
-    motion = np.linalg.norm(truth[known], axis=1).astype(np.float64)
+def tally(flow: np.ndarray, true_flow: np.ndarray, occluded: np.ndarray | None = None) -> Tally:
+    known = ~np.isnan(true_flow[..., 0])
+    error = np.linalg.norm(flow[known] - true_flow[known], axis=1).astype(np.float64)
+    motion = np.linalg.norm(true_flow[known], axis=1).astype(np.float64)
     outliers = (error > 3) & (error > 0.05 * motion)
     sums = {"pixels": error.size, "error": error.sum(), "motion": motion.sum(), "outliers": outliers.sum()}
     sums |= {f"px{limit}": (error < limit).sum() for limit in (1, 3, 5)}

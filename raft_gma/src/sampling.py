@@ -16,7 +16,7 @@ from .architecture import LEVELS
 
 _TEMPERATURE = 3.0
 FAINT = 1e-3  # a window that holds less of the probability than this is not raised to a sum of 1
-WINDOW_SUM = 7.0  # about what the update block's first weights expect
+WINDOW_SUM = 7.0  # about what the update block's initial weights expect
 
 
 def _count(size: int) -> Tensor:

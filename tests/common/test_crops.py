@@ -25,8 +25,8 @@ def page():
 
 @given(st.integers(-85, 85))
 def test_a_word_at_any_slope_comes_out_level_and_reads_from_the_left(degrees):
-    turn = cv2.getRotationMatrix2D((100, 100), degrees, 1)
-    crop = cut_crop(cv2.warpAffine(page(), turn, (200, 200)), np.rint(CORNERS @ turn[:, :2].T + turn[:, 2]))
+    matrix = cv2.getRotationMatrix2D((100, 100), degrees, 1)
+    crop = cut_crop(cv2.warpAffine(page(), matrix, (200, 200)), np.rint(CORNERS @ matrix[:, :2].T + matrix[:, 2]))
     assert crop.shape[:2] == pytest.approx((27, 107), abs=3)
     assert (crop[[8, 8, 19, 19], [20, 85, 20, 85], :2] > 127).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
 

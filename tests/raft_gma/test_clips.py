@@ -55,7 +55,7 @@ def test_the_pages_of_a_tiff_are_a_clip(run, tmp_path):
     assert flows == {"cells_page001.flo": 1, "cells_page002.flo": 2}
 
 
-def test_a_lone_image_or_a_twin_costs_no_other_result(run, tmp_path):
+def test_a_lone_image_or_a_shared_stem_costs_no_other_result(run, tmp_path):
     for name in ("a/0.png", "a/0.bmp", "a/1.png", "b/0.png", "b/1.png", "c/cover.png"):
         write_png(tmp_path / name, np.zeros((8, 8, 3), np.uint8))
     record(tmp_path / "c/clip.mov", [0, 0])

@@ -16,7 +16,7 @@ from mszoo.wdsr.src.dataset import Patches
 from mszoo.wdsr.src.degradation import Degradation
 from mszoo.wdsr.src.pairs import Pair
 
-PICTURE = photo("astronaut.png")[60:140, 160:260]
+IMAGE = photo("astronaut.png")[60:140, 160:260]
 
 
 class Strongest:
@@ -30,9 +30,9 @@ class Strongest:
 
 
 @given(st.integers(0, 56), st.integers(0, 76))
-def test_a_blurred_patch_is_that_of_the_whole_picture_blurred(top, left):
-    whole = gaussian_filter(PICTURE.astype(float), (1.5, 1.5, 0), mode="mirror")
-    patch = Degradation(blur=1.5).degraded_patch(PICTURE, top, left, 24, Strongest())
+def test_a_blurred_patch_is_that_of_the_whole_image_blurred(top, left):
+    whole = gaussian_filter(IMAGE.astype(float), (1.5, 1.5, 0), mode="mirror")
+    patch = Degradation(blur=1.5).degraded_patch(IMAGE, top, left, 24, Strongest())
     np.testing.assert_allclose(patch, whole[top : top + 24, left : left + 24], atol=0.51)
 
 
@@ -43,10 +43,10 @@ def test_half_of_the_inputs_get_noise_up_to_the_sigma():
 
 
 def test_eval_scores_the_jpeg_that_opencv_would_have_saved(tmp_path):
-    jpeg = cv2.imencode(".jpg", shrink(PICTURE, 2)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 50])[1]
+    jpeg = cv2.imencode(".jpg", shrink(IMAGE, 2)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 50])[1]
     write_png(tmp_path / "pairs/lq/a.png", cv2.imdecode(jpeg, cv2.IMREAD_COLOR)[..., ::-1])
     for folder in ("pairs/hq", "plain"):
-        write_png(tmp_path / folder / "a.png", PICTURE)
+        write_png(tmp_path / folder / "a.png", IMAGE)
 
     def psnr(folder, **options):
         return eval_script.score(EvalConfig(baseline="bicubic", scale=2, data_dir=tmp_path / folder, **options))["psnr"]
@@ -55,7 +55,7 @@ def test_eval_scores_the_jpeg_that_opencv_would_have_saved(tmp_path):
 
 
 def test_training_degrades_the_input_and_leaves_the_truth(tmp_path):
-    write_png(tmp_path / "a.png", PICTURE)
+    write_png(tmp_path / "a.png", IMAGE)
     pairs, configs = (
         [Pair("a", tmp_path / "a.png", None, 2)],
         [Config(patch_size=24, jpeg_quality=q) for q in (None, (50, 60))],

@@ -21,7 +21,7 @@ from mszoo.wdsr.src.weights import load_network, load_pre_trained, shipped_weigh
 
 
 @pytest.mark.parametrize(("scale", "options"), [(2, ()), (4, ("--scale", 4))])
-def test_predict_needs_only_a_picture_and_beats_bicubic(scale, options, tmp_path):
+def test_predict_needs_only_an_image_and_beats_bicubic(scale, options, tmp_path):
     high = photo("astronaut.png")[:256, 100:356]
     low = shrink(high, scale)
     write_png(tmp_path / "photo.png", low)

@@ -31,6 +31,8 @@ _DURATION_SLACK = 0.25  # seconds by which the header of a whole file may overst
 
 @dataclass(frozen=True)
 class VideoFrame:
+    """One frame of a video, as `read_video` yields it."""
+
     image: np.ndarray  # uint8 RGB, upright
     number: int  # from 0
     seconds: float  # when it is shown; a phone's frames are not evenly spaced

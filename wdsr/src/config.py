@@ -158,7 +158,7 @@ class LoadOptions(WeightsOptions, DeviceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(MediaOptions, LoadOptions):
-    """Upscale images, or folders of them, to PNG, and videos to MP4."""
+    """Upscale images to PNG, and videos to MP4."""
 
     output: Path = Path("upscaled")
     """The folder for the results."""
@@ -168,11 +168,7 @@ class PredictConfig(MediaOptions, LoadOptions):
 class ExportConfig(WeightsOptions, ExportOptions):
     """Export WDSR. It takes and gives float32 RGB in 0..255, as (batch, 3, height, width)."""
 
-    ckpt_path: Path | None = None  # type: ignore[assignment]
-    """The weights to export. Default: those that come with the zoo for clean images, for --scale 2 or 4."""
-    image_size: tuple[int, int] | None = None
-    """Fix the input's height and width, and a batch of 1. Default: any for ONNX, and otherwise 128 128."""
-
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.image_size and min(self.image_size) < 1:
             raise UserError(f"--image_size is {self.image_size}; both must be 1 or more")
