@@ -163,8 +163,13 @@ def test_a_file_past_a_limit_is_refused_at_once(tmp_path, name, write, read, cau
 )
 def test_a_header_gets_no_more_memory_than_its_file_could_fill(tmp_path, model, network):
     save_checkpoint(tmp_path / "a.ckpt", {f"t{n}": np.zeros(1, np.float32) for n in range(20)}, {"network": network})
-    with pytest.raises(UserError, match="more weights than the file"):
-        importlib.import_module(f"mszoo.{model}.src.weights").load_network(tmp_path / "a.ckpt")
+    weights = importlib.import_module(f"mszoo.{model}.src.weights")
+    tracemalloc.start()
+    with pytest.raises(UserError, match="does not fit this network"):
+        weights.load_network(tmp_path / "a.ckpt")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
 
 
 def points_of(path):

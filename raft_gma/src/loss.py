@@ -23,7 +23,7 @@ class SequenceLoss(nn.Cell):
     def construct(
         self, image1: Tensor, image2: Tensor, true_flow: Tensor, known: Tensor, keep: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the loss and the error. `known` is (batch, 1, height, width); `true_flow` is finite even if unknown."""
+        """Return the loss and the error. `known` is (batch, 1, height, width); `true_flow` is always finite."""
         used = known * (_length(true_flow) < MAX_FLOW).astype(ms.float32)
         both_used = ops.cat((used, used), axis=1)
         if self.matching:

@@ -15,6 +15,7 @@ from mszoo.toolkit.predict import MediaOptions, Result, Source, media
 from mszoo.toolkit.predict.outputs import finish_good_files
 from mszoo.toolkit.text.labels import Word
 from mszoo.toolkit.text.results import score_results, write_results
+from mszoo.toolkit.text.samples import TextSample
 
 
 def touch(root, files):
@@ -104,6 +105,6 @@ def test_a_panorama_is_warped_as_a_small_image_is():
 
 
 def test_a_name_that_is_not_utf8_survives_a_submission(tmp_path):
-    name, points = os.fsdecode(b"caf\xe9"), np.array([[0, 0], [9, 0], [9, 9], [0, 9]])
-    write_results(tmp_path / "results.zip", [tmp_path / f"{name}.jpg"], [[points]])
-    assert score_results(tmp_path / "results.zip", {name: [Word(points, "word")]})["recall"] == 1
+    image, points = tmp_path / os.fsdecode(b"caf\xe9.jpg"), np.array([[0, 0], [9, 0], [9, 9], [0, 9]])
+    write_results(tmp_path / "results.zip", [image], [[points]])
+    assert score_results(tmp_path / "results.zip", [TextSample(image, [Word(points, "word")])])["recall"] == 1

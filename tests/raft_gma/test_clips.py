@@ -25,7 +25,7 @@ def test_a_video_is_read_as_a_player_shows_it(shared, released_small, tmp_path, 
 @pytest.fixture
 def run(monkeypatch, tmp_path):
     """Predict with a stub, by which everything moves right by a tenth of the first frame's brightness."""
-    monkeypatch.setattr(predict, "load", lambda *_, **__: lambda first, *_: first[..., :2] * (0.1, 0))
+    monkeypatch.setattr(predict, "load_with", lambda *_, **__: lambda first, *_: first[..., :2] * (0.1, 0))
     return lambda *inputs, **options: predict.predict(predict.PredictConfig(inputs=inputs, **options))
 
 
