@@ -64,7 +64,7 @@ def prepare(report: Callable[[Report], None], model: str, folder: Path) -> None:
 
 
 def predict(report: Callable[[Report], None], model: str, weights: Path) -> None:
-    image = resized(photo(CASES[model].image_path), CASES[model].size)
+    image = resized(photo(CASES[model].image), CASES[model].size)
     more: dict[str, list[object]] = {"simple_pose": [PEOPLE], "raft_gma": [np.roll(image, 3, axis=1)]}
     call = importlib.import_module(f"mszoo.{model}").load(weights, device_target="CPU")
     while True:
