@@ -7,7 +7,7 @@ BIN := .venv/bin
 PACKAGES := $(shell sed -n 's/^    "mszoo\.\([a-z_]*\)",$$/\1/p' pyproject.toml)
 PYTEST := $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder --durations 20
 
-.PHONY: install demo test test-slow test-ci test-long test-device check-compilers lint bench sanitize
+.PHONY: install demo test test-slow test-long test-device check-compilers lint bench sanitize
 
 install: .venv/installed build/typing/mszoo
 
@@ -24,15 +24,13 @@ build/typing/mszoo: pyproject.toml
 demo: install
 	$(BIN)/python wdsr/train.py --output runs/demo --resume
 
+# CI adds the slow tests with MARKS='not long', in one call so that they share their fixtures.
+MARKS ?= not slow and not long
 test: install
-	$(PYTEST) --dist loadfile -m 'not slow and not long'
+	$(PYTEST) --dist loadfile -m '$(MARKS)'
 
 test-slow: install
 	$(PYTEST) --dist loadfile -m 'slow and not long'
-
-# Both parts in one call, so that they share their fixtures.
-test-ci: install
-	$(PYTEST) --dist loadfile -m 'not long'
 
 test-long: install
 	$(PYTEST) -m long
