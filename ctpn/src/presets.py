@@ -23,7 +23,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 500,
         "save_freq": 250,
     },
-    # Learns from a small real data set in under 20 minutes on two cores.
+    # Learns from a small real dataset in under 20 minutes on two cores.
     "cpu": {
         "pre_trained": "timm/resnet18.a1_in1k",
         "backbone": "resnet18",

@@ -26,7 +26,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 250,
         "save_freq": 100,
     },
-    # Learns from a small real data set in under 20 minutes on two cores.
+    # Learns from a small real dataset in under 20 minutes on two cores.
     "cpu": {
         "pre_trained": "timm/resnet18.a1_in1k",
         "backbone": "resnet18",

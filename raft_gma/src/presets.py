@@ -27,7 +27,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 300,
         "save_freq": 100,
     },
-    # Learns from a small real data set in under 20 minutes on two cores.
+    # Learns from a small real dataset in under 20 minutes on two cores.
     "cpu": {
         "model_name": "raft_small",
         "iters": 4,

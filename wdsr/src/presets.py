@@ -17,7 +17,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 100,
         "save_freq": 100,
     },
-    # Learns from a small real data set in under 20 minutes on two cores.
+    # Learns from a small real dataset in under 20 minutes on two cores.
     "cpu": {
         "scale": 2,
         "block": "a",
