@@ -82,7 +82,8 @@ def test_a_container_counts_its_devices_from_0(plug_in, tmp_path):
 def test_loaders_go_by_the_cores_of_a_rank(monkeypatch, name, cores, ranks, workers):
     monkeypatch.setattr(run_module, "count_host_cores", lambda: cores)
     monkeypatch.setattr(run_module, "count_devices", lambda target: None if target == "CPU" else 8)
-    assert run_module.Run(TrainOptions(), name, Ranks(0, ranks), 1, None, None, False).num_workers == workers
+    run = run_module.Run(TrainOptions(), "model", name, Ranks(0, ranks), 1, 0.0, None, None, None, False, False)
+    assert run.num_workers == workers
 
 
 @pytest.mark.parametrize("mask", [0o077, 0o002])

@@ -128,7 +128,7 @@ def write_video(source: Path, target: Path, results: Iterator[tuple[VideoFrame, 
     first_frame, first = next(results)
     count, failure = 0, None
     with contextlib.ExitStack() as files:
-        video = files.enter_context(writing_video(target, source, first_frame, np.shape(first.image)[:2]))
+        video = files.enter_context(writing_video(target, source, first_frame, np.asarray(first.image).shape[:2]))
         paths = [target, _json_beside(target)] if first.things else [target]
         lines = files.enter_context(files.enter_context(result_file(paths[1])).open("w")) if first.things else None
 
