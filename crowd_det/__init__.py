@@ -1,4 +1,4 @@
-"""CrowdDet: finding every person in a crowd."""
+"""CrowdDet: object detection, also in crowds."""
 
 from ._standalone import find_shared_code
 

@@ -1,4 +1,4 @@
-"""Score the detection of people: a checkpoint's, or results that exist already."""
+"""Score detections: a checkpoint's, or results that exist already."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -7,8 +7,10 @@ if not __package__:  # started as a file
 
 import dataclasses
 
+from mszoo.common.log import log
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.options import Argv, entry_point, given_of, part_of, print_scores
+from mszoo.toolkit.predict import refuse_foreign_files
 from mszoo.toolkit.training import parse_evaluation
 from mszoo.toolkit.weights import warn_if_trained_on
 
@@ -17,9 +19,10 @@ from .src.architecture import Task
 from .src.config import EvalConfig, LoadOptions
 from .src.data import find_scored_samples
 from .src.demo import write_demo_data
-from .src.evaluate import evaluate
+from .src.evaluate import detect_all
 from .src.predictor import load_with
-from .src.results import read_results
+from .src.results import read_results, write_results
+from .src.samples import classes_of
 from .src.weights import shipped_weights
 
 
@@ -27,14 +30,26 @@ def score(config: EvalConfig) -> dict[str, object]:
     data_dir = config.data_dir if config.data_dir or config.labels else demo_folder(write_demo_data)
     if config.predictions:
         samples = find_scored_samples(data_dir, config, Task(**given_of(config, Task)))
-        return metrics.score(read_results(config.predictions, samples))
+        return metrics.score(read_results(config.predictions, samples), classes_of(samples))
 
+    if config.results:
+        refuse_foreign_files([config.results], [], "--results")
     path = config.ckpt_path or shipped_weights()
     detector = load_with(part_of(config, LoadOptions, ckpt_path=path)).detector
     task = dataclasses.replace(part_of(detector.network.architecture, Task), **given_of(config, Task))
-    samples = find_scored_samples(data_dir, config, task)
+    if task.category and len(detector.classes) > 1:
+        detector = detector.only(task.category)
+    samples = find_scored_samples(data_dir, config, task, known=list(detector.classes))
+    if len(detector.classes) == 1 and (labelled := classes_of(samples)):
+        ((name, number),) = detector.classes.items()
+        if name.casefold() != labelled[0].casefold():
+            log.warning("the detections of %s are scored as %s, the class of the labels", name, labelled[0])
+        detector = dataclasses.replace(detector, classes={labelled[0]: number})
     warn_if_trained_on(path, [each.image_path for each in samples])
-    return evaluate(detector, samples)
+    images = detect_all(detector, samples)
+    if config.results:
+        write_results(config.results, samples, images)
+    return metrics.score(images, list(detector.classes))
 
 
 @entry_point

@@ -16,7 +16,8 @@ from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
 
 INTERFACE = Interface(
-    "Boxes before Set NMS: left, top, right and bottom as fractions of the image's width and height, and a score",
+    "Boxes before Set NMS: left, top, right and bottom as fractions of the image's width and height, "
+    "and then a score for each class",
     axes=("batch", "proposals", "predictions", "values"),
     sizes=((192, 256), (211, 150)),
     forms=FORMS,

@@ -1,4 +1,4 @@
-"""Find the people in images or videos. Each gives a copy with the boxes drawn, and JSON; boxes.json has all."""
+"""Find the objects in images or videos. Each gives a copy with the boxes drawn, and JSON; boxes.json has all."""
 
 if not __package__:  # started as a file
     from _standalone import find_package
@@ -13,7 +13,6 @@ from mszoo.toolkit.options import Argv, entry_point, parse
 from mszoo.toolkit.predict import Annotated, Source, annotate, refuse_foreign_files
 
 from .src.config import PredictConfig
-from .src.drawing import draw_boxes
 from .src.predictor import load_with
 
 
@@ -25,11 +24,11 @@ def predict(config: PredictConfig) -> None:
     boxes_of_images: list[list[dict[str, object]]] = []
 
     def find_boxes(source: Source, image: np.ndarray) -> Annotated:
-        people = find(image)
-        records = [person.record(str(source)) for person in people]
+        detections = find(image)
+        records = [each.record(str(source)) for each in detections]
         if not source.is_video:
             boxes_of_images.append(records)
-        return draw_boxes(image, np.array([person.box for person in people])), records
+        return find.draw(image, detections), records
 
     try:
         annotate(outputs, find_boxes, "boxes", config.frames, find.why_none)

@@ -21,7 +21,8 @@ from .src.loss import DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
 from .src.presets import PRESETS
-from .src.weights import load_pre_trained
+from .src.samples import category_ids_of
+from .src.weights import check_same_classes, load_pre_trained
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -32,21 +33,24 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
             inspect_data(run, dataset, data)
             return
 
-        settings = config.settings()
-        network = CrowdDet(settings)
+        classes = dataset.classes
+        settings = config.settings(classes, category_ids_of(data.training, classes))
+        network = CrowdDet(settings, len(classes))
+        if run.checkpoint:
+            check_same_classes(run.checkpoint.header, classes, run.checkpoint_path)
         if config.pre_trained and not run.resuming:
-            load_pre_trained(network, config.pre_trained)
+            load_pre_trained(network, classes, config.pre_trained)
         loss = DetectionLoss(network, config.proposals, config.rois)
 
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)
         schedule = build_schedule(config, num_steps)
         optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.backbone])
 
-        detector = Detector(network, config.test_size)
+        detector = Detector(network, config.test_size, settings.class_numbers)
         tunes = config.tune and data.origin.val_fraction and "min_score" not in config.fixed_thresholds
         validation = Validation(
             data,
-            key="ap",
+            key="ap" if len(classes) == 1 else "map",
             score=lambda: evaluate(detector, data.validation, run.ranks),
             draw=lambda: draw_predictions(detector, data.validation),
             thresholds=best_threshold if tunes else None,

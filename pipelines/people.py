@@ -16,7 +16,7 @@ class Config(MediaOptions, DeviceOptions):
     """Find the people in images or videos. Each gives a copy with their skeletons drawn, and JSON."""
 
     detector_ckpt_path: Path | None = None
-    """CrowdDet's weights, or their ONNX file. Default: those that come with it."""
+    """CrowdDet's weights, or their ONNX file. Of several classes, person is taken. Default: those that come with it."""
     pose_ckpt_path: Path | None = None
     """The same for SimplePose."""
     min_score: float | None = None
@@ -28,6 +28,8 @@ class Config(MediaOptions, DeviceOptions):
 def find_people(config: Config) -> None:
     outputs, device = config.plan(), dataclasses.asdict(part_of(config, DeviceOptions))
     find_boxes = crowd_det.load(config.detector_ckpt_path, min_score=config.min_score, **device)
+    if len(find_boxes.classes) > 1:
+        find_boxes = find_boxes.only("person")
     find_poses = simple_pose.load(config.pose_ckpt_path, flip_test=config.flip_test, **device)
 
     def find(source: Source, image: np.ndarray) -> Annotated:

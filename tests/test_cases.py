@@ -25,7 +25,7 @@ def find(model, folder, **options):
         ("voc-imagesets", 3, 1, 6, 0),
         ("labelme-groups", 1, 0, 1, 1),
         ("cvat-coco-masks", 1, 0, 4, 0),
-        ("cvat-xml-other-class-mask", 1, 0, 1, 0),
+        ("cvat-xml-other-class-mask", 1, 0, 2, 0),
         ("yolo-float-class", 1, 0, 1, 0),
         ("gbk-voc-declared", 4, 0, 8, 0),
     ],
@@ -33,7 +33,7 @@ def find(model, folder, **options):
 def test_boxes(shared, case, trains, validates, boxes, ignored):
     training, held_out = find("crowd_det", shared / "cases" / case)
     assert (len(training), len(held_out)) == (trains, validates)
-    assert [sum(len(getattr(each, kind)) for each in training) for kind in ("persons", "ignored")] == [boxes, ignored]
+    assert [sum(len(getattr(each, kind)) for each in training) for kind in ("objects", "ignored")] == [boxes, ignored]
 
 
 @pytest.mark.parametrize(("case", "count"), [("yolo-split-by-lists", 10), ("voc-imagesets", 4)])
@@ -44,14 +44,14 @@ def test_a_stored_run_keeps_the_images_that_it_had(shared, case, count):
 
 def test_a_background_image_is_scored(shared):
     samples = find_scored_samples(shared / "cases/cvat-yolo-backgrounds", EvalConfig(), Task())
-    assert [len(each.persons) for each in samples] == [1, 0]
+    assert [len(each.objects) for each in samples] == [1, 0]
 
 
 def test_label_studios_labels_lie_on_the_white_rectangle(shared):
     folder = shared / "cases/label-studio-phone"
     (boxes,), (text,) = find("crowd_det", folder)[0], find("psenet", folder)[0]
     (person,), _ = find("simple_pose", folder)[0]
-    assert boxes.persons.tolist() == [[40, 60, 140, 200]] and text.words[0].points[2].tolist() == [140, 200]
+    assert boxes.objects.tolist() == [[40, 60, 140, 200]] and text.words[0].points[2].tolist() == [140, 200]
     assert person.joints.tolist() == [[50, 70, 2], [130, 190, 2]]
     for sample in (boxes, text, person):
         rows, columns = np.nonzero(sample.read_image().mean(axis=2) > 200)

@@ -9,7 +9,9 @@ from typing import Any
 
 # What a run did before the option existed. Without an entry, such a run takes the option's default.
 EARLIER_VALUES: dict[str, Any] = {
+    "all_classes": False,
     "backbone_lr": None,
+    "fit_portraits": False,
     "fixed_thresholds": [],
     "freeze": False,
     "reduced_decoding": False,

@@ -32,18 +32,18 @@ def anchor_levels(height: int, width: int, anchor_size: int) -> tuple[np.ndarray
 
 
 def match_anchors(
-    levels: tuple[np.ndarray, ...], persons: np.ndarray, rng: np.random.Generator | None
+    levels: tuple[np.ndarray, ...], objects: np.ndarray, rng: np.random.Generator | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each anchor's label (1, 0 or UNUSED) and the index of its person. Ignore regions take no part.
+    """Return each anchor's label (1, 0 or UNUSED) and the index of its box. Ignore regions take no part.
 
-    A person also claims its best anchor on every level. `rng` draws among equals; without it, the first wins.
+    An object also claims its best anchor on every level. `rng` draws among equals; without it, the first wins.
     """
     anchors = np.asfortranarray(np.concatenate(levels) + _PAST_THE_END)
     starts = np.cumsum([0, *map(len, levels)])
     best, owners = np.zeros(len(anchors), np.float32), np.zeros(len(anchors), int)
     claims = {}
-    for index, person in enumerate(persons.astype(np.float32) + _PAST_THE_END):  # all at once could take gigabytes
-        overlaps = iou(person[None], anchors)[0]
+    for index, box in enumerate(objects.astype(np.float32) + _PAST_THE_END):  # all at once could take gigabytes
+        overlaps = iou(box[None], anchors)[0]
         owners[overlaps > best] = index
         np.maximum(best, overlaps, out=best)
         for start, level in zip(starts, np.split(overlaps, starts[1:-1]), strict=False):
@@ -55,22 +55,22 @@ def match_anchors(
     return labels, owners
 
 
-def anchor_deltas(anchors: np.ndarray, persons: np.ndarray) -> np.ndarray:
-    """Return the shift of the centre and the logarithm of the growth that lead from each anchor to its person."""
-    own_sides, sides = anchors[:, 2:] - anchors[:, :2] + 1, persons[:, 2:] - persons[:, :2] + 1
-    shift = persons[:, :2] + sides / 2 - anchors[:, :2] - own_sides / 2
+def anchor_deltas(anchors: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    """Return the shift of the centre and the logarithm of the growth that lead from each anchor to its box."""
+    own_sides, sides = anchors[:, 2:] - anchors[:, :2] + 1, objects[:, 2:] - objects[:, :2] + 1
+    shift = objects[:, :2] + sides / 2 - anchors[:, :2] - own_sides / 2
     return np.hstack([shift / own_sides, np.log(sides / own_sides)])
 
 
 def sample_anchors(
-    levels: tuple[np.ndarray, ...], persons: np.ndarray, covered: tuple[int, int], rng: np.random.Generator
+    levels: tuple[np.ndarray, ...], objects: np.ndarray, covered: tuple[int, int], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draw the anchors that the loss sees. Return their indices, labels and deltas, each padded to SAMPLES.
 
     The image has `covered` (height, width) of its canvas. The blank rest would only give negatives that are too easy.
     """
     anchors = np.concatenate(levels)
-    labels, owners = match_anchors(levels, persons, rng)
+    labels, owners = match_anchors(levels, objects, rng)
     on_image = (anchors[:, 0] < covered[1]) & (anchors[:, 1] < covered[0])
     positives = rng.permutation(np.flatnonzero(labels == 1))[: SAMPLES // 2]
     negatives = np.flatnonzero((labels == 0) & on_image)
@@ -79,6 +79,6 @@ def sample_anchors(
     chosen = np.concatenate([positives, negatives])
     padding = (0, SAMPLES - len(chosen))
     deltas = np.zeros((SAMPLES, 4), np.float32)
-    deltas[: len(positives)] = anchor_deltas(anchors[positives], persons[owners[positives]])
+    deltas[: len(positives)] = anchor_deltas(anchors[positives], objects[owners[positives]])
     padded_labels = np.pad(labels[chosen], padding, constant_values=UNUSED)
     return np.pad(chosen, padding).astype(np.int32), padded_labels.astype(np.float32), deltas

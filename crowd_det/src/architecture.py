@@ -8,7 +8,9 @@ from mszoo.toolkit.options import Rare, ResNetOptions
 
 Head = Literal["baseline", "emd", "refine"]
 BoxKind = Literal["full", "visible", "head"]
-SHOWN_SCORE = 0.5  # what a person is shown, by default
+SHOWN_SCORE = 0.5  # the default of --min_score
+PERSON = "person"
+CategoryId = int | str  # as COCO labels write it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +44,25 @@ class Task:
     box: Rare[BoxKind] = "full"
     """Which of a person's three boxes to read from an .odgt file."""
     category: str | None = None
-    """The class to find, where the labels have several."""
+    """Learn only this class of the labels. Default: all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Task, Architecture):
-    """The architecture and the task together, as a file's header records them."""
+class DetectorOptions(Task, Architecture):
+    """The options of train.py that a checkpoint needs in order to predict."""
 
     min_score: float = SHOWN_SCORE
     """predict.py and `load` keep only boxes with a higher score."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(DetectorOptions):
+    """What a file's header records: those options, and the classes that the run found in its labels."""
+
+    classes: tuple[str, ...] = ()  # in the order of the network's scores; older files and the authors' name none
+    category_ids: tuple[CategoryId, ...] = ()  # of each class, if the labels were COCO's
+
+    @property
+    def class_numbers(self) -> dict[str, int]:
+        """Each class's place among the network's scores. A file that names no classes has one."""
+        return {name: number for number, name in enumerate(self.classes or [self.category or PERSON])}

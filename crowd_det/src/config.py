@@ -1,5 +1,6 @@
 """The options of the four scripts. Each field is a flag, and the docstring under it is its help."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -9,6 +10,7 @@ from mszoo.toolkit.labels import LabelledEvalOptions, LabelledTrainOptions
 from mszoo.toolkit.options import (
     DeviceOptions,
     ExportOptions,
+    Internal,
     OptimizerName,
     Rare,
     TuningOptions,
@@ -17,15 +19,15 @@ from mszoo.toolkit.options import (
 from mszoo.toolkit.predict import MediaOptions
 
 from .anchors import STRIDES
-from .architecture import BoxKind, Settings
+from .architecture import BoxKind, CategoryId, DetectorOptions, Settings
 from .detect import MAX_INPUT_SIDE
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TuningOptions, Settings, LabelledTrainOptions):
-    """Train CrowdDet to find people, or things of any one class, also where they hide each other."""
+class Config(TuningOptions, DetectorOptions, LabelledTrainOptions):
+    """Train CrowdDet to find the objects of every class in the labels, also where they hide each other."""
 
-    ALIASES: ClassVar = {**Settings.ALIASES, "annotations": "labels", "eval_annotations": "eval_labels"}
+    ALIASES: ClassVar = {**DetectorOptions.ALIASES, "annotations": "labels", "eval_annotations": "eval_labels"}
     SPELLINGS: ClassVar = {"lr_schedule": {"steps": "step"}}
 
     epochs: int | None = 30
@@ -42,8 +44,13 @@ class Config(TuningOptions, Settings, LabelledTrainOptions):
     max_warmup_steps: int = 800
     warmup_ratio: Rare[float] = 0.33
     """The fraction of --lr that the warm-up starts from."""
-    crop_size: tuple[int, int] = (832, 1408)
-    """The height and width of a sample, in multiples of 64. A scaled image is padded to it, or cut at random."""
+    crop_size: tuple[int, int] | None = None
+    """The height and width of a sample, in multiples of 64. A scaled image is padded to it, or cut at random.
+    Default: a size that holds whole images."""
+    fit_portraits: Internal[bool] = True
+    """Shrink a portrait image that would fit --crop_size if it were rotated. Older runs cut it."""
+    all_classes: Internal[bool] = True
+    """Without --category, learn every class. Older runs learnt the only class, or else person."""
     scale_jitter: Rare[float] = 0.0
     """Training images are up to 1 + this many times larger or smaller than --test_size."""
     colour_jitter: Rare[float] = 0.0
@@ -60,15 +67,15 @@ class Config(TuningOptions, Settings, LabelledTrainOptions):
         self.require_between(0, 1, "warmup_ratio", "colour_jitter", "min_score")
         self.require_at_least(2, "rois", "anchor_size")
         _check_test_size(self.test_size)
-        if not all(0 < side <= MAX_INPUT_SIDE and side % STRIDES[0] == 0 for side in self.crop_size):
+        if not all(0 < side <= MAX_INPUT_SIDE and side % STRIDES[0] == 0 for side in self.crop_size or ()):
             raise UserError(f"--crop_size is {self.crop_size}; both must be multiples of 64, up to {MAX_INPUT_SIDE}")
         if not self.pre_trained and (self.freeze_stages or self.freeze_bn):
             raise UserError(
                 "without --pre_trained, random weights would be frozen; give --freeze_stages 0 --freeze_bn false"
             )
 
-    def settings(self) -> Settings:
-        return part_of(self, Settings)
+    def settings(self, classes: Sequence[str] = (), category_ids: Sequence[CategoryId] = ()) -> Settings:
+        return part_of(self, Settings, classes=tuple(classes), category_ids=tuple(category_ids))
 
 
 def _check_test_size(size: int | None) -> None:
@@ -94,11 +101,13 @@ class EvalConfig(LabelledEvalOptions, InferenceOptions):
     box: BoxKind | None = None
     """Which of a person's three boxes to read from an .odgt file. Default: the checkpoint's, or else full."""
     category: str | None = None
-    """The class to score, where the labels have several. Default: the checkpoint's."""
+    """Score only this class of the labels. Default: the checkpoint's classes, or with --predictions all."""
+    results: Path | None = None
+    """Also write the detections to this file, as COCO results with the ids of the labels."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.refuse_with_predictions("test_size")
+        self.refuse_with_predictions("test_size", "results")
         _check_test_size(self.test_size)
 
 
@@ -118,7 +127,7 @@ class LoadOptions(InferenceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(MediaOptions, LoadOptions):
-    """Find the people in images. Each gives an image with the boxes drawn and a JSON file; boxes.json has all."""
+    """Find the objects in images. Each gives an image with the boxes drawn and a JSON file; boxes.json has all."""
 
 
 @dataclass(frozen=True, kw_only=True)

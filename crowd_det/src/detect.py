@@ -1,11 +1,12 @@
 """Running the network on whole images."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.common.errors import UserError
+from mszoo.common.errors import UserError, listing
 from mszoo.toolkit.images import resized
 from mszoo.toolkit.predict import Exported, fixed_size, infer
 
@@ -17,19 +18,28 @@ if TYPE_CHECKING:
 
 SCORE_FLOOR = 0.01  # what scoring takes
 MAX_INPUT_SIDE = 4096
+Found = Mapping[str, np.ndarray]  # each class's detections, as (n, 5) with the score last
 
 
 @dataclass(frozen=True)
 class Detector:
     network: "CrowdDet | Exported"
     test_size: int
+    classes: Mapping[str, int]  # those to detect, each with its place among the network's scores
 
-    def __call__(self, image: np.ndarray, min_score: float = SCORE_FLOOR) -> np.ndarray:
-        """Return the boxes in an RGB image, best first and not clipped, as (n, 5) with the score last."""
-        return choose(self.predictions(image), min_score)
+    def __call__(self, image: np.ndarray, min_score: float = SCORE_FLOOR) -> Found:
+        """Return the boxes in an RGB image, best first and not clipped. Each class has its own Set NMS."""
+        predictions = self.predictions(image)
+        return {name: choose(predictions[..., [0, 1, 2, 3, 4 + n]], min_score) for name, n in self.classes.items()}
+
+    def only(self, name: str) -> "Detector":
+        """Return a detector of one of the classes."""
+        if not (classes := {own: n for own, n in self.classes.items() if own.casefold() == name.casefold()}):
+            raise UserError(f"the detector has no class {name}; it has {listing(list(self.classes))}")
+        return replace(self, classes=classes)
 
     def predictions(self, image: np.ndarray) -> np.ndarray:
-        """Return all that the network predicts, as (proposals, predictions, 5) in the image's own pixels."""
+        """Return all that the network predicts, as (proposals, predictions, 4 + classes) in the image's own pixels."""
         own = np.array(image.shape[1::-1])
         scale = scale_for(tuple(own), self.test_size)
         if fixed := fixed_size(self.network):
@@ -47,11 +57,11 @@ class Detector:
             found = self.network(scaled.transpose(2, 0, 1)[None])[0]
         else:
             found = infer(self.network.detect, scaled.transpose(2, 0, 1)[None], np.array([scale], np.float32))[0]
-        return found * [*own, *own, 1]
+        return np.dstack([found[..., :4] * np.tile(own, 2), found[..., 4:]])
 
 
 def choose(predictions: np.ndarray, min_score: float) -> np.ndarray:
-    """Keep the predictions that are over `min_score` and survive Set NMS."""
+    """Keep those of one class's (proposals, predictions, 5) that are over `min_score` and survive Set NMS."""
     proposals, slots = np.nonzero(predictions[..., 4] > min_score)
     found = predictions[proposals, slots]
     return found[set_nms(found[:, :4], found[:, 4], proposals)]

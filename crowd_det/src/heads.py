@@ -3,6 +3,7 @@
 import math
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal, Uniform
 
@@ -11,7 +12,7 @@ from mszoo.toolkit.nn import Product, new_parameter
 from .architecture import Architecture
 from .roi_align import SIDE
 
-Prediction = tuple[Tensor, Tensor]  # logits (boxes, predictions, 2), and deltas (boxes, predictions, 4)
+Prediction = tuple[Tensor, Tensor]  # logits (boxes, predictions, 1 + classes), and deltas (boxes, predictions, 4)
 _REPEATS = 4  # of a first prediction's five numbers, beside the features that refine it
 
 
@@ -32,26 +33,28 @@ class Linear(nn.Cell):
 
 
 class Predictors(nn.Cell):
-    """`count` predictors side by side, each of two logits (background, person) and four deltas."""
+    """`count` predictors side by side, each of a logit for background and for each class, and one box for all."""
 
-    def __init__(self, inputs: int, count: int, class_std: float) -> None:
+    def __init__(self, inputs: int, count: int, classes: int, class_std: float) -> None:
         super().__init__()
-        self.classify, self.regress = Linear(inputs, 2 * count, class_std), Linear(inputs, 4 * count, 0.001)
+        self.count = count
+        self.classify = Linear(inputs, (1 + classes) * count, class_std)
+        self.regress = Linear(inputs, 4 * count, 0.001)
 
     def construct(self, features: Tensor) -> Prediction:
         boxes = features.shape[0]
-        return self.classify(features).reshape(boxes, -1, 2), self.regress(features).reshape(boxes, -1, 4)
+        return self.classify(features).reshape(boxes, self.count, -1), self.regress(features).reshape(boxes, -1, 4)
 
 
 class Head(nn.Cell):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
         width, self.refines = architecture.head_width, architecture.head == "refine"
         self.fc1, self.fc2 = Linear(architecture.neck_width * SIDE * SIDE, width), Linear(width, width)
-        self.first = Predictors(width, architecture.predictions, 0.001 if self.refines else 0.01)
+        self.first = Predictors(width, architecture.predictions, classes, 0.001 if self.refines else 0.01)
         if self.refines:
             self.fc3 = Linear(width + 5 * _REPEATS, width)
-            self.refined = nn.CellList([Predictors(width, 1, 0.001) for _ in range(2)])
+            self.refined = nn.CellList([Predictors(width, 1, classes, 0.001) for _ in range(2)])
 
     def construct(self, pooled: Tensor) -> tuple[Prediction, ...]:
         """Return each stage's prediction. The deltas of both start from the proposal, and the last is the result."""
@@ -59,14 +62,19 @@ class Head(nn.Cell):
         logits, deltas = self.first(features)
         if not self.refines:
             return ((logits, deltas),)
-        guesses = ops.split(ops.cat((deltas, probability(logits)), 2).reshape(-1, 10), 5, 1)
+        any_class = ops.ReduceSum(keep_dims=True)(class_scores(logits), 2)
+        guesses = ops.split(ops.cat((deltas, any_class), 2).reshape(-1, 10), 5, 1)
         one, other = [
             self.refined[n](ops.relu(self.fc3(ops.cat((features,) + (guesses[n],) * _REPEATS, 1)))) for n in range(2)
         ]
         return (logits, deltas), (ops.cat((one[0], other[0]), 1), ops.cat((one[1], other[1]), 1))
 
 
-def probability(logits: Tensor) -> Tensor:
-    """Return the softmax's probability of a person, with a last axis of length 1."""
-    background, person = ops.split(logits, 1, logits.ndim - 1)
-    return ops.sigmoid(person - background)
+def class_scores(logits: Tensor) -> Tensor:
+    """Return the softmax's probabilities without that of background, as (boxes, predictions, classes)."""
+    return ops.gather(ops.Softmax(2)(logits), _after_background(logits.shape[2]), 2)
+
+
+@ops.constexpr
+def _after_background(count: int) -> Tensor:
+    return Tensor(np.arange(1, count, dtype=np.int32))

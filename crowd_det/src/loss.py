@@ -1,25 +1,26 @@
-"""The RPN's two losses, and the earth mover's distance between the head's predictions and a proposal's persons."""
+"""The RPN's two losses, and the earth mover's distance between the head's predictions and a proposal's objects."""
 
 from mindspore import Tensor, nn, ops
 
 from mszoo.toolkit.nn import Tensors
 
-from .coding import flag, take
+from .coding import counting, flag, take
 from .network import CrowdDet
 from .proposals import Proposer
 from .targets import sample_rois
 
 
 def class_cost(logits: Tensor, labels: Tensor) -> Tensor:
-    background, person = ops.unstack(ops.log_softmax(logits, -1), logits.ndim - 1)
-    return -(labels * person + (1 - labels) * background)
+    """Return the cross-entropy. A label is 0 for background, or a class from 1."""
+    one_hot = flag(labels.expand_dims(-1) == counting(logits.shape[-1]))
+    return -(ops.log_softmax(logits, -1) * one_hot).sum(axis=-1)
 
 
 def box_cost(deltas: Tensor, labels: Tensor, goals: Tensor) -> Tensor:
-    """Return the smooth L1 distance, summed over the four deltas, where the label is 1."""
+    """Return the smooth L1 distance, summed over the four deltas, where the label is not background."""
     distance = ops.abs(deltas - goals)
     near = ops.minimum(distance, 1.0)
-    return (near * (distance - 0.5 * near)).sum(axis=-1) * labels
+    return (near * (distance - 0.5 * near)).sum(axis=-1) * flag(labels > 0)
 
 
 def pairing_cost(logits: Tensor, deltas: Tensor, labels: Tensor, goals: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ def rpn_losses(logits: Tensor, deltas: Tensor, indices: Tensor, labels: Tensor, 
 
 
 class DetectionLoss(nn.Cell):
-    """The sum of all losses, returned with its parts. The head sees `rois` of an image's `proposals` and persons."""
+    """The sum of all losses, returned with its parts. The head sees `rois` of an image's `proposals` and objects."""
 
     EXTRAS = ("rpn_class_loss", "rpn_box_loss", "head_loss")  # what the log calls the values after the loss
 

@@ -1,4 +1,4 @@
-"""CrowdDet (Chu et al., 2020): Faster R-CNN on a feature pyramid, in which a proposal may yield two persons."""
+"""CrowdDet (Chu et al., 2020): Faster R-CNN on a feature pyramid, in which a proposal may yield two objects."""
 
 import mindspore as ms
 import numpy as np
@@ -10,7 +10,7 @@ from mszoo.toolkit.nn import BatchNorm, Conv2d, Normalise, Resize, ResNet, Tenso
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .architecture import Architecture
 from .coding import GROWTH_STD, SHIFT_STD, decode, take
-from .heads import Head, probability
+from .heads import Head, class_scores
 from .proposals import Proposer
 from .roi_align import RoIAlign
 
@@ -50,19 +50,19 @@ class RPN(nn.Cell):
 
 
 class CrowdDet(nn.Cell):
-    """The network, from RGB images in 0..255 of any size to (batch, proposals, predictions, 5).
+    """The network, from RGB images in 0..255 of any size to (batch, proposals, predictions, 4 + classes).
 
-    The five numbers are left, top, right and bottom as fractions of the image's width and height, and a score.
-    Set NMS is still to be done.
+    The last axis has left, top, right and bottom as fractions of the image's width and height, and then the score of
+    each class. Set NMS is still to be done.
     """
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, classes: int = 1) -> None:
         super().__init__()
         self.architecture, self.anchor_size = architecture, architecture.anchor_size
         self.normalise, self.backbone = Normalise(), ResNet(architecture)
         self.pyramid = Pyramid(self.backbone.channels, architecture.neck_width)
         self.rpn, self.propose = RPN(architecture.neck_width), Proposer(architecture.test_proposals)
-        self.pool, self.head, self.top = RoIAlign(), Head(architecture), ops.TopK(sorted=True)
+        self.pool, self.head, self.top = RoIAlign(), Head(architecture, classes), ops.TopK(sorted=True)
         _freeze(self.backbone, architecture.freeze_stages, architecture.freeze_bn)
 
     def features(self, images: Tensor) -> Tensors:
@@ -74,7 +74,7 @@ class CrowdDet(nn.Cell):
     def predict(self, pyramid: Tensors, proposals: Tensor) -> tuple[Tensor, Tensor]:
         """Return the boxes and scores that the head makes of `proposals`, as (batch * proposals, predictions, ...)."""
         logits, deltas = self.head(self.pool(pyramid, proposals))[-1]
-        return decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD), probability(logits)
+        return decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD), class_scores(logits)
 
     def detect(self, images: Tensor, scale: Tensor | float) -> Tensor:
         """Do as `construct` does, for images that have been enlarged by `scale`."""
@@ -87,7 +87,7 @@ class CrowdDet(nn.Cell):
         real = take(real.reshape(batch, count, 1), order).reshape(-1, 1, 1)
         boxes, scores = self.predict(pyramid, take(proposals, order))
         fractions = boxes / _extent(images.shape[2], images.shape[3])
-        return (ops.cat((fractions, scores), 2) * real).reshape(batch, count, -1, 5)
+        return (ops.cat((fractions, scores), 2) * real).reshape(batch, count, -1, 4 + scores.shape[2])
 
     def construct(self, images: Tensor) -> Tensor:
         return self.detect(images, 1.0)

@@ -8,7 +8,7 @@ from mszoo.toolkit.nn import Tensors
 
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .coding import GROWTH_STD, SHIFT_STD, decode, flag, sides_of
-from .heads import probability
+from .heads import class_scores
 from .network import CrowdDet
 from .proposals import NMS_IOU, ranked
 from .roi_align import SIDE, levels_of
@@ -116,7 +116,7 @@ class _AnySize(nn.Cell):
         logits, deltas = network.head(self.pool(pyramid, proposals))[-1]
         boxes = decode(proposals.reshape(-1, 1, 4), deltas, SHIFT_STD, GROWTH_STD)
         real = flag(sides_of(proposals)[0] > 0.0).reshape(-1, 1, 1)
-        results = ops.cat((onnx_function(_FRACTIONS, boxes.shape, 2)(boxes, images), probability(logits)), 2) * real
+        results = ops.cat((onnx_function(_FRACTIONS, boxes.shape, 2)(boxes, images), class_scores(logits)), 2) * real
         return onnx_function(_JOIN, shape[:2] + results.shape[1:], 2)(results, proposals)
 
     def anchors(self, pyramid: Tensors) -> Tensor:

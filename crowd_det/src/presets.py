@@ -82,7 +82,6 @@ PRESETS: dict[str, dict[str, object]] = {
     # Taken when --pre_trained names a whole network.
     "finetune": {
         "pre_trained": "timm/resnet18.a1_in1k",
-        "crop_size": (256, 256),
         "scale_jitter": 0.3,
         "colour_jitter": 0.2,
         "proposals": 200,
@@ -101,16 +100,19 @@ PRESETS: dict[str, dict[str, object]] = {
     # The authors' three recipes, under their own names.
     "rcnn_fpn_baseline": {
         "head": "baseline",
+        "crop_size": (832, 1408),
         "lr": 0.02,
         "global_batch_size": 16,
     },
     "rcnn_emd_simple": {
         "head": "emd",
+        "crop_size": (832, 1408),
         "lr": 0.02,
         "global_batch_size": 16,
     },
     "rcnn_emd_refine": {
         "head": "refine",
+        "crop_size": (832, 1408),
         "lr": 0.02,
         "global_batch_size": 16,
     },

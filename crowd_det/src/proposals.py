@@ -59,9 +59,9 @@ def ranked(anchors: Tensor, logits: Tensor, deltas: Tensor, scale: Tensor | floa
     boxes = decode(anchors, deltas)
     width, height = sides_of(boxes)
     large = flag(ops.minimum(width, height) + 1.0 >= scale * MIN_SIDE)
-    background, person = ops.split(logits, 1, 2)
+    background, foreground = ops.split(logits, 1, 2)
     # The odds rank as the probabilities do, but do not round to 1.
-    return boxes * large, (person - background) * large + (1.0 - large) * _BELOW_ANY_LOGIT
+    return boxes * large, (foreground - background) * large + (1.0 - large) * _BELOW_ANY_LOGIT
 
 
 def _area(boxes: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
-"""What the head is taught: which boxes it sees, and the persons that each of them should yield.
+"""What the head is taught: which boxes it sees, and the objects that each of them should yield.
 
 This runs inside the step, since it needs the proposals. Every count is fixed, and flags of 1 and 0 say what is real.
+The kind of a ground-truth box is its class from 1, or -1 for an ignore region, or 0 for padding.
 """
 
 from mindspore import Tensor, ops
@@ -12,18 +13,19 @@ IGNORED_SHARE = 0.5
 
 
 def match(candidates: Tensor, gt_boxes: Tensor, kinds: Tensor, slots: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each of (batch, n, 4) candidates its `slots` best persons. A kind is 1, -1 for an ignore region, or 0.
+    """Give each of (batch, n, 4) candidates its `slots` best objects. Their label is their class, or 0 for background.
 
-    Return the slots' labels and their persons' indices, (batch, n, slots), and 1 for each candidate that may be used.
+    Return the slots' labels and their objects' indices, (batch, n, slots), and 1 for each candidate that may be used.
     """
-    kinds = kinds.expand_dims(1)
+    classes, kinds = kinds.expand_dims(2), kinds.expand_dims(1)
     # The authors' areas count the last row and column of pixels, and their intersection does not.
     shared, own = intersection(candidates, gt_boxes), _area(candidates)
     overlaps = shared / (own + _area(gt_boxes).transpose(0, 2, 1) - shared)
-    best, persons = ops.topk(overlaps * flag(kinds > 0), slots)
-    labels = flag(best >= FOREGROUND_IOU)
+    best, objects = ops.topk(overlaps * flag(kinds > 0), slots)
+    foreground = flag(best >= FOREGROUND_IOU)
+    labels = take(classes, objects.reshape(objects.shape[0], -1)).reshape(objects.shape) * foreground
     in_the_open = flag(ops.amax(shared * flag(kinds < 0) / own, 2) < IGNORED_SHARE)
-    return labels, persons, ops.maximum(labels[:, :, 0], in_the_open)
+    return labels, objects, ops.maximum(foreground[:, :, 0], in_the_open)
 
 
 def sample(foreground: Tensor, usable: Tensor, draws: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -44,11 +46,11 @@ def sample_rois(
     """Return RoIs (batch, count, 4) from the proposals and the true boxes, with their labels, deltas and flags."""
     candidates = ops.cat((proposals, gt_boxes), 1)
     batch, total, _ = candidates.shape
-    labels, persons, usable = match(candidates, gt_boxes, kinds, slots)
-    usable = usable * ops.cat((real, ops.abs(kinds)), 1)
-    indices, counts = sample(labels[:, :, 0], usable, draws[:, :total], min(count, total))
+    labels, objects, usable = match(candidates, gt_boxes, kinds, slots)
+    usable = usable * ops.cat((real, flag(ops.abs(kinds) > 0)), 1)
+    indices, counts = sample(flag(labels[:, :, 0] > 0), usable, draws[:, :total], min(count, total))
     rois = take(candidates, indices)
-    goals = take(gt_boxes, take(persons, indices).reshape(batch, -1)).reshape(batch, -1, slots, 4)
+    goals = take(gt_boxes, take(objects, indices).reshape(batch, -1)).reshape(batch, -1, slots, 4)
     return rois, take(labels, indices), encode(rois.expand_dims(2), goals), counts
 
 

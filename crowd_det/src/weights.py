@@ -1,9 +1,14 @@
 """From a file of weights to the network, for inference or to start training from."""
 
 import dataclasses
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mszoo.common.errors import UserError, listing
+from mszoo.common.log import log
+from mszoo.toolkit.nn import Arrays, named_parameters, to_arrays
 from mszoo.toolkit.options import part_of
 from mszoo.toolkit.sources import default_weights
 from mszoo.toolkit.weights import (
@@ -20,7 +25,7 @@ from .architecture import Architecture, Settings
 from .network import CrowdDet
 
 _NOT_SHAPES = ("test_proposals", "freeze_stages", "freeze_bn")  # a new run chooses these for itself
-_KEPT_IN_FINE_TUNING = (*_NOT_SHAPES, "test_size", "min_score", "box", "crop_size", "proposals", "rois")
+_KEPT_IN_FINE_TUNING = (*_NOT_SHAPES, "test_size", "min_score", "box", "proposals", "rois")
 
 
 def shipped_weights() -> Path:
@@ -30,15 +35,50 @@ def shipped_weights() -> Path:
 def load_network(path: Path) -> tuple[CrowdDet, Settings]:
     """Return the network that `path` holds, ready for inference, and what the file records."""
     weights = read_whole(path, Settings, "a whole CrowdDet, with its RPN and R-CNN head")
-    return for_inference(lambda: CrowdDet(weights.architecture), weights.arrays, path), weights.architecture
+    settings = weights.architecture
+    return for_inference(lambda: CrowdDet(settings, len(settings.class_numbers)), weights.arrays, path), settings
 
 
-def load_pre_trained(network: CrowdDet, source: str) -> None:
+def load_pre_trained(network: CrowdDet, classes: Sequence[str], source: str) -> None:
     checkpoint, weights = read_any(source, Settings)
     if weights:
-        start_from(network, weights.arrays, source)
+        known = weights.architecture.class_numbers
+        is_one_class = len(known) == len(classes) == 1  # then its name does not matter
+        arrays = weights.arrays if is_one_class else _for_classes(weights.arrays, known, network, classes)
+        start_from(network, arrays, source)
     else:
         load_backbone(network.backbone, checkpoint, source)
+
+
+def _for_classes(arrays: Arrays, known: Mapping[str, int], network: CrowdDet, classes: Sequence[str]) -> Arrays:
+    """Replace the layers that score the classes. Background and the `known` classes keep their weights."""
+    rows = {name.casefold(): 1 + number for name, number in known.items()}
+    kept = {0: 0} | {row: rows[name.casefold()] for row, name in enumerate(classes, 1) if name.casefold() in rows}
+    if new := [name for name in classes if name.casefold() not in rows]:
+        log.info("the scores of %s start from random weights, in the last layer", listing(new))
+    params = named_parameters(network)
+    layers = to_arrays({name: params[name] for name in params if name.startswith("head.") and ".classify." in name})
+    fitted = dict(arrays)
+    for name, fresh in layers.items():
+        if name.endswith("bias"):
+            fresh -= math.log(len(classes))  # or many classes together would outweigh background everywhere
+        predictors = fresh.reshape(-1, 1 + len(classes), *fresh.shape[1:])
+        if name in arrays and arrays[name].shape == (len(predictors) * (1 + len(known)), *fresh.shape[1:]):
+            stored = arrays[name].reshape(len(predictors), -1, *fresh.shape[1:])
+            predictors[:, list(kept)] = stored[:, list(kept.values())]
+            fitted[name] = predictors.reshape(fresh.shape)
+    return fitted
+
+
+def check_same_classes(header: Mapping[str, Any], classes: Sequence[str], path: object) -> None:
+    """Refuse to resume or continue a run on labels of other classes, whose scores would take each other's places."""
+    stored = header["network"].get("classes") or ["one class"]
+    is_one_class = len(stored) == len(classes) == 1
+    if not is_one_class and [name.casefold() for name in stored] != [name.casefold() for name in classes]:
+        raise UserError(
+            f"{path} has learnt {listing(stored)}, and the labels now have {listing(list(classes))}; "
+            "start a new run, with that file as --pre_trained"
+        )
 
 
 def options_of_weights(source: str) -> dict[str, Any]:

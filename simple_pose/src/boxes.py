@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mszoo.common.errors import UserError
+from mszoo.common.errors import UserError, listing
 
-from .coco import read_boxes
+from .coco import Record, read_boxes
 from .persons import Person
 
 
@@ -25,7 +25,7 @@ def persons_in(images: Sequence[Path], file: Path, category_id: int) -> dict[Pat
         spellings[name.name].add(name)
 
     persons: dict[Path, list[Person]] = {image: [] for image in images}
-    for record in (record for record in records if record.get("category_id", category_id) == category_id):
+    for record in _of_persons(records, category_id, file):
         if "file_name" in record:
             name = Path(str(record["file_name"]))
             found = by_name[name.name]
@@ -41,6 +41,18 @@ def persons_in(images: Sequence[Path], file: Path, category_id: int) -> dict[Pat
     if records and not any(persons.values()):
         raise UserError(f"no box in {file} has category_id {category_id}, and an image's file_name or image_id")
     return persons
+
+
+def _of_persons(records: Sequence[Record], category_id: int, file: Path) -> Sequence[Record]:
+    """Choose by CrowdDet's labels if there are any, since its category ids are those of its own training set."""
+    labels = sorted({str(record["label"]).casefold() for record in records if "label" in record})
+    if not labels:
+        return [record for record in records if record.get("category_id", category_id) == category_id]
+    if len(labels) == 1:
+        return records
+    if "person" not in labels:
+        raise UserError(f"{file} has boxes of {listing(labels)}, and none of a person; keep those of one class")
+    return [record for record in records if str(record.get("label")).casefold() == "person"]
 
 
 def _id_of(image: Path) -> int | str:

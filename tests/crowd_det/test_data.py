@@ -1,6 +1,7 @@
 """From label files to samples."""
 
 import contextlib
+import dataclasses
 import json
 
 import numpy as np
@@ -36,6 +37,11 @@ def samples_in(labels, **options):
     return find_scored_samples(None, EvalConfig(labels=labels, predictions=labels), Task(**options))
 
 
+def sample_of(path, objects, ignored=NONE):
+    boxes = np.vstack([objects, ignored])
+    return BoxSample(path, boxes, np.full(len(boxes), "person"), np.arange(len(boxes)) >= len(objects))
+
+
 def write_odgt(path, **boxes):
     path.write_text("".join(json.dumps({"ID": name, "gtboxes": each}) + "\n" for name, each in boxes.items()))
     return path
@@ -52,16 +58,16 @@ def block(tmp_path_factory):
     path, image = tmp_path_factory.mktemp("block") / "a.png", np.zeros((90, 150, 3), np.uint8)
     image[20:70, 30:80] = 255
     write_png(path, image)
-    return BoxSample(path, np.array([[30.0, 20, 80, 70]]), NONE)
+    return sample_of(path, np.array([[30.0, 20, 80, 70]]))
 
 
 def test_each_kind_of_box_is_read_with_its_own_ignore_regions(tmp_path):
     unsure_head, mask = PERSON | {"head_attr": {"ignore": 1}}, {"tag": "mask", "fbox": [1, 1, 2, 2], "head_attr": {}}
     path = write_odgt(tmp_path / "a.odgt", a=[PERSON, unsure_head, PERSON | {"extra": {"ignore": 1}}, mask])
     (full,), (visible,), (head,) = (samples_in(path, box=kind) for kind in ("full", "visible", "head"))
-    assert full.persons.tolist() == [[-2, 4, 18, 44]] * 2 and full.ignored.tolist() == [[-2, 4, 18, 44], [1, 1, 3, 3]]
-    assert visible.persons.tolist() == [[0, 4, 10, 24]] * 2
-    assert head.persons.tolist() == [[4, 4, 10, 10]] and len(head.ignored) == 3
+    assert full.objects.tolist() == [[-2, 4, 18, 44]] * 2 and full.ignored.tolist() == [[-2, 4, 18, 44], [1, 1, 3, 3]]
+    assert visible.objects.tolist() == [[0, 4, 10, 24]] * 2
+    assert head.objects.tolist() == [[4, 4, 10, 10]] and len(head.ignored) == 3
 
 
 def test_bad_lines_are_named_and_can_be_skipped(tmp_path):
@@ -80,7 +86,7 @@ def test_any_value_anywhere_is_read_whole_or_refused(tmp_path_factory, key, valu
     path.write_text(json.dumps({"ID": "a", "gtboxes": [PERSON | {key: value}]} | {key: value}))
     with contextlib.suppress(UserError):
         (sample,) = samples_in(path)
-        boxes = np.vstack([sample.persons, sample.ignored])
+        boxes = np.vstack([sample.objects, sample.ignored])
         assert np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all() and len(boxes) <= 1
 
 
@@ -128,13 +134,16 @@ def write_export(folder, tool):
 
 
 @pytest.mark.parametrize("tool", ["COCO", "LabelMe", "VOC", "CVAT", "YOLO"])
-def test_one_chosen_class_is_read_from_each_tool(tmp_path, tool):
+def test_all_classes_or_one_chosen_class_are_read_from_each_tool(tmp_path, tool):
     write_export(tmp_path, tool)
     (sample,), held_out = splits_in(tmp_path, category="sheep")
-    np.testing.assert_allclose(sample.persons, [[20, 10, 60, 50]])
+    np.testing.assert_allclose(sample.objects, [[20, 10, 60, 50]])
     assert sample.ignored.tolist() == ([] if tool == "YOLO" else [[100, 20, 180, 90]]) and not held_out
-    with pytest.raises(UserError, match=r"several classes.*--category, one of dog"):
-        splits_in(tmp_path)
+    (sample,) = find_data(configure(data_dir=tmp_path)).training
+    np.testing.assert_allclose(sample.objects_of("sheep"), [[20, 10, 60, 50]])
+    np.testing.assert_allclose(sample.objects_of("dog"), [[0, 0, 10, 10]])
+    with pytest.raises(UserError, match="no box has the class cat; the labels have dog, sheep"):
+        splits_in(tmp_path, category="cat")
     with pytest.raises(UserError, match="--box has no effect"):
         splits_in(tmp_path, category="sheep", box="head")
 
@@ -162,9 +171,9 @@ def test_the_coco_and_odgt_forms_of_the_real_persons_agree(shared):
         {s.image_path: s for s in find_scored_samples(folder, EvalConfig(data_dir=folder, labels=file), Task())}
         for file in labels
     )
-    assert odgt.keys() == coco.keys() and sum(len(sample.persons) for sample in coco.values()) == 896
+    assert odgt.keys() == coco.keys() and sum(len(sample.objects) for sample in coco.values()) == 896
     for image, sample in odgt.items():
-        np.testing.assert_allclose(coco[image].persons, sample.persons, atol=1e-6)
+        np.testing.assert_allclose(coco[image].objects, sample.objects, atol=1e-6)
         np.testing.assert_allclose(coco[image].ignored, sample.ignored, atol=1e-6)
 
 
@@ -186,9 +195,48 @@ def test_a_box_follows_its_pixels_through_scaling_flipping_and_cropping(block, s
 CROPPING = configure(test_size=90, crop_size=(64, 128), scale_jitter=0.8)
 
 
+def blocks_in(folder, size):
+    """An image with a red box at its start and a blue one at its end."""
+    image, (height, width) = np.zeros((*size, 3), np.uint8), size
+    image[:40, :40, 0] = image[-40:, -40:, 2] = 255
+    write_png(path := folder / f"{height}x{width}.png", image)
+    boxes = np.array([[0.0, 0, 40, 40], [width - 40, height - 40, width, height]])
+    return BoxSample(path, boxes, np.array(["red", "blue"]), np.zeros(2, bool))
+
+
+def test_a_box_keeps_its_class_when_another_is_cut_away(tmp_path):
+    crops, seen = Crops([blocks_in(tmp_path, (64, 200))], configure(test_size=0, crop_size=(64, 128))), set()
+    for seed in range(12):
+        image, _, boxes, kinds, *_ = crops.sample(0, np.random.default_rng(seed))
+        for box, kind in zip(boxes[kinds > 0], kinds[kinds > 0].astype(int), strict=True):
+            x, y = box.reshape(2, 2).mean(axis=0).astype(int)
+            seen.add((crops.classes[kind - 1], *image[:, y, x].tolist()))
+    assert seen == {("red", 255, 0, 0), ("blue", 0, 0, 255)}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options", "crop_size", "scale"),
+    [
+        ([(400, 240)], {"crop_size": (128, 256)}, (128, 256), 0.32),
+        ([(400, 240)], {"crop_size": (128, 256), "fit_portraits": False}, (128, 256), 0.5),
+        ([(400, 240)], {"crop_size": (128, 128)}, (128, 128), 0.5),  # random crops, as of any other image
+        ([(400, 240)], {}, (256, 128), 0.5),
+        ([(400, 240), (240, 400)], {}, (256, 256), 0.5),
+        ([(400, 240), *[(240, 400)] * 19], {}, (128, 256), 0.32),
+    ],
+)
+def test_a_portrait_image_is_seen_whole(tmp_path, sizes, options, crop_size, scale):
+    samples = {size: blocks_in(tmp_path, size) for size in set(sizes)}
+    config = dataclasses.replace(configure(preset="finetune", test_size=120, scale_jitter=0), **options)
+    image, scales, boxes, *_ = Crops([samples[size] for size in sizes], config).sample(0, np.random.default_rng(0))
+    assert (image.shape[1:], scales[0]) == (crop_size, pytest.approx(scale))
+    if 400 * scale <= crop_size[0]:
+        np.testing.assert_allclose(boxes[:, [1, 3]], np.array([[0, 40], [360, 400]]) * scale - [0, 1], atol=1e-3)
+
+
 def test_anchors_in_an_ignore_region_are_background_and_no_box_is_dropped(block):
     everything, crowd = np.array([[0.0, 0, 150, 90]]), from_xywh([[n % 100, n // 100, 20, 50] for n in range(600)])
-    labelled = [BoxSample(block.image_path, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
+    labelled = [sample_of(block.image_path, *boxes) for boxes in ((NONE, everything), (NONE, NONE), (crowd, NONE))]
     crops = Crops(labelled, configure(test_size=0, crop_size=(192, 192)))
     samples = [crops.sample(index, np.random.default_rng(0)) for index in range(3)]
     assert len({tuple(array.shape for array in sample) for sample in samples}) == 1

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from mszoo.common import UserError
 from mszoo.crowd_det import eval as eval_script
+from mszoo.crowd_det.src import metrics
 from mszoo.crowd_det.src.boxes import from_xywh
 from mszoo.crowd_det.src.config import EvalConfig
-from mszoo.crowd_det.src.metrics import result_of, score
 from mszoo.crowd_det.src.results import read_results
 from mszoo.crowd_det.src.samples import BoxSample
 
@@ -22,8 +22,17 @@ def row_of_boxes(count):
 
 
 def result(persons, found, ignored=()):
-    sample = BoxSample(Path("a.jpg"), persons, np.reshape(ignored, (-1, 4)))
-    return result_of(sample, np.column_stack([found, np.linspace(0.99, 0.95, len(found))]), None)
+    rows = np.column_stack([found, np.linspace(0.99, 0.95, len(found))])
+    return metrics.results_of(sample_of("a.jpg", persons, ignored), {"person": rows}, None)
+
+
+def sample_of(name, persons, ignored=(), **more):
+    boxes = np.vstack([persons, np.reshape(ignored, (-1, 4))])
+    return BoxSample(Path(name), boxes, np.full(len(boxes), "person"), np.arange(len(boxes)) >= len(persons), **more)
+
+
+def score(images):
+    return metrics.score(images, ["person"])
 
 
 @pytest.mark.parametrize("name", ["crowdhuman_5", "citypersons_200"])
@@ -59,7 +68,7 @@ def test_no_detections_and_images_without_boxes_have_scores():
         score([result(row_of_boxes(0), row_of_boxes(1))])
 
 
-SCENES = [BoxSample(Path(f"{n:012}.jpg"), row_of_boxes(1), row_of_boxes(0), size=(20, 99)) for n in (1, 2)]
+SCENES = [sample_of(f"{n:012}.jpg", row_of_boxes(1), size=(20, 99)) for n in (1, 2)]
 BOX = {"bbox": [0, 0, 10, 30], "score": 0.5}
 LINE = {"ID": "000000000002", "height": 20, "width": 99, "dtboxes": [{"box": [0, 0, 10, 30], "score": 0.5}]}
 
@@ -67,7 +76,7 @@ LINE = {"ID": "000000000002", "height": 20, "width": 99, "dtboxes": [{"box": [0,
 @pytest.mark.parametrize("content", [[BOX | {"image_id": 2}], [BOX | {"file_name": "x/000000000002.png"}], LINE])
 def test_every_kind_of_result_finds_its_image_and_is_clipped(tmp_path, messages, content):
     (tmp_path / "a.json").write_text(json.dumps(content))
-    first, second = read_results(tmp_path / "a.json", SCENES)
+    first, second = (image["person"] for image in read_results(tmp_path / "a.json", SCENES))
     assert (first.boxes.tolist(), second.boxes.tolist()) == ([], [[0, 0, 10, 20]])
     assert "1 images have no record" in messages.text
 
@@ -76,7 +85,7 @@ def test_every_kind_of_result_finds_its_image_and_is_clipped(tmp_path, messages,
     ("content", "message"),
     [
         ([BOX | {"image_id": 3}], "record 1: no labelled images are called 0+3"),
-        ([BOX | {"image_id": 1, "category_id": kind} for kind in (1, 2)], "detections of 2 classes"),
+        ([BOX | {"image_id": 1, "category_id": kind} for kind in (1, 2)], "category_id 1, category_id 2, and"),
         ([{"image_id": 1, "bbox": [9, 9, -4, 4], "score": 1}], "x, y, width and height"),
         ([BOX | {"image_id": 1, "score": float("nan")}], "score must be a finite number"),
         ({"ID": "000000000001", "dtboxes": []}, "line 1: 'height' is missing"),

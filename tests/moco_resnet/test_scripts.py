@@ -105,7 +105,7 @@ def test_the_backbone_arrives_in_psenet_and_simple_pose(trained):
 def test_the_backbone_arrives_in_crowd_det(trained):
     source = trained / "last.ckpt"
     network = CrowdDet(crowd_train.configure(pre_trained=str(source)).settings())
-    crowd_weights.load_pre_trained(network, str(source))
+    crowd_weights.load_pre_trained(network, ["person"], str(source))
     expected = to_arrays(named_parameters(load_network(source).backbone))
     np.testing.assert_equal(to_arrays(named_parameters(network.backbone)), expected)
 

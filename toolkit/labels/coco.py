@@ -105,7 +105,8 @@ def _shape(record: Record, category: Record, is_crowd_a_mask: bool) -> Shape:
     text = more.get("text", more.get("transcription"))
     is_crowd = int(more.get("iscrowd") or 0) and not (is_crowd_a_mask and isinstance(parts, dict))
     ignored = bool(is_crowd or int(more.get("ignore") or 0) or more.get("difficult") is True)
-    return Shape(as_name(category["name"]), points, None if text is None else str(text), ignored, own_box=box)
+    name = as_name(category["name"])
+    return Shape(name, points, None if text is None else str(text), ignored, own_box=box, category=category)
 
 
 def _person(record: Record, category: Record) -> Shape | None:
