@@ -40,7 +40,8 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
 
         num_steps = run.count_steps(steps_per_epoch=config.test_every)
         schedule = build_schedule(config, num_steps)
-        optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.head, network.body])
+        backbone = [network.head, network.body]  # what --freeze and --backbone_lr act on
+        optimizer = build_optimizer(network.trainable_params(), config, backbone)
 
         upscale = Upscaler(network)
         validation = Validation(

@@ -64,7 +64,7 @@ class Config(DataOptions, TrainOptions):
     rgb_std: Rare[float] = 0.5
     """What the input is then divided by, in 0..1."""
     rgb_range: Rare[float] = 255.0
-    """The value of white in the loss."""
+    """The value of white in the loss. It scales only the loss, and not the input."""
 
     data_train: Rare[str | None] = None
     """Training sets below --data_dir, joined by +, such as DIV2K+Flickr2K. Default: the folder itself."""
@@ -78,9 +78,9 @@ class Config(DataOptions, TrainOptions):
     lr_schedule: Literal["step", "milestones", "cosine"] = "step"
     """step drops the learning rate every --decay epochs, milestones after each of --milestones; cosine falls to 0."""
     test_every: Rare[int] = 1000
-    """Steps in an epoch, on any number of ranks."""
+    """Steps in an epoch, on any number of ranks. The name is the MindSpore model zoo's; --val_freq sets validation."""
     decay: Rare[int] = 200
-    """Epochs between drops of the step schedule."""
+    """The step schedule drops as epoch N, 2N and so on begins. The first epoch is 1."""
     milestones: Rare[tuple[int, ...]] = (20, 25)
     """The epochs after which the milestones schedule drops."""
     lr_factor: Rare[float] = 0.5
