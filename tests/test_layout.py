@@ -27,7 +27,9 @@ def imports_of(folder):
 
 
 def folders_imported_by(folder):
-    return {f"{module}.{name}".split(".")[1] for module, name in imports_of(folder)}
+    """A bare `import mszoo` imports no folder."""
+    paths = (f"{module}.{name}" if name else module for module, name in imports_of(folder))
+    return {path.split(".")[1] for path in paths if path != "mszoo"}
 
 
 def test_common_imports_nothing_else_and_the_toolkit_only_common():

@@ -11,6 +11,13 @@ from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.toolkit.data.problems import tolerating
+from mszoo.toolkit.labels import (
+    TOOL_FORMATS,
+    LabelledEvalOptions,
+    LabelledTrainOptions,
+    find_scored_data,
+    find_training_data,
+)
 from mszoo.toolkit.labels.class_folders import read_class_folders
 from mszoo.toolkit.labels.matching import ImageIndex
 from mszoo.toolkit.labels.sets import LabelledFolder
@@ -180,3 +187,30 @@ def test_a_class_may_have_the_name_of_a_split(tmp_path, folders, trains, validat
     lay_out(tmp_path, {f"{folder}/a.jpg": None for folder in folders.split()})
     found = [read_class_folders(tmp_path, split) for split in ("train", "val")]
     assert [each and " ".join(each.classes) for each in found] == [trains, validates]
+
+
+@pytest.mark.parametrize("name", ["res_1", "b.jpg"])
+def test_an_odd_name_keeps_its_labels(tmp_path, name):
+    lay_out(tmp_path, yolo_files("images/a", f"images/{name}"))
+    found = {each.image_path.stem: len(each.shapes) for each in read_labelled(tmp_path, "train")}
+    assert found == {"a": 1, name: 1}
+
+
+def test_a_declared_split_that_is_missing_takes_no_other_folder(tmp_path, messages):
+    files = yolo_files("images/train/a", "images/val/b", "images/extra/c")
+    lay_out(tmp_path, files | {"data.yaml": "train: images/train\nval: images/val\ntest: test/images\nnames: [x]"})
+    assert stems(tmp_path) == ["a", "b", ""]
+    assert "`test: test/images`, which is not in" in messages.text
+
+
+def test_eval_scores_the_split_that_the_runs_own_labels_declare(tmp_path):
+    folds = {
+        "data.yaml": "train: images/a\nval: images/b\nnames: [x]",
+        "fold2.yaml": "train: images/b\nval: images/a\nnames: [x]",
+    }
+    lay_out(tmp_path, yolo_files("images/a/1", "images/b/2") | folds)
+    run = LabelledTrainOptions(data_dir=tmp_path, labels=tmp_path / "fold2.yaml")
+    _, validated, _ = find_training_data(tmp_path, run, TOOL_FORMATS)
+    options = LabelledEvalOptions(data_dir=tmp_path, split="val", **LabelledEvalOptions.data_of(vars(run)))
+    scored = find_scored_data(tmp_path, options, TOOL_FORMATS, "val")
+    assert [each.image_path.stem for each in (*validated, *scored)] == ["1", "1"]

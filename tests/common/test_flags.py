@@ -202,6 +202,15 @@ def test_only_a_stored_run_gets_the_values_from_before_an_option_existed():
     assert (stored["reduced_decoding"], stored["split_version"], "tune" in stored) == (False, 1, False)
 
 
+def test_an_earlier_runs_split_does_not_carry_over_to_other_data(tmp_path):
+    stored = TrainOptions(data_dir=tmp_path, val_fraction=0.1).replayable()
+    del stored["split_version"]
+    content = yaml.safe_dump(stored).encode()
+    assert from_yaml(tmp_path, content, "--data_dir", tmp_path).split_version == 1
+    assert from_yaml(tmp_path, content, "--data_dir", "other").split_version == 2
+    assert from_yaml(tmp_path, content, "--eval_data_dir", "other").val_fraction is None
+
+
 def test_an_option_and_its_alias_are_one_option(tmp_path):
     (tmp_path / "a.yaml").write_text("gamma: 0.25")
     assert parse_training(Renamed, PRESETS, words("--config", tmp_path / "a.yaml", "--lr_factor", 2)).lr_factor == 2

@@ -236,6 +236,13 @@ def test_what_is_left_out_is_counted_and_named(tmp_path, messages):
     assert f"2 images are left out, as they are neither HR nor LR by their names: {tmp_path}/results/a" in messages.text
 
 
+@pytest.mark.parametrize("copy", ["small/a.png", "bicubic_x4/ax4.png", "blurred/a.png"])
+def test_a_copy_under_an_unknown_name_is_not_ground_truth(tmp_path, messages, copy):
+    make(tmp_path, "GT/a.png", copy, "more/b.png")
+    assert [pair.high for pair in training_pairs(tmp_path)] == [tmp_path / "GT/a.png", tmp_path / "more/b.png"]
+    assert f"neither HR nor LR by their names: {tmp_path / copy}" in messages.text
+
+
 def test_a_track_and_a_scale_choose_their_own_lr_images(tmp_path):
     lows = ["LR_bicubic/X2/0001x2.png", "LR_unknown/X2/0001x2.png", "LR_mild/0001x4m.png", "LR_x8/0001x8.png"]
     make(tmp_path, *(f"DIV2K_train_{name}" for name in ("HR/DIV2K_train_HR/0001.png", *lows)))

@@ -77,7 +77,9 @@ def _by_yaml(
 
 def _resolve(written: Path, folder: Path, root: Path) -> Path | None:
     """Find a path inside `root`. ../train/images and /content/set/train lose leading folders until they fit."""
-    for start in range(max(len(written.parts), 1)):
+    splits = [place for place, part in enumerate(written.parts) if _SPLIT_NAME.fullmatch(part)]
+    last_start = splits[-1] if splits else max(len(written.parts) - 1, 0)  # test/images must not become images
+    for start in range(last_start + 1):
         for base in (folder, root):
             place = Path(os.path.relpath(base.joinpath(*written.parts[start:]), root))
             if ".." not in place.parts and (root / place).exists():

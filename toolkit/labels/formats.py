@@ -116,7 +116,9 @@ def _format_of(file: LabelFile, formats: Sequence[Format]) -> Format | None:
 def find_labels(source: Path, formats: Sequence[Format], images: Sequence[Path] = ()) -> tuple[Format, list[LabelFile]]:
     """Return the format of the labels in `source`, and their files."""
     files = list_files(source, tuple({suffix for each in formats for suffix in each.suffixes}))
-    files = [file for file in files if not file.name.lower().startswith("res_")]  # results, as ICDAR names them
+    stems = {image.stem for image in images}
+    # res_a.txt holds results, as ICDAR names them, unless there is an image res_a.jpg.
+    files = [file for file in files if file.stem in stems or not file.name.lower().startswith("res_")]
     kinds = [_format_of(file, formats) for file in files]
     keys = {key: {key(image.stem) for image in images} for key in {each.key for each in formats}}
 

@@ -34,8 +34,11 @@ class ImageIndex:
         self._by_clue: dict[str, dict[Clue, set[Path]]] = {}
         self._narrowed: dict[tuple[object, ...], set[Path]] = {}
 
-    def has(self, name: Path) -> bool:
-        return self.key_of(name) in self._by_key
+    def name_for(self, label_stem: str) -> str | None:
+        """Return the name by which `find` gives the image of a label file, or None if there is no such image."""
+        if Path(label_stem).suffix.lower() in SUFFIXES and self.key(label_stem) in self._by_key:
+            return f"{label_stem}.jpg"  # a.jpg.txt labels a.jpg.jpg if that exists, and otherwise a.jpg
+        return label_stem if self.key_of(Path(label_stem)) in self._by_key else None
 
     def key_of(self, name: Path) -> str:
         return self.key(name.stem if name.suffix.lower() in SUFFIXES else name.name)

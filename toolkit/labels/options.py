@@ -12,6 +12,7 @@ from ..data.splits import Origin, Split, choose_validation, hold_out, readable
 from ..images.files import read_rgb
 from ..images.finding import find_images
 from ..options.evaluation import EvalOptions
+from ..options.fields import Internal
 from ..options.training import TrainOptions
 from .formats import Format, NoLabels
 from .records import Labelled
@@ -43,6 +44,8 @@ class LabelledEvalOptions(EvalOptions):
 
     labels: Path | None = None
     """The ground truth: a file, a folder or a zip. Default: found in --data_dir."""
+    training_labels: Internal[Path | None] = None
+    """The --labels of the checkpoint's run, which may have held its validation split too."""
     predictions: Path | None = None
     """Instead of weights, results to score. They need only the labels, and no images."""
 
@@ -61,8 +64,13 @@ class LabelledEvalOptions(EvalOptions):
 
     @staticmethod
     def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
-        labels = run.get("labels") if run.get("val_fraction") else run.get("eval_labels")
-        return {"labels": labels[0] if labels and isinstance(labels, list) else labels}
+        labels = run.get("labels")
+        labels = labels[0] if labels and isinstance(labels, list) else labels
+        if run.get("val_fraction"):
+            return {"labels": labels}
+        if run.get("eval_labels") or run.get("eval_data_dir"):
+            return {"labels": run.get("eval_labels")}
+        return {"training_labels": labels}
 
 
 def find_training_data(
@@ -106,6 +114,10 @@ def find_scored_data(
         samples = prepare(_read_labels_alone(data_dir, options.labels, formats, "train" if fraction else split))
         return _divide(samples, fraction, version)[1] if fraction else samples
     assert data_dir
+    if options.training_labels and not options.labels:
+        of_run = LabelledFolder(data_dir, options.training_labels, formats, version)
+        if found := of_run.read(split) or of_run.read("test"):
+            return prepare(found)
     folder = LabelledFolder(data_dir, options.labels, formats, version)
     if not fraction:
         return prepare(_require(folder, split))

@@ -94,9 +94,9 @@ class LabelledFolder:
             chosen = set(choose_split(self.file_splits, split, or_rest))
             files = [file for file in files if _path(file) in chosen]
             is_one_split = any(self.file_splits[path] for path in chosen)
-        if self.format.per_image and any(self.index.has(Path(file.stem)) for file in files):
-            leave_out("label files have no image", [file for file in files if not self.index.has(Path(file.stem))])
-            files = [file for file in files if self.index.has(Path(file.stem))]
+        if self.format.per_image and any(self.index.name_for(file.stem) for file in files):
+            leave_out("label files have no image", [file for file in files if not self.index.name_for(file.stem)])
+            files = [file for file in files if self.index.name_for(file.stem)]
         return self.format.select(files), is_one_split
 
     def _with_images(self, labelled: Sequence[Labelled], split: Split) -> list[Labelled]:
@@ -109,8 +109,8 @@ class LabelledFolder:
 
         def find(each: Labelled) -> Labelled | None:
             file, name = _path(each.file), each.image_path
-            if per_image and self.index.has(Path(file.stem)):  # renaming leaves the name inside the file stale
-                name = name.parent / file.stem
+            if per_image and (own := self.index.name_for(file.stem)):  # renaming leaves the name inside the file stale
+                name = name.parent / own
             image = self.index.find(name, file, self.file_splits[file] or likely, trust_name=not per_image)
             if image and not (per_image and len({self.file_splits[file], self.named[image.parent]} - {None}) > 1):
                 return replace(each, image_path=image)

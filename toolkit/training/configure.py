@@ -43,10 +43,11 @@ def parse_training(
     flags = read_command_line(cls, words) | as_flags(keywords or {})
     from_flags = read_given(cls, flags)
     from_file = _read_file(cls, from_flags["config"], flags) if from_flags.get("config") else {}
+    from_file = _for_given_data(from_file, from_flags)
     given = _merge(from_file, from_flags)
     implied = cls.implied_by(given)
 
-    from_checkpoint = _of_resumed_run(cls, given) or _of_continued_run(cls, given)
+    from_checkpoint = _of_resumed_run(cls, given) or _for_given_data(_of_continued_run(cls, given), given)
     preset = given.get("preset") or from_checkpoint.get("preset") or implied.get("preset")
     if not from_checkpoint and given.get("pre_trained"):
         preset, from_checkpoint = _of_pre_trained(cls, presets, preset, given)
@@ -69,7 +70,7 @@ def parse_training(
 def _read_file(cls: type[Any], path: Path, flags: Flags) -> Values:
     """Return the options of a YAML file, except those that the command line's `flags` overrule."""
     in_file = read_config_file(cls, path, flags)
-    overruled = {cls.ALIASES.get(name, name) for name in flags}
+    overruled = {cls.ALIASES.get(name, name) for name in flags} - {"data_dir"}  # to compare it with the flag's
     return read_given(cls, {name: words for name, words in in_file.items() if name not in overruled}, f"{path}: ")
 
 
@@ -98,6 +99,16 @@ def _of_continued_run(cls: type[Any], given: Values) -> Values:
     if given.get("pre_trained") and not is_whole_run(given):
         raise UserError("give --pre_trained or --continue_from, not both")
     return {name: value for name, value in stored.items() if name not in PLACEMENT}
+
+
+def _for_given_data(earlier: Values, given: Values) -> Values:
+    """Return an earlier run's options, without its way of splitting data if the user has named other data."""
+    options = dict(earlier)
+    if given.get("data_dir") and given["data_dir"].resolve() != Path(options.get("data_dir") or "").resolve():
+        options.pop("split_version", None)
+    if given.get("eval_data_dir") or given.get("eval_labels"):
+        options.pop("val_fraction", None)
+    return options
 
 
 def _stored_in(cls: type[Any], header: Header, place: Path) -> Values:

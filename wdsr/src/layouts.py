@@ -89,12 +89,15 @@ def _hr_images(root: Path, names: dict[Path, _Name]) -> list[Path]:
         raise UserError(f"{root} has only LR images, such as {next(iter(names))}; put their HR images in a folder HR")
     # Beside marked images, others may be anything, such as a method's results. Another split may hold plain images.
     has_lr = len(marked) + len(unmarked) < len(names)
+    splits = splits_of({path.parent for path in names}, root)
     if has_lr or any(is_hr_folder(path.relative_to(root).parts[0]) for path in marked):
-        splits = splits_of({path.parent for path in names}, root)
         marked_splits = {splits[path.parent] for path in marked}
         strays = [path for path in unmarked if splits[path.parent] in marked_splits]
-        _warn_of(strays, "are neither HR nor LR by their names")
-        unmarked = sorted(set(unmarked) - set(strays))
+    else:  # small/a.png beside GT/a.png is a worse copy, under a name that is not known here
+        marked_stems = {(splits[path.parent], names[path].stem) for path in marked}
+        strays = [path for path in unmarked if (splits[path.parent], _without_scale(names[path].stem)) in marked_stems]
+    _warn_of(strays, "are neither HR nor LR by their names")
+    unmarked = sorted(set(unmarked) - set(strays))
     _refuse_unmarked_pairs(unmarked)
     kept = {*marked, *unmarked}
     return [path for path in names if path in kept]
@@ -104,7 +107,7 @@ def _refuse_unmarked_pairs(images: Sequence[Path]) -> None:
     """Refuse pairs under names that are not known here, such as big/a.png and small/a.png: both would pass for HR."""
     by_stem = defaultdict(list)
     for path in images:
-        by_stem[re.sub(r"_?x\d$", "", path.stem.lower())].append(path)
+        by_stem[_without_scale(path.stem.lower())].append(path)
     tried = [(group[0], group[-1]) for group in by_stem.values() if len(group) > 1][:3]
 
     def differ_by_a_scale(paths: tuple[Path, Path]) -> bool:
@@ -116,6 +119,10 @@ def _refuse_unmarked_pairs(images: Sequence[Path]) -> None:
             f"{tried[0][0]} and {tried[0][1]} look like an image and its smaller copy; "
             "put the large images in a folder HR, and the small ones in a folder LR beside it"
         )
+
+
+def _without_scale(stem: str) -> str:
+    return re.sub(r"_?x\d$", "", stem)
 
 
 def _pair_name(path: Path) -> str:
