@@ -45,7 +45,7 @@ def test_three_compiled_steps_match_the_authors(shared, tmp_path, kernels):
 
     for number in range(3):
         batch = np.stack([arrays[f"{side}_views"][number] for side in ("query", "key")], 1).transpose(0, 1, 4, 2, 3)
-        result = call(ms.Tensor(0.003, ms.float32), ms.ops.zeros(1), ms.Tensor(True), ms.Tensor(batch.copy())).asnumpy()
+        result = call(ms.Tensor(0.003, ms.float32), ms.ops.zeros(1), ms.Tensor(batch.copy())).asnumpy()
         now = to_arrays(own)
         assert_within(result[0], arrays["loss"][number], tolerance["loss"])
         assert result[1] == (arrays["logits"][number].argmax(axis=1) == 0).mean()
