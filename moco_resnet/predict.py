@@ -9,13 +9,13 @@ import numpy as np
 
 from mszoo.common.files import result_file, write_json
 from mszoo.common.log import log
+from mszoo.toolkit.classification import ImageSet, training_images
 from mszoo.toolkit.images import write_png
 from mszoo.toolkit.options import Argv, entry_point, parse
 from mszoo.toolkit.predict import find_inputs, is_exported, refuse_foreign_files
 
 from .src.config import KnnOptions, PredictConfig
 from .src.gallery import gallery_rows, list_neighbours
-from .src.images import Images, training_images
 from .src.neighbours import sheet
 from .src.predictor import Embedder, load_with
 from .src.queries import read_queries
@@ -46,7 +46,7 @@ def predict(config: PredictConfig) -> None:
 
 
 def _name_classes(
-    records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, queries: Images, rows: np.ndarray
+    records: list[dict[str, object]], config: PredictConfig, embedder: Embedder, queries: ImageSet, rows: np.ndarray
 ) -> None:
     """Add each image's likeliest classes to its record, if the weights come with a probe."""
     if is_exported(config.ckpt_path):

@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mszoo.common.errors import UserError
-from mszoo.moco_resnet.src.images import training_images
 from mszoo.raft_gma.src.flow_files import read_flow
 from mszoo.simple_pose.src.coco import read_boxes
 from mszoo.simple_pose.src.skeleton import Skeleton
 from mszoo.simple_pose.src.weights import load_network as load_pose_network
+from mszoo.toolkit.classification import training_images
 from mszoo.toolkit.data.packed import Packed
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.damage import check_image

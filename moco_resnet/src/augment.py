@@ -1,17 +1,16 @@
 """The views of a uint8 RGB image, by the authors' recipes."""
 
-import math
 from typing import Literal
 
 import cv2
 import numpy as np
 
+from mszoo.toolkit.classification import random_crop
 from mszoo.toolkit.images import change_saturation, jitter_colours
 
 from .rand_augment import rand_augment
 
 Recipe = Literal["v1", "v2", "cifar", "ava"]
-_ASPECTS = (3 / 4, 4 / 3)
 
 
 def view(image: np.ndarray, side: int, recipe: Recipe, min_area: float, rng: np.random.Generator) -> np.ndarray:
@@ -42,20 +41,8 @@ def plain_view(image: np.ndarray, side: int) -> np.ndarray:
 
 
 def crop_and_flip(image: np.ndarray, side: int, min_area: float, rng: np.random.Generator) -> np.ndarray:
-    top, left, height, width = random_box(image.shape[0], image.shape[1], min_area, rng)
-    crop = _resize(image[top : top + height, left : left + width], side)
+    crop = random_crop(image, side, min_area, rng)
     return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
-
-
-def random_box(height: int, width: int, min_area: float, rng: np.random.Generator) -> tuple[int, int, int, int]:
-    """Draw a crop's top, left, height and width, as torchvision's RandomResizedCrop does."""
-    for _ in range(10):
-        area, aspect = height * width * rng.uniform(min_area, 1), _ASPECTS[1] ** rng.uniform(-1, 1)
-        tall, wide = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
-        if 0 < tall <= height and 0 < wide <= width:
-            return int(rng.integers(height - tall + 1)), int(rng.integers(width - wide + 1)), tall, wide
-    tall, wide = min(height, round(width / _ASPECTS[0])), min(width, round(height * _ASPECTS[1]))
-    return (height - tall) // 2, (width - wide) // 2, tall, wide
 
 
 def _resize(image: np.ndarray, side: int) -> np.ndarray:

@@ -108,11 +108,6 @@ class Config(KnnOptions, Architecture, TrainOptions):
         if self.epoch_stage and (min(self.epoch_stage) < 1 or self.epochs not in (None, sum(self.epoch_stage))):
             raise UserError(f"--epoch_stage is {self.epoch_stage}; give lengths over 0 that add up to --epochs")
 
-    @staticmethod
-    def choose_preset(given: Mapping[str, Any]) -> str | None:
-        """Return the preset asked for. AVA's three views take longer than MoCo's two, so its `cpu` is `cpu_ava`."""
-        return "cpu_ava" if (given.get("preset"), given.get("method")) == ("cpu", "ava") else given.get("preset")
-
     def unread(self) -> dict[str, str]:
         unread = super().unread()
         if self.method == "ava":

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.data import Sample
 from mszoo.toolkit.images import side_by_side
 
 from .augment import harsh_view, view
 from .config import Config
-from .images import Images
 
 
 @dataclass(frozen=True)
 class Views:
-    images: Images
+    images: ImageSet
     config: Config
 
     def __len__(self) -> int:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mszoo.common.distributed import Ranks
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.predict import Exported, infer
 
 from .architecture import Layer
 from .augment import plain_view
-from .images import Images
 
 if TYPE_CHECKING:
     from .network import Encoder
@@ -24,7 +24,7 @@ def encode(encoder: "Encoder | Exported", views: Sequence[np.ndarray], layer: La
     return infer(run, np.stack(views).transpose(0, 3, 1, 2))
 
 
-def embed(encoder: "Encoder | Exported", images: Images, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
+def embed(encoder: "Encoder | Exported", images: ImageSet, layer: Layer, ranks: Ranks | None = None) -> np.ndarray:
     """Return one row for each image, in their order."""
     side = encoder.architecture.side
     size = max(_PIXELS_PER_BATCH // side**2, 16)

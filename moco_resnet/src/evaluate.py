@@ -8,6 +8,7 @@ import numpy as np
 from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
+from mszoo.toolkit.classification import ImageSet, held_out_images, training_images
 from mszoo.toolkit.data import RunData, Split, choose_validation
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.predict import Exported
@@ -17,7 +18,6 @@ from .classifier import Probe, save_with_probe
 from .config import Config, EvalConfig, KnnOptions
 from .demo import write_demo_data
 from .embed import embed
-from .images import Images, held_out_images, training_images
 from .neighbours import SHEET_ROWS, knn_votes, sheet
 from .network import Encoder
 
@@ -28,8 +28,8 @@ _SHEET_BANK = 500
 class Task:
     """Labelled images to compare with, and others to classify."""
 
-    bank: Images
-    test: Images
+    bank: ImageSet
+    test: ImageSet
 
     def __post_init__(self) -> None:
         for images in (self.bank, self.test):
@@ -37,15 +37,15 @@ class Task:
                 raise UserError(f"{images.source} has no labels to score by; sort it into a folder for each class")
         if unknown := sorted({*map(str, self.test.labels)} - {*map(str, self.bank.labels)}):  # type: ignore[arg-type]
             raise UserError(f"{self.test.source} has classes that {self.bank.source} lacks: {listing(unknown)}")
-        if self.test.folders & self.bank.folders:
+        if set(self.test.folders) & set(self.bank.folders):
             raise UserError(f"the images in {self.test.source} are among those that train; hold them out")
 
-    def classes(self, images: Images) -> np.ndarray:
+    def classes(self, images: ImageSet) -> np.ndarray:
         """Return each image's class number, which is its label's place among the bank's sorted labels."""
         return np.searchsorted(np.unique(np.array(self.bank.labels, str)), np.array(images.labels, str))
 
 
-def find_task(images: Images, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
+def find_task(images: ImageSet, data_dir: Path, eval_data_dir: Path | None, split: Split) -> Task | None:
     """Return the task of classifying a split, if the data has that split.
 
     Pre-training needs no labels, so their absence is an error only if validation was asked for.
@@ -60,12 +60,12 @@ def find_task(images: Images, data_dir: Path, eval_data_dir: Path | None, split:
         return None
 
 
-def find_data(config: Config) -> RunData[Images, Task | None]:
+def find_data(config: Config) -> RunData[ImageSet, Task | None]:
     """Return what train.py trains on, and what it validates on."""
     data_dir = config.data_dir or demo_folder(write_demo_data)
     images = training_images(data_dir)
 
-    def divide(fraction: float) -> tuple[Images, Task | None]:
+    def divide(fraction: float) -> tuple[ImageSet, Task | None]:
         task = Task(*images.divide(fraction, config.split_version))
         return task.bank, task
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from mszoo.common.files import atomic, cache_folder, sha256_of
 from mszoo.common.log import log
+from mszoo.toolkit.classification import ImageSet
 
 from .config import PredictConfig
-from .images import Images
 from .neighbours import nearest
 from .predictor import Embedder
 
 
-def gallery_rows(gallery: Images, embedder: Embedder, config: PredictConfig) -> np.ndarray:
+def gallery_rows(gallery: ImageSet, embedder: Embedder, config: PredictConfig) -> np.ndarray:
     """Return the gallery's embeddings, from the cache while the images, the weights and the code are the same."""
     files = gallery.files()
     states = [(state.st_size, state.st_mtime_ns) for state in (Path(f).stat() for f in files if Path(f).exists())]
@@ -34,7 +34,7 @@ def gallery_rows(gallery: Images, embedder: Embedder, config: PredictConfig) -> 
 
 
 def list_neighbours(
-    queries: Images, rows: np.ndarray, gallery: Images, their_rows: np.ndarray, count: int
+    queries: ImageSet, rows: np.ndarray, gallery: ImageSet, their_rows: np.ndarray, count: int
 ) -> Iterator[dict[str, object]]:
     """Yield a record for each query. When the queries are the gallery, an image is not its own neighbour."""
     files, among_own = gallery.files(), gallery is queries

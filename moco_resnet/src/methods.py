@@ -8,11 +8,11 @@ from mindspore import nn
 from mszoo.common.errors import UserError
 from mszoo.common.events import Callback, Event
 from mszoo.common.log import log
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.training import Run
 
 from .config import BN_GROUPS, Config
 from .embed import embed
-from .images import Images
 from .loss import AvaLoss, MoCoLoss
 from .network import Encoder, MoCo
 
@@ -56,7 +56,7 @@ def _queue_length(config: Config, run: Run, num_images: int) -> int:
     return config.queue_length
 
 
-def collapse_check(network: Encoder, images: Images, run: Run) -> Callback:
+def collapse_check(network: Encoder, images: ImageSet, run: Run) -> Callback:
     """Return a callback that warns, before each periodic checkpoint, if different images get one embedding."""
     watched = images.at_most(_WATCHED)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.images import side_by_side
 
 from .augment import plain_view
-from .images import Images
 
 _QUERIES_AT_ONCE = 256
 SHEET_ROWS, SHEET_NEIGHBOURS, _TILE = 16, 8, 96
@@ -33,7 +33,7 @@ def knn_votes(queries: np.ndarray, bank: np.ndarray, classes: np.ndarray, k: int
     return np.array(votes)
 
 
-def sheet(queries: Images, query_rows: np.ndarray, bank: Images, bank_rows: np.ndarray) -> np.ndarray:
+def sheet(queries: ImageSet, query_rows: np.ndarray, bank: ImageSet, bank_rows: np.ndarray) -> np.ndarray:
     """Draw a contact sheet with a row for each of a few queries: the query, a gap, and its neighbours."""
     shown = np.linspace(0, len(queries) - 1, min(SHEET_ROWS, len(queries))).astype(int)
     count, lines = min(SHEET_NEIGHBOURS, len(bank) - (bank is queries)), []

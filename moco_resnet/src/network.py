@@ -7,16 +7,8 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
 
 from mszoo.toolkit.nn import BatchNorm, Normalise, ResNet, load_into, named_parameters, to_arrays
-from mszoo.toolkit.options import IMAGENET_MEAN, IMAGENET_STD
 
 from .architecture import Architecture
-
-_CIFAR_STATISTICS = ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
-
-
-def input_statistics(architecture: Architecture) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Return the mean and the deviation of each colour, in 0..1."""
-    return _CIFAR_STATISTICS if architecture.stem == "3x3" else (IMAGENET_MEAN, IMAGENET_STD)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -34,7 +26,7 @@ class Encoder(nn.Cell):
         super().__init__()
         self.architecture, self.bn_splits = architecture, bn_splits
         small = architecture.stem == "3x3"
-        self.normalise = Normalise(*input_statistics(architecture))
+        self.normalise = Normalise(*architecture.colour_statistics)
         norm = functools.partial(BatchNorm, splits=bn_splits)
         self.backbone = ResNet(architecture, small_images=small, norm=norm)
         width = self.backbone.channels[-1]

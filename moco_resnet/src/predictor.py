@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 
@@ -12,7 +13,6 @@ from .architecture import Architecture, Layer
 from .augment import plain_view
 from .config import LoadOptions
 from .embed import embed, encode
-from .images import Images
 
 if TYPE_CHECKING:
     from .network import Encoder
@@ -28,7 +28,7 @@ class Embedder:
         (vector,) = encode(self.encoder, [plain_view(as_rgb(image), self.encoder.architecture.side)], self.layer)
         return vector / np.maximum(np.linalg.norm(vector), np.float32(1e-12))
 
-    def rows(self, images: Images) -> np.ndarray:
+    def rows(self, images: ImageSet) -> np.ndarray:
         """Embed many images in batches. These vectors keep their own lengths."""
         return embed(self.encoder, images, self.layer)
 

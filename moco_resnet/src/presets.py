@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 50,
         "save_freq": 100,
     },
-    # Learns from a small real data set in under 20 minutes on two cores.
+    # Learns from a small real dataset in under 20 minutes on two cores.
     "cpu": {
         "width": 16,
         "use_MLP": True,

@@ -8,14 +8,13 @@ from PIL import Image
 
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
+from mszoo.toolkit.classification import ImageSet
 from mszoo.toolkit.images import as_rgb
 from mszoo.toolkit.predict import Source, finish_good_files, image_reader
 
-from .images import Images
-
 
 @dataclass(frozen=True, kw_only=True)
-class Queries(Images):
+class Queries(ImageSet):
     sources: Sequence[Source]
     read: Callable[[Source], Image.Image]
 

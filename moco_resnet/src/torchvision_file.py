@@ -12,7 +12,7 @@ from mszoo.common.log import log
 from mszoo.toolkit.nn import named_parameters, to_arrays
 from mszoo.toolkit.options import ResNetOptions
 
-from .network import Encoder, input_statistics
+from .network import Encoder
 
 _NORM_NAMES = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 
@@ -28,7 +28,7 @@ def write_backbone(encoder: Encoder, path: Path) -> None:
         tensors[f"{layer}.{_NORM_NAMES.get(kind, kind)}"] = array
         if kind == "moving_mean":
             tensors[f"{layer}.num_batches_tracked"] = np.zeros((), np.int64)
-    mean, std = input_statistics(architecture)
+    mean, std = architecture.colour_statistics
     facts = {"mean": json.dumps(mean), "std": json.dumps(std), "backbone": architecture.backbone, "format": "pt"}
     with export_file(path) as draft:
         safetensors.numpy.save_file(tensors, draft, facts)

@@ -13,8 +13,9 @@ from mszoo.toolkit.nn.norms import BatchNorm
 from mszoo.toolkit.nn.parameters import count_parameters
 from mszoo.toolkit.nn.resnet import Normalise, ResNet
 from mszoo.toolkit.options.resnet import ResNetOptions
+from mszoo.toolkit.sources.hub import locate
 from mszoo.toolkit.weights.backbones import find_backbone, load_backbone
-from mszoo.toolkit.weights.readers import locate, read_weights
+from mszoo.toolkit.weights.readers import read_weights
 
 
 @pytest.fixture(scope="module", params=["resnet18", "resnet50"])

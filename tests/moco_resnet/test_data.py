@@ -11,14 +11,14 @@ from PIL import Image
 
 from mszoo.common.errors import UserError
 from mszoo.moco_resnet.src import probe
-from mszoo.moco_resnet.src.augment import random_box
 from mszoo.moco_resnet.src.config import Config
 from mszoo.moco_resnet.src.dataset import Views
 from mszoo.moco_resnet.src.evaluate import Task, find_task
-from mszoo.moco_resnet.src.images import Images, held_out_images, training_images
 from mszoo.moco_resnet.src.lr import build_schedule
 from mszoo.moco_resnet.src.neighbours import knn_votes
 from mszoo.moco_resnet.src.rand_augment import OPERATIONS
+from mszoo.toolkit.classification import ImageSet, held_out_images, training_images
+from mszoo.toolkit.classification.crops import random_box
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
 
@@ -96,8 +96,8 @@ def test_a_crop_lies_inside_its_image(height, width, seed):
 @pytest.mark.parametrize(("method", "recipe"), [("moco", "v1"), ("moco", "v2"), ("moco", "cifar"), ("ava", None)])
 def test_all_views_come_from_one_read_and_differ(tmp_path, monkeypatch, method, recipe):
     reads = []
-    monkeypatch.setattr(Images, "__getitem__", lambda _, index: reads.append(index) or photo("chelsea.png"))
-    (views,) = Views(Images(tmp_path, np.zeros(5)), Config(method=method, augment=recipe)).sample(
+    monkeypatch.setattr(ImageSet, "__getitem__", lambda _, index: reads.append(index) or photo("chelsea.png"))
+    (views,) = Views(ImageSet(tmp_path, np.zeros(5)), Config(method=method, augment=recipe)).sample(
         4, np.random.default_rng(0)
     )
     assert reads == [4] and views.shape[1:] == (3, 32, 32) and views.dtype == np.uint8

@@ -15,10 +15,10 @@ from mszoo.common.events import Event, Progress
 from mszoo.moco_resnet import eval as eval_script
 from mszoo.moco_resnet import export, predict
 from mszoo.moco_resnet.src.architecture import Architecture
-from mszoo.moco_resnet.src.images import held_out_images, training_images
 from mszoo.moco_resnet.src.methods import collapse_check
 from mszoo.moco_resnet.src.network import Encoder
 from mszoo.moco_resnet.src.torchvision_file import write_backbone
+from mszoo.toolkit.classification import held_out_images, training_images
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.options.training import TrainOptions

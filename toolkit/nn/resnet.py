@@ -100,6 +100,12 @@ class ResNet(nn.Cell):
             layer = stage(inputs[level], width * 2**level, blocks[level], 2 if level else 1, options, norm)
             self.insert_child_to_cell(f"layer{level + 1}", layer)
 
+    def freeze_norms(self) -> None:
+        """Keep the statistics and weights of every batch norm as they are, in training too."""
+        for _, cell in self.cells_and_names():
+            if isinstance(cell, BatchNorm):
+                cell.fix()
+
     def construct(self, x: Tensor) -> Tensors:
         x = conv_norm(self.conv1, self.bn1, x)
         if self.deep:

@@ -17,6 +17,7 @@ BLOCKS: dict[Name, tuple[int, ...]] = {
     "resnet152": (3, 8, 36, 3),
 }
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CIFAR_MEAN, _CIFAR_STD = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,11 @@ class ResNetOptions:
     """Which layers of stride 2 pad only right and below, as MindSpore's do by default."""
     bn_epsilon: Internal[float] = 1e-5
     """Added to the variance in the ResNet's batch norms."""
+
+    @property
+    def colour_statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The mean and the deviation of each colour in 0..1, for models of whole images. A 3x3 stem means CIFAR."""
+        return (_CIFAR_MEAN, _CIFAR_STD) if self.stem == "3x3" else (IMAGENET_MEAN, IMAGENET_STD)
 
     @property
     def has_bottlenecks(self) -> bool:

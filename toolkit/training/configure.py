@@ -17,7 +17,7 @@ from ..options.training import PLACEMENT, TrainOptions
 from ..options.values import Flags, as_flags, convert
 from ..sources.header import Header
 from ..upgrade import is_whole_run, upgrade
-from ..weights.readers import locate, read_weights
+from ..weights.readers import read_weights
 from .launcher_arguments import name_launcher_arguments
 from .run_folder import RunFolder, read_continued
 
@@ -130,12 +130,12 @@ def _of_pre_trained(cls: type[Any], presets: Presets, preset: str | None, given:
         return preset, options
     if not preset and given.get("data_dir") and cls.FINE_TUNING_PRESET in presets:
         preset = cls.FINE_TUNING_PRESET
-        log.info("%s is a whole network, so this run takes --preset %s", source, preset)
+        log.info("to fine-tune %s, this run takes --preset %s", source, preset)
     return preset, options | (carried if preset == cls.FINE_TUNING_PRESET else {}) | {"val_at_start": True}
 
 
 def _stored_architecture(cls: type[Any], source: str) -> Values:
-    settings = upgrade(read_weights(locate(source)).header.get("network", {}), cls)
+    settings = upgrade(read_weights(Path(source)).header.get("network", {}), cls)
     return {name: value for name, value in settings.items() if name in field_types(cls)}
 
 

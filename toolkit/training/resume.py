@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mszoo.common.errors import UserError
+from mszoo.common.errors import UserError, listing
 from mszoo.common.events import Progress
 from mszoo.common.log import log
 from mszoo.common.lr import Schedule
@@ -107,6 +107,8 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False)
         for name, value in now.items()
         if name in before and name not in free and before[name] != value
     ]
+    if (classes := old["network"].get("classes")) and list(classes) != list(new["network"].get("classes", ())):
+        conflicts.append(f"the classes were {listing(list(classes))}, and now have other names or another order")
     if old["global_batch_size"] != new["global_batch_size"]:
         conflicts.append(
             f"the global batch (--batch_size x ranks x --accumulate) was {old['global_batch_size']} "

@@ -26,6 +26,15 @@ _RENAMING = (
     (r"\.down_sample_layer\.", ".downsample."),
     (r"\.conv_down_sample\.", ".downsample.0."),
     (r"\.bn_down_sample\.", ".downsample.1."),
+    # From those of transformers.
+    (r"^(resnet\.)?embedder\.embedder\.convolution\.", "conv1."),
+    (r"^(resnet\.)?embedder\.embedder\.normalization\.", "bn1."),
+    *((rf"^(resnet\.)?encoder\.stages\.{n}\.layers\.", f"layer{n + 1}.") for n in range(4)),
+    *((rf"\.layer\.{n}\.convolution\.", f".conv{n + 1}.") for n in range(3)),
+    *((rf"\.layer\.{n}\.normalization\.", f".bn{n + 1}.") for n in range(3)),
+    (r"\.shortcut\.convolution\.", ".downsample.0."),
+    (r"\.shortcut\.normalization\.", ".downsample.1."),
+    (r"^classifier\.1\.", "fc."),
 )
 
 

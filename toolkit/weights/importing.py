@@ -25,7 +25,7 @@ from ..nn.parameters import Arrays, check_fit, load_into, named_parameters
 from ..sources.download import discarding_damaged_download
 from ..sources.header import Header, SettingsType, WrongModel, read_settings, wrong_model
 from .format import Checkpoint
-from .readers import kind_of, locate, read_weights
+from .readers import kind_of, read_weights
 
 Settings = TypeVar("Settings")
 Network = TypeVar("Network", bound=nn.Cell)
@@ -53,7 +53,7 @@ def read_any(
 
     `cls` is the model's dataclass of network settings. `options` are passed on to the model's `import_weights`.
     """
-    path = locate(source) if isinstance(source, str) else source
+    path = Path(source)
     if kind_of(path) == "hdf5" and (read_hdf5 := _importer(cls, "read_hdf5")):
         with discarding_damaged_download(path):
             weights = read_hdf5(path)

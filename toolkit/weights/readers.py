@@ -15,6 +15,7 @@ from mszoo.common.files import MAX_WEIGHT_BYTES, check_size
 
 from ..nn.parameters import Arrays
 from ..sources.download import discarding_damaged_download
+from ..sources.hub import hint_for, locate
 from .format import Checkpoint, load_checkpoint
 from .torch_files import read_torch
 
@@ -26,17 +27,17 @@ _TRAINING_STATE = (
 )
 _BATCH_NORM_NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
 _WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")  # of DataParallel, Lightning and torch.compile
-_SUFFIXES = (".ckpt", ".safetensors", ".npz", ".pth", ".pt", ".tar", ".bin", ".h5")
 
 Kind = Literal["mindspore", "safetensors", "numpy", "torch", "tar", "hdf5"]
 
 
 def kind_of(path: Path) -> Kind:
     """Tell a file's format from its first bytes. Suffixes mislead: Lightning's files end in .ckpt, as ours do."""
+    path = locate(path)
     if path.is_dir():
         raise UserError(f"{path} is a folder; name a file of weights, such as {path / 'best.ckpt'}")
     if not path.exists():
-        raise UserError(f"{path} does not exist; name a file of weights")
+        raise UserError(f"{path} does not exist; name a file of weights{hint_for(path)}")
     with path.open("rb") as file:
         start = file.read(512)
     if start[4:9] == b"\0\0\0\0{":  # the length of a JSON header, and its first brace
@@ -53,6 +54,7 @@ def kind_of(path: Path) -> Kind:
 
 def read_weights(path: Path) -> Checkpoint:
     """Read the network's tensors under the file's own names, without training state or a wrapper's prefix."""
+    path = locate(path)
     with discarding_damaged_download(path):
         return _read_weights(path)
 
@@ -83,22 +85,6 @@ def _read_weights(path: Path) -> Checkpoint:
         raise DamagedFile(f"{path} cannot be read as plain tensors ({first_line(error)})") from None
     unwrapped = {_WRAPPERS.sub("", name): array for name, array in arrays.items()}
     return Checkpoint(unwrapped if len(unwrapped) == len(arrays) else arrays, {})  # no tensor may hide another
-
-
-def locate(source: str) -> Path:
-    """Return the file that --pre_trained names. A Hugging Face name is downloaded once, into that library's cache."""
-    path = Path(source)
-    if path.exists() or path.suffix.lower() in _SUFFIXES or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
-        return path
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # its own errors, and those of whichever HTTP client it uses
-        raise UserError(
-            f"--pre_trained {source} is no file, and Hugging Face did not give its model.safetensors "
-            f"({first_line(error)}); download it by other means, and name the file"
-        ) from None
 
 
 def rename_all(arrays: Arrays, rules: Sequence[tuple[str, str]]) -> Arrays:

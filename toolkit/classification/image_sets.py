@@ -1,34 +1,43 @@
 """Reading CIFAR's binary files, folders of classes, and plain folders. A held-out split never trains."""
 
+import dataclasses
 import math
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from typing_extensions import Self
 
+from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError
 from mszoo.common.files import check_size
 from mszoo.common.log import log
-from mszoo.toolkit.data import Packed, Split, hold_out, readable
-from mszoo.toolkit.images import find_files, image_size, read_reduced, read_rgb
-from mszoo.toolkit.labels import read_class_folders
+
+from ..data.packed import Packed
+from ..data.splits import Split, hold_out, readable
+from ..images.files import image_size, read_reduced, read_rgb
+from ..images.finding import find_files
+from ..labels.class_folders import read_class_folders
 
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
 _CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
 _MAX_CIFAR_BYTES = 2 * 2**30
 _PIXELS = 3 * 32 * 32
+_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
-class Images:
+class ImageSet:
+    """The images of one split. `images[n]` reads one of them."""
+
     source: Path
     items: np.ndarray | Sequence[str | Path]  # CIFAR's planes, or files
     labels: np.ndarray | None = None  # a class's name or number, so that a missing class shifts no other
-    folders: frozenset[Path] = frozenset()  # the real places of the files
+    folders: tuple[Path, ...] = ()  # the real places of the files
 
     def __len__(self) -> int:
         return len(self.items)
@@ -38,16 +47,17 @@ class Images:
         item = self.items[index]
         return read_rgb(Path(item)) if isinstance(item, str | Path) else np.ascontiguousarray(item.transpose(1, 2, 0))
 
-    def at_most(self, count: int) -> "Images":
+    def at_most(self, count: int) -> Self:
         """Return at most `count` of the images, in a random choice that is the same every time."""
         if len(self) <= count:
             return self
         return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
-    def subset(self, chosen: Sequence[int] | np.ndarray) -> "Images":
+    def subset(self, chosen: Sequence[int] | np.ndarray) -> Self:
         indices = np.asarray(chosen, int)
         items = self.items[indices] if isinstance(self.items, np.ndarray) else Packed(self.items[i] for i in indices)
-        return Images(self.source, items, None if self.labels is None else self.labels[indices])
+        labels = None if self.labels is None else self.labels[indices]
+        return dataclasses.replace(self, items=items, labels=labels, folders=())
 
     def reduced(self, index: int, area: float) -> np.ndarray:
         """Return one image, which may be decoded smaller as long as it keeps `area` pixels."""
@@ -56,10 +66,19 @@ class Images:
         path = Path(self.items[index])
         return read_reduced(path, math.sqrt(math.prod(image_size(path)) / area))[0]
 
+    def map_batches(self, function: Callable[[Iterator[np.ndarray]], np.ndarray], ranks: Ranks) -> np.ndarray:
+        """Call `function` on batches of the images, and join the rows that it returns. The ranks share the work."""
+
+        def call(start: int) -> np.ndarray:
+            return function(self[index] for index in range(start, min(start + _BATCH_SIZE, len(self))))
+
+        return np.concatenate(ranks.map(call, range(0, len(self), _BATCH_SIZE), "batches"))
+
     def files(self) -> list[str]:
         """Name each image. One of CIFAR's has no file of its own, and goes by its checksum."""
         if isinstance(self.items, np.ndarray):
-            return [f"{self.source}{os.sep}image {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
+            # Checkpoints hold checksums of these names, so their wording cannot change.
+            return [f"{self.source}{os.sep}picture {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
         return list(map(str, self.items))
 
     def class_names(self) -> list[str]:
@@ -70,20 +89,21 @@ class Images:
         names = lists[0].read_text().split() if lists and isinstance(self.items, np.ndarray) else []
         return [names[int(label)] for label in labels] if names and len(names) > self.labels.max() else labels
 
-    def divide(self, fraction: float, version: int = 2) -> tuple["Images", "Images"]:
+    def divide(self, fraction: float, version: int = 2) -> tuple[Self, Self]:
         """Return those that train, and those that --val_fraction holds out."""
         files = self.files()
         trained, held_out = hold_out(range(len(self)), lambda index: Path(files[index]), fraction, version)
         return self.subset(trained), self.subset(held_out)
 
-    def without_bad(self) -> "Images":
+    def without_bad(self) -> Self:
         """Under --skip_bad, leave out those that cannot be read."""
         good = readable(range(len(self)), self.__getitem__)
         return self if len(good) == len(self) else self.subset(good)
 
 
-def training_images(root: Path) -> Images:
-    images = _find_split(root, ["train"], or_rest=True)
+def training_images(root: Path) -> ImageSet:
+    """Return the training split, or all images if there are no splits."""
+    images = find_split(root, ["train"], or_rest=True)
     if images is None:
         pickled = any(root.rglob("data_batch_1")) or any(root.rglob("cifar-100-python"))
         advice = (
@@ -97,17 +117,18 @@ def training_images(root: Path) -> Images:
 
 def held_out_images(
     data_dir: Path, eval_data_dir: Path | None, wanted: Sequence[Split] = ("val", "test")
-) -> Images | None:
+) -> ImageSet | None:
     """Return the first of the `wanted` splits that exists. An `eval_data_dir` without splits is held out as a whole."""
     if eval_data_dir:
         wanted = [*wanted, "val", "test"]
-    images = _find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)
+    images = find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)
     if eval_data_dir and not images:
         raise UserError(f"--eval_data_dir {eval_data_dir} has no held-out images, test_batch.bin or test.bin")
     return images
 
 
-def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
+def find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> ImageSet | None:
+    """Return the first of the `wanted` splits that exists. With `or_rest`, data without splits is taken whole."""
     binaries = find_files(root, [".bin"])
     named = {name: [f for f in binaries if re.fullmatch(_CIFAR_NAMES[name], f.name.lower())] for name in _CIFAR_NAMES}
     if named["train"] or named["test"]:
@@ -121,7 +142,7 @@ def _find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | 
     return images
 
 
-def _read_cifar(root: Path, files: Sequence[Path]) -> Images:
+def _read_cifar(root: Path, files: Sequence[Path]) -> ImageSet:
     if len({file.parent for file in files}) > 1:
         raise UserError(f"{root} holds several datasets, in {files[0].parent} and {files[-1].parent}; name one")
     planes, labels = [], []
@@ -135,11 +156,12 @@ def _read_cifar(root: Path, files: Sequence[Path]) -> Images:
         records = content.reshape(-1, length)
         planes.append(records[:, label_bytes:].reshape(-1, 3, 32, 32))
         labels.append(records[:, label_bytes - 1])
-    return Images(files[0].parent, np.concatenate(planes), np.concatenate(labels))
+    return ImageSet(files[0].parent, np.concatenate(planes), np.concatenate(labels))
 
 
-def _read_folders(root: Path, wanted: Sequence[Split], or_rest: bool) -> Images | None:
+def _read_folders(root: Path, wanted: Sequence[Split], or_rest: bool) -> ImageSet | None:
     for split in wanted:
         if found := read_class_folders(root, split, or_rest):
-            return Images(*found)
+            # Sorted, since a set would pickle differently in each process.
+            return ImageSet(found.folder, found.images, found.classes, tuple(sorted(found.real_folders)))
     return None

@@ -1,0 +1,85 @@
+"""The images that a classifier trains on and is scored on, each with the number of its class."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mszoo.common.errors import UserError, listing
+from mszoo.common.log import log
+
+from ..data.run_data import RunData
+from ..data.splits import Split, choose_validation
+from ..options.evaluation import EvalOptions
+from ..options.training import TrainOptions
+from .image_sets import ImageSet, find_split, held_out_images, training_images
+
+_WORDNET_ID = re.compile(r"n\d{8}")  # as ImageNet names its folders
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifiedImages(ImageSet):
+    """Images whose `labels` are indices into `classes`."""
+
+    labels: np.ndarray
+    classes: tuple[str, ...]
+
+
+def find_classified_data(data_dir: Path, options: TrainOptions) -> RunData[ClassifiedImages, ClassifiedImages | None]:
+    """Return what train.py trains on and validates on. The classes are those of the training split, sorted by name."""
+    training = _classified(training_images(data_dir))
+    if len(training.classes) < 2:
+        raise UserError(f"{training.source} has only the class {training.classes[0]}; a classifier needs two or more")
+
+    def find(split: Split) -> ClassifiedImages | None:
+        images = held_out_images(data_dir, options.eval_data_dir, [split])
+        if images and images.labels is None and split == "test":  # as in a competition
+            log.warning("%s has no class folders, so it is not scored", images.source)
+            return None
+        return _classified(images, training.classes) if images else None
+
+    def divide(fraction: float) -> tuple[ClassifiedImages, ClassifiedImages | None]:
+        return training.divide(fraction, options.split_version)
+
+    trained, held_out, origin = choose_validation(options, training, divide, find)
+    held_out = held_out.without_bad() if held_out else None
+    return RunData(trained, held_out, origin, held_out.files() if held_out else [])
+
+
+def find_scored_classes(data_dir: Path, options: EvalOptions, classes: Sequence[str]) -> ClassifiedImages:
+    """Return the images that eval.py scores, numbered as the network's `classes` are."""
+    if not options.val_fraction:
+        images = find_split(data_dir, [options.split or "val", "val", "test"], or_rest=True)
+    else:
+        images = held_out_images(data_dir, None, ["test"]) if options.split == "test" else None
+        if images is None or images.labels is None:
+            images = training_images(data_dir).divide(options.val_fraction, options.split_version)[1]
+    if images is None:
+        raise UserError(f"{data_dir} has no held-out images to score; check --data_dir, or give --val_fraction")
+    return _classified(images, classes)
+
+
+def _classified(images: ImageSet, classes: Sequence[str] = ()) -> ClassifiedImages:
+    """Number the images' labels by `classes`, or else by their own sorted names."""
+    if images.labels is None:
+        loose = [file for file in images.files() if Path(file).parent == images.source]
+        raise UserError(f"each image in {images.source} must lie in the folder of its class; move {listing(loose, 3)}")
+    names = [unicodedata.normalize("NFC", name) for name in images.class_names()]  # macOS decomposes accents
+    classes = tuple(classes or sorted(set(names)))
+    numbers = {name: number for number, name in enumerate(classes)}
+    is_unnamed = classes == tuple(map(str, range(len(classes))))
+    is_imagenet = len(names) == 1000 and all(map(_WORDNET_ID.fullmatch, names))
+    if (is_unnamed or is_imagenet) and len(names) == len(classes) and numbers.keys().isdisjoint(names):
+        log.info("the sorted classes of %s are taken as the network's outputs, in order", images.source)
+        numbers = {name: number for number, name in enumerate(sorted(names))}
+    if unknown := [name for name in names if name not in numbers]:
+        raise UserError(
+            f"{images.source} has classes that the network does not learn: {listing(unknown)}. "
+            f"Its classes are {listing(list(classes))}; rename or remove those folders"
+        )
+    places = np.unique(images.labels.astype(str), return_inverse=True)[1]
+    labels = np.array([numbers[name] for name in names], np.int32)[places]
+    return ClassifiedImages(images.source, images.items, labels=labels, folders=images.folders, classes=classes)
