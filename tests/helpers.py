@@ -37,6 +37,7 @@ SMALLEST = {  # options that make a demo's step and its validation as cheap as t
     "moco_resnet": ("--width", 4, "--global_batch_size", 32),
     "psenet": ("--width", 4, "--test_size", 64, "--crop_size", 64, "--global_batch_size", 2),
     "raft_gma": ("--iters", 1, "--global_batch_size", 2),
+    "resnet": ("--width", 4, "--global_batch_size", 8),
     "simple_pose": ("--width", 4, "--head_width", 4, "--global_batch_size", 4),
     "wdsr": ("--n_resblocks", 1, "--n_feats", 8, "--global_batch_size", 2),
 }
@@ -192,7 +193,7 @@ def write_small_data(model, folder):
     elif model == "raft_gma":
         fewer = {"TRAINING_PAIRS": 8, "HELD_OUT_PAIRS": 2}
     else:
-        counts = (96, 24) if model == "moco_resnet" else (10, 4)
+        counts = {"moco_resnet": (96, 24), "resnet": (32, 16)}.get(model, (10, 4))
         fewer = {"_SPLITS": [(*split[:-1], count) for split, count in zip(demo._SPLITS, counts, strict=True)]}
     with mock.patch.multiple(demo, **fewer):
         demo.write_demo_data(folder)

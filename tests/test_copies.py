@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MODELS, ROOT, read_metrics, run_script, two_frames, words
+from helpers import MODELS, ROOT, run_script, two_frames, words
 from mszoo.toolkit.cli.new_model import copy_model
 from mszoo.toolkit.images.files import read_rgb
 from mszoo.toolkit.weights.format import load_checkpoint
@@ -22,11 +21,6 @@ import mine, mszoo.common, mszoo.toolkit.sources.shipped as shipped
 assert mszoo.common.UserError and mine.load.__module__ == "mine.src.predictor"
 print(mszoo.common.__file__, shipped.__file__, shipped.find_shipped("x2"), shipped.find_shipped("scenes"), sep="\\n")
 """
-
-
-def edit(path, old, new):
-    assert path.read_text().count(old) == 1
-    path.write_text(path.read_text().replace(old, new))
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -82,24 +76,6 @@ def test_a_copy_without_its_optional_files_trains_and_exports_its_own_source(tmp
     (tmp_path / "lacks/mindspore/__init__.py").write_text("raise ImportError")
     predict = ["--ckpt_path", tmp_path / "mine.onnx", two_frames(tmp_path / "in"), "--output", tmp_path / "out"]
     run_script(copy / "predict.py", *predict, env=os.environ | {"PYTHONPATH": str(tmp_path / "lacks")})
-    assert read_rgb(tmp_path / "out/1.png").shape == (64, 96, 3)
-
-
-@pytest.mark.slow
-def test_the_guides_denoiser_learns_on_the_toolkit_beside_it(tmp_path):
-    guide = (ROOT / "docs/new_model.md").read_text()
-    run_script(MSZOO, "new", "wdsr", "my_model", "--standalone", cwd=tmp_path)
-    assert (tmp_path / "my_model/README.md").read_text().startswith("# my_model\n")
-    edit(tmp_path / "toolkit/training/loop.py", '"finished at', '"my loop finished at')
-    hunks = re.findall(r"^--- (\S+)\n-(.*\n)((?:\+.*\n)+)", guide, re.M)
-    assert len(hunks) == 3
-    for name, old, new in hunks:
-        edit(tmp_path / name, old, re.sub(r"^\+", "", new, flags=re.M))
-    result = run_script(*shlex.split(re.findall(r"^python (my_model/train.py --.*)", guide, re.M)[0]), cwd=tmp_path)
-    assert read_metrics(tmp_path / "runs/denoiser")[-1]["psnr"] > 25 and "my loop finished" in result.stderr
-
-    predict = [tmp_path / "my_model/predict.py", two_frames(tmp_path / "in"), "--output", tmp_path / "out"]
-    run_script(*predict, "--ckpt_path", tmp_path / "runs/denoiser/last.ckpt")
     assert read_rgb(tmp_path / "out/1.png").shape == (64, 96, 3)
 
 

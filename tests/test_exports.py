@@ -30,6 +30,7 @@ CASES = {  # an image of a size that no export is checked at, the options of `lo
     "crowd_det": (photo("astronaut.png")[:, :400], {"test_size": 130}, lambda found: [p.box for p in found], 0.01),
     "simple_pose": (photo("astronaut.png"), {}, lambda poses: poses[0].joints, 0.01),
     "moco_resnet": (photo("coffee.png"), {}, lambda vector: vector, 1e-5),
+    "resnet": (photo("coffee.png"), {}, lambda ranked: [each.score for each in ranked], 1e-5),
 }
 
 
@@ -44,7 +45,7 @@ def exported(demo_run, tmp_path_factory):
 
     @functools.cache
     def of(model):
-        weights = demo_run(model) / "last.ckpt" if model == "moco_resnet" else None
+        weights = demo_run(model) / "last.ckpt" if model in ("moco_resnet", "resnet") else None
         iters = ["--iters", 1] if model == "raft_gma" else []
         options = "--file_format", "ONNX", "--file_name", folder / model, *iters
         script(model, "export")(words(*options, f"--ckpt_path={weights}"))

@@ -25,7 +25,8 @@ IMAGE = photo("astronaut.png")[:70, 150:250]
 def test_the_examples_of_the_docs_run_and_print_nothing_of_their_own(demo_run, tmp_path, monkeypatch, capfd):
     mlflow = pytest.importorskip("mlflow")
     (tmp_path / "runs").mkdir()
-    (tmp_path / "runs/moco_resnet").symlink_to(demo_run("moco_resnet"))
+    for model in ("moco_resnet", "resnet"):
+        (tmp_path / "runs" / model).symlink_to(demo_run(model))
     person_and_text = np.hstack([photo("astronaut.png")[::4, ::4], photo("page.png")[:128, 192:]])
     write_png(tmp_path / "photo.png", person_and_text)
     write_png(tmp_path / "next.png", np.roll(person_and_text, 2, axis=1))

@@ -38,8 +38,8 @@ def run(model, script, *arguments):
 
 @pytest.fixture
 def weights(model, demo_run):
-    """The flags that give a model its weights. All but MoCo ship some."""
-    return ["--ckpt_path", demo_run(model) / "last.ckpt"] if model == "moco_resnet" else []
+    """The flags that give a model its weights. All but MoCo and ResNet ship some."""
+    return ["--ckpt_path", demo_run(model) / "last.ckpt"] if model in ("moco_resnet", "resnet") else []
 
 
 def contents(folder):

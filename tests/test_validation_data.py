@@ -26,6 +26,7 @@ OWN_SCORING = {
     "moco_resnet": ("--knn_k", 3, "--features", "head", "--global_batch_size", 16),
     "psenet": ("--protocol", "deteval"),
     "raft_gma": ("--val_iters", 2),
+    "resnet": (),
     "simple_pose": ("--flip_test", "false"),
     "wdsr": ("--blur", 1, "--noise", 9, "--jpeg_quality", 30, 40, "--protocol", "div2k"),
 }
@@ -41,9 +42,8 @@ def write_split(model, folder, count):
             write_png(folder / f"{number}_img2.png", image)
             write_flow(folder / f"{number}_flow.flo", np.ones((64, 64, 2), np.float32))
         else:
-            write_png(
-                folder / (f"{'ab'[number % 2]}/{number}.png" if model == "moco_resnet" else f"{number}.png"), image
-            )
+            class_folder = "ab"[number % 2] if model in ("moco_resnet", "resnet") else ""
+            write_png(folder / class_folder / f"{number}.png", image)
         if model in ("psenet", "ctpn"):
             (folder / f"gt_{number}.txt").write_text("8,8,56,8,56,30,8,30,word")
     if model in ("crowd_det", "simple_pose"):
@@ -79,7 +79,7 @@ def evaluate(model, run, capsys, *options):
 
 
 def count(scores):
-    return next(scores[name] for name in ("pictures", "pairs", "persons") if name in scores)
+    return next(scores[name] for name in ("pictures", "images", "pairs", "persons") if name in scores)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -22,6 +22,7 @@ OTHER_PATHS = {  # what the 910A compiles instead of each demo, so that the two 
     "ctpn": ("--backbone", "vgg16", "--optimizer", "sgd"),
     "moco_resnet": ("--preset", "cpu_ava"),
     "raft_gma": ("--model_name", "gma", "--position_and_content", "--optimizer", "rmsprop", "--ema", 0.9),
+    "resnet": ("--stem", "3x3", "--label_smoothing", 0.1),
     "simple_pose": ("--preset", "demo_mspn", "--mspn_stages", 1),
     "wdsr": ("--accumulate", 2, "--global_batch_size", 16),
 }

@@ -1,0 +1,9 @@
+"""ResNet: an image classifier."""
+
+from ._standalone import find_shared_code
+
+find_shared_code()
+
+from .src.predictor import load
+
+__all__ = ["load"]
