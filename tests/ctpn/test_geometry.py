@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-import shapely
+import shapely.affinity
 from hypothesis import given
 from hypothesis import strategies as st
 from mindspore import Tensor

@@ -26,6 +26,18 @@ Reader = Callable[[Sequence[LabelFile], Path], list[Labelled]]  # takes the file
 _MAX_ZIP_BYTES = 2**30
 
 
+class _ZipMember(zipfile.Path):
+    """A file in a zip. zipfile.Path has these two properties only from Python 3.11."""
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+
 class NoLabels(UserError):
     """No file holds labels of a known format."""
 
@@ -103,7 +115,7 @@ def list_files(source: Path, suffixes: Sequence[str]) -> list[LabelFile]:
     check_size(source, sum(member.file_size for member in archive.infolist()), _MAX_ZIP_BYTES)
     names = [PurePosixPath(name) for name in sorted(archive.namelist())]
     wanted = [name for name in names if name.suffix.lower() in suffixes and not any(map(is_hidden, name.parts))]
-    return [zipfile.Path(archive, str(name)) for name in wanted]
+    return [_ZipMember(archive, str(name)) for name in wanted]
 
 
 def _format_of(file: LabelFile, formats: Sequence[Format]) -> Format | None:
