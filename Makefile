@@ -49,7 +49,7 @@ bench: install
 # The sanitizer's own library must be loaded before Python's. Without conftest.py, nothing imports MindSpore.
 sanitize: install
 	CXX='c++ -fsanitize=address,undefined -fno-sanitize-recover=all' LD_PRELOAD=$$(c++ -print-file-name=libasan.so) \
-		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --noconftest --capture no tests/common/test_native_widths.py
+		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --noconftest --capture no tests/toolkit/test_native_widths.py
 
 # Ubuntu 22.04 has GCC 11, and most Ascend servers are aarch64. Every template is instantiated, but no code is generated.
 check-compilers:

@@ -130,11 +130,11 @@ def test_a_checkpoint_alone_is_enough_to_resume(unbroken, tmp_path):
 
 def test_a_run_stored_in_format_1_still_resumes_and_replays(unbroken, tmp_path):
     """These files stand for what users have stored. Never write them anew."""
-    stored = shutil.copytree(ROOT / "tests/common/format_1", tmp_path / "stored")
+    stored = shutil.copytree(ROOT / "tests/toolkit/format_1", tmp_path / "stored")
     regression.main(words("--config", stored / "config.yaml", "--output", tmp_path / "replay", "--mode", "pynative"))
     assert_same_run(tmp_path / "replay", unbroken)
     regression.main(words("--resume", "--output", stored))
-    assert read_metrics(stored)[0]["step"] == saved_step(ROOT / "tests/common/format_1/last.ckpt")
+    assert read_metrics(stored)[0]["step"] == saved_step(ROOT / "tests/toolkit/format_1/last.ckpt")
     ours, theirs = (load_checkpoint(folder / "last.ckpt").arrays for folder in (stored, unbroken))
     for name in ("0.weight", "1.gamma", "ema/1.beta", "optimizer/count", "loss_scale/good_steps"):
         np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3)
