@@ -1,5 +1,3 @@
 """Callbacks, learning-rate generators and distributed helpers. README.md is the map."""
 
 from .errors import UserError
-
-__all__ = ["UserError"]

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import importlib.util
+import inspect
 import re
 import shutil
 import subprocess
@@ -50,7 +51,7 @@ def test_a_model_imports_only_from_the_top_of_each_part(model):
     shared = {(module, name) for module, name in imports_of(model) if module.split(".")[1] != model}
     assert [module for module, _ in shared if module.count(".") > 2] == []
     parts = {module: importlib.import_module(module) for module, _ in shared}
-    assert [name for module, name in shared if name not in getattr(parts[module], "__all__", [name])] == []
+    assert [name for module, name in shared if inspect.ismodule(getattr(parts[module], name))] == []
 
 
 @pytest.mark.slow

@@ -6,19 +6,3 @@ from .crops import centre_crop, random_crop, random_shift
 from .image_sets import ImageSet, held_out_images, training_images
 from .labelled import ClassifiedImages, find_classified_data, find_scored_classes
 from .probe import cross_entropy, fit_probe
-
-__all__ = [
-    "ClassifiedImages",
-    "ConfusionMatrix",
-    "ImageSet",
-    "centre_crop",
-    "cross_entropy",
-    "find_classified_data",
-    "find_scored_classes",
-    "fit_probe",
-    "held_out_images",
-    "random_crop",
-    "random_shift",
-    "training_images",
-    "with_caption",
-]

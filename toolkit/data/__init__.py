@@ -6,20 +6,3 @@ from .packed import Packed
 from .problems import keep_good, leave_out, report
 from .run_data import RunData
 from .splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
-
-__all__ = [
-    "Origin",
-    "Packed",
-    "RunData",
-    "Sample",
-    "Split",
-    "choose_split",
-    "choose_validation",
-    "hold_out",
-    "keep_good",
-    "leave_out",
-    "readable",
-    "report",
-    "splits_of",
-    "warn_of_overlap",
-]

@@ -2,15 +2,3 @@
 
 from .lettering import paint, photos_without_text, random_font, random_word
 from .photos import HELD_OUT_PHOTOS, TRAINING_PHOTOS, background, demo_folder, photo
-
-__all__ = [
-    "HELD_OUT_PHOTOS",
-    "TRAINING_PHOTOS",
-    "background",
-    "demo_folder",
-    "paint",
-    "photo",
-    "photos_without_text",
-    "random_font",
-    "random_word",
-]

@@ -2,5 +2,3 @@
 
 from .network import Interface, example_images, export_network
 from .onnx_forms import Forms, onnx_function
-
-__all__ = ["Forms", "Interface", "example_images", "export_network", "onnx_function"]

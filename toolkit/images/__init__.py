@@ -13,30 +13,5 @@ from .files import (
     side_by_side,
     write_png,
 )
-from .finding import SUFFIXES, find_files, find_images, is_hidden, walk_files
+from .finding import SUFFIXES, find_images, is_hidden
 from .video import FrameRange, VideoFrame, read_video
-
-__all__ = [
-    "MAX_PIXELS",
-    "SUFFIXES",
-    "FrameRange",
-    "ImageLike",
-    "VideoFrame",
-    "as_pil_image",
-    "as_rgb",
-    "change_saturation",
-    "find_files",
-    "find_images",
-    "image_size",
-    "is_hidden",
-    "jitter_colours",
-    "read_reduced",
-    "read_rgb",
-    "read_video",
-    "read_warped",
-    "resized",
-    "side_by_side",
-    "walk_files",
-    "warp",
-    "write_png",
-]

@@ -1,25 +1,6 @@
 """From a dataset's folder to labelled images. docs/labels.md lists the formats."""
 
-from .class_folders import read_class_folders
 from .formats import KEYPOINT_FORMATS, TOOL_FORMATS, Format
 from .options import LabelledEvalOptions, LabelledTrainOptions, find_scored_data, find_training_data
 from .parsing import blame, read_each, read_each_line, read_json
 from .records import ANY_CLASS, Labelled, Shape
-
-__all__ = [
-    "ANY_CLASS",
-    "KEYPOINT_FORMATS",
-    "TOOL_FORMATS",
-    "Format",
-    "Labelled",
-    "LabelledEvalOptions",
-    "LabelledTrainOptions",
-    "Shape",
-    "blame",
-    "find_scored_data",
-    "find_training_data",
-    "read_class_folders",
-    "read_each",
-    "read_each_line",
-    "read_json",
-]

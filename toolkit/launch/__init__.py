@@ -1,5 +1,3 @@
 """Starting and watching the ranks of a job."""
 
 from .train_script import train_script
-
-__all__ = ["train_script"]

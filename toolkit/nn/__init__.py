@@ -5,27 +5,3 @@ from .norms import BatchNorm, InstanceNorm
 from .parameters import Arrays, load_into, named_parameters, new_parameter, to_arrays
 from .resnet import MakeNorm, Normalise, ResNet, he_conv, stage
 from .tensors import Tensors, each
-
-__all__ = [
-    "Arrays",
-    "BatchNorm",
-    "Conv2d",
-    "Deconv2d",
-    "InstanceNorm",
-    "MakeNorm",
-    "Normalise",
-    "Pair",
-    "Product",
-    "ResNet",
-    "Resize",
-    "Tensors",
-    "chain",
-    "conv_norm",
-    "each",
-    "he_conv",
-    "load_into",
-    "named_parameters",
-    "new_parameter",
-    "stage",
-    "to_arrays",
-]

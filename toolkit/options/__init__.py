@@ -10,31 +10,3 @@ from .resnet import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, Name, ResNetOptions, St
 from .script import Argv, entry_point, print_scores
 from .training import OptimizerName, TrainOptions, TuningOptions, check_val_fraction
 from .values import Flags, split_list, switch
-
-__all__ = [
-    "BLOCKS",
-    "IMAGENET_MEAN",
-    "IMAGENET_STD",
-    "Argv",
-    "DeviceOptions",
-    "EvalOptions",
-    "ExportOptions",
-    "Flags",
-    "Internal",
-    "Name",
-    "OptimizerName",
-    "Rare",
-    "ResNetOptions",
-    "Stem",
-    "TrainOptions",
-    "TuningOptions",
-    "check_val_fraction",
-    "entry_point",
-    "given_of",
-    "parse",
-    "part_of",
-    "print_scores",
-    "split_list",
-    "start_script",
-    "switch",
-]

@@ -5,27 +5,3 @@ from .media import Annotated, FrameOptions, MediaOptions, Result, annotate, pred
 from .networks import Exported, fixed_size, infer, infer_all
 from .outputs import finish_good_files, name_results, refuse_foreign_files
 from .sources import Source, find_inputs, image_reader
-
-__all__ = [
-    "Annotated",
-    "Exported",
-    "FrameOptions",
-    "MediaOptions",
-    "Result",
-    "Source",
-    "WeightsPath",
-    "annotate",
-    "building_on",
-    "find_inputs",
-    "finish_good_files",
-    "fixed_size",
-    "image_reader",
-    "infer",
-    "infer_all",
-    "is_exported",
-    "name_results",
-    "predict_files",
-    "read_load_options",
-    "refuse_foreign_files",
-    "write_video",
-]

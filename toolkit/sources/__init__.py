@@ -3,5 +3,3 @@
 from .header import Header, read_settings, wrong_model
 from .hub import hub_file, is_hub_name
 from .shipped import default_weights, own_shipped
-
-__all__ = ["Header", "default_weights", "hub_file", "is_hub_name", "own_shipped", "read_settings", "wrong_model"]

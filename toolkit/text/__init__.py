@@ -8,25 +8,3 @@ from .results import score_results
 from .samples import TextSample, find_scored_samples, find_text_data, find_tuning_samples
 from .scoring import Protocol
 from .tuning import TextValidation, Thresholds, choose_thresholds, threshold_grid
-
-__all__ = [
-    "MAX_INPUT_SIDE",
-    "Detection",
-    "Protocol",
-    "TextEvalOptions",
-    "TextFinder",
-    "TextPredictOptions",
-    "TextSample",
-    "TextTrainOptions",
-    "TextValidation",
-    "Thresholds",
-    "Word",
-    "choose_thresholds",
-    "evaluate",
-    "find_scored_samples",
-    "find_text_data",
-    "find_tuning_samples",
-    "score_results",
-    "threshold_grid",
-    "write_predictions",
-]

@@ -6,5 +6,3 @@ from .loop import fit
 from .optimizers import build_optimizer
 from .run import Run, start_run
 from .validation import Validation
-
-__all__ = ["Run", "Validation", "build_optimizer", "fit", "inspect_data", "parse_evaluation", "start_run"]

@@ -4,24 +4,3 @@ from .backbones import find_backbone, load_backbone, regroup_statistics, setting
 from .format import Checkpoint, load_checkpoint, save_checkpoint
 from .importing import Weights, for_inference, read_any, read_whole, start_from, trained_with, warn_if_trained_on
 from .readers import kind_of, rename_all, rename_batch_norms
-
-__all__ = [
-    "Checkpoint",
-    "Weights",
-    "find_backbone",
-    "for_inference",
-    "kind_of",
-    "load_backbone",
-    "load_checkpoint",
-    "read_any",
-    "read_whole",
-    "regroup_statistics",
-    "rename_all",
-    "rename_batch_norms",
-    "save_checkpoint",
-    "settings_of",
-    "standard_names",
-    "start_from",
-    "trained_with",
-    "warn_if_trained_on",
-]
