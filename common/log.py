@@ -37,18 +37,14 @@ class _Console(logging.Handler):
             tqdm.write(level + record.getMessage(), file=sys.stderr)  # above the progress bar
 
 
-def log_to_console() -> None:
-    if not any(isinstance(handler, _Console) for handler in log.handlers):
-        log.addHandler(_Console())
-        log.setLevel(logging.INFO)
-        log.propagate = False
-
-
 @contextlib.contextmanager
 def console_log() -> Iterator[None]:
     """Show the log inside this block, and leave a caller's logging afterwards as it was."""
     handlers, level, propagate = list(log.handlers), log.level, log.propagate
-    log_to_console()
+    if not any(isinstance(handler, _Console) for handler in handlers):
+        log.addHandler(_Console())
+        log.setLevel(logging.INFO)
+        log.propagate = False
     try:
         yield
     finally:

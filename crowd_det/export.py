@@ -24,16 +24,13 @@ INTERFACE = Interface(
 )
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     network, settings = load_network(config.ckpt_path or shipped_weights())
     example = {"images": example_images(config.batch_size or 1, config.image_size or (832, 1408))}
     export_network(network, example, config, dataclasses.asdict(settings), __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

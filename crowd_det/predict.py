@@ -16,7 +16,9 @@ from .src.config import PredictConfig
 from .src.predictor import load_with
 
 
-def predict(config: PredictConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(PredictConfig, argv)
     summary = config.output / "boxes.json"
     outputs = config.plan(reserved=[summary.stem])
     refuse_foreign_files([summary], [source.path for source in outputs])
@@ -35,11 +37,6 @@ def predict(config: PredictConfig) -> None:
     finally:  # a bad file or Ctrl-C must not cost the finished images their boxes
         if boxes_of_images:
             write_json(summary, [record for records in boxes_of_images for record in records])
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    predict(parse(PredictConfig, argv))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from .src.lr import build_schedule
 from .src.network import CrowdDet
 from .src.presets import PRESETS
 from .src.samples import category_ids_of
-from .src.weights import check_same_classes, load_pre_trained
+from .src.weights import load_pre_trained
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
@@ -36,8 +36,6 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         classes = dataset.classes
         settings = config.settings(classes, category_ids_of(data.training, classes))
         network = CrowdDet(settings, len(classes))
-        if run.checkpoint:
-            check_same_classes(run.checkpoint.header, classes, run.checkpoint_path)
         if config.pre_trained and not run.resuming:
             load_pre_trained(network, classes, config.pre_trained)
         loss = DetectionLoss(network, config.proposals, config.rois)

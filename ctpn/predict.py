@@ -12,15 +12,12 @@ from .src.config import PredictConfig
 from .src.predictor import load_with
 
 
-def predict(config: PredictConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(PredictConfig, argv)
     outputs = config.plan()
     find = load_with(config)
     write_predictions(find, outputs, config.frames, config.crops, find.why_none)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    predict(parse(PredictConfig, argv))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ from .src.weights import load_network
 INTERFACE = Interface("The backbone's features", axes=("batch", "features"), sizes=((64, 64), (45, 70)))
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     encoder = load_network(config.ckpt_path, config.backbone, config.use_MLP)
     if config.chosen_format() == "SAFETENSORS":
@@ -29,11 +31,6 @@ def export(config: ExportConfig) -> None:
     settings = dataclasses.asdict(encoder.architecture) | {"image_size": side}
     example = {"images": example_images(config.batch_size or 1, (side, side))}
     export_network(Features(encoder), example, config, settings, __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ from .src.predictor import Embedder, load_with
 from .src.queries import read_queries
 
 
-def predict(config: PredictConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(PredictConfig, argv)
     sheet_file, embeddings_file = config.output / "neighbours.png", config.output / "embeddings.npz"
     results = [sheet_file, sheet_file.with_suffix(".json"), embeddings_file]
     found = find_inputs(config.inputs, config.output)
@@ -58,11 +60,6 @@ def _name_classes(
         for record, features in zip(records, rows, strict=True):
             record["classes"] = classes = probe.name(features)
             log.info("%s: %s (%.2f)", record["file"], *classes[0].values())
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    predict(parse(PredictConfig, argv))
 
 
 if __name__ == "__main__":

@@ -21,17 +21,14 @@ INTERFACE = Interface(
 )
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     network, decoding = load_network(config.ckpt_path or shipped_weights())
     settings = dataclasses.asdict(network.architecture) | dataclasses.asdict(decoding)
     example = {"images": example_images(config.batch_size or 1, config.image_size or (736, 1280))}
     export_network(network, example, config, settings, __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

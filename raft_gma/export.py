@@ -27,7 +27,9 @@ INTERFACE = Interface(
 )
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(), config)
     size = config.image_size or (368, 496)
@@ -37,11 +39,6 @@ def export(config: ExportConfig) -> None:
     iters = config.iters or network.architecture.iters
     settings = dataclasses.asdict(network.architecture) | {"iters": iters}
     export_network(FinalFlow(network, iters), example, config, settings, __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

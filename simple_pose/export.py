@@ -20,18 +20,15 @@ INTERFACE = Interface(
 )
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     path = config.ckpt_path or shipped_weights()
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     example = {"images": example_images(config.batch_size or 1, weights.architecture.image_size)}
     settings = settings_for_checkpoint(weights.architecture, weights.skeleton)
     export_network(network, example, config, settings, __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ from .src.config import PredictConfig
 from .src.predictor import load_with
 
 
-def predict(config: PredictConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(PredictConfig, argv)
     outputs = config.plan(reads=[config.boxes])
     finder = load_with(config)
     category = finder.skeleton.category_id
@@ -36,11 +38,6 @@ def predict(config: PredictConfig) -> None:
         return finder.draw(image, poses), [pose.result() for pose in poses]
 
     annotate(outputs, find_poses, "poses", config.frames)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    predict(parse(PredictConfig, argv))
 
 
 if __name__ == "__main__":

@@ -109,6 +109,19 @@ def test_patience_leaves_the_test_split_to_eval(model, tmp_path, capsys):
     assert count(evaluate(model, tmp_path / "with_val", capsys)) == COUNTS["val"]
 
 
+@pytest.mark.parametrize(("given", "scored"), [((), COUNTS["val"]), (("--val_fraction", 0.1), 2)])
+def test_only_a_given_fraction_carries_over_to_data_with_a_val_split(tmp_path, given, scored):
+    data, other = write_set("wdsr", tmp_path / "data", "train"), write_set("wdsr", tmp_path / "other", "train", "val")
+    train("wdsr", data, tmp_path / "run", "--patience", 2, *given)
+    train("wdsr", data, tmp_path / "run", "--resume")  # which writes config.yaml again
+    replay = "--config", tmp_path / "run/config.yaml"
+    assert count(train("wdsr", data, tmp_path / "same", *replay)) == 2
+    assert count(train("wdsr", other, tmp_path / "replay", *replay)) == scored
+    configure = importlib.import_module("mszoo.wdsr.train").configure
+    assert configure(continue_from=tmp_path / "run/last.ckpt").val_fraction == 0.1
+    assert configure(continue_from=tmp_path / "run/last.ckpt", data_dir=other).val_fraction == (0.1 if given else None)
+
+
 def test_named_data_is_the_users_choice_and_other_data_is_scored_whole(tmp_path, capsys):
     data, other = write_set("wdsr", tmp_path / "data", "train"), write_set("wdsr", tmp_path / "other", "test")
     logged = train("wdsr", data, tmp_path / "named", "--eval_data_dir", other, "--patience", 2)

@@ -38,12 +38,6 @@ def empty_means_none(flags: Flags, name: str) -> None:
         flags[name] = ["None"]
 
 
-def drop(flags: Flags, *names: str) -> None:
-    """Drop keys that belong to another script, from a config file that all scripts shared."""
-    for name in names:
-        flags.pop(name, None)
-
-
 def drop_with_warning(flags: Flags, names: Iterable[str]) -> None:
     """Drop the keys that have nothing to set here, and name them in one warning."""
     if dropped := [name for name in list(names) if flags.pop(name, None) is not None]:

@@ -23,17 +23,14 @@ INTERFACE = Interface(
 )
 
 
-def export(config: ExportConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(ExportConfig, argv)
     use_device(config)
     network = load_network(config.ckpt_path or shipped_weights(config.scale or 2), config).folded()
     size = config.image_size or (128, 128)
     example = np.random.default_rng(0).uniform(0, 255, (config.batch_size or 1, 3, *size)).astype(np.float32)
     export_network(network, {"image": example}, config, dataclasses.asdict(network.architecture), __file__, INTERFACE)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    export(parse(ExportConfig, argv))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,9 @@ from .src.config import PredictConfig
 from .src.predictor import load_with
 
 
-def predict(config: PredictConfig) -> None:
+@entry_point
+def main(argv: Argv) -> None:
+    config = parse(PredictConfig, argv)
     outputs = config.plan(with_json=False)
     upscaler = load_with(config)
 
@@ -24,11 +26,6 @@ def predict(config: PredictConfig) -> None:
         return Result(upscaler.upscale_image(image))
 
     predict_files(outputs, upscale, config.frames)
-
-
-@entry_point
-def main(argv: Argv) -> None:
-    predict(parse(PredictConfig, argv))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mszoo.common.errors import UserError, listing
+from mszoo.common.errors import listing
 from mszoo.common.log import log
 from mszoo.toolkit.nn import Arrays, named_parameters, to_arrays
 from mszoo.toolkit.options import part_of
@@ -68,17 +68,6 @@ def _for_classes(arrays: Arrays, known: Mapping[str, int], network: CrowdDet, cl
             predictors[:, list(kept)] = stored[:, list(kept.values())]
             fitted[name] = predictors.reshape(fresh.shape)
     return fitted
-
-
-def check_same_classes(header: Mapping[str, Any], classes: Sequence[str], path: object) -> None:
-    """Refuse to resume or continue a run on labels of other classes, whose scores would take each other's places."""
-    stored = header["network"].get("classes") or ["one class"]
-    is_one_class = len(stored) == len(classes) == 1
-    if not is_one_class and [name.casefold() for name in stored] != [name.casefold() for name in classes]:
-        raise UserError(
-            f"{path} has learnt {listing(stored)}, and the labels now have {listing(list(classes))}; "
-            "start a new run, with that file as --pre_trained"
-        )
 
 
 def options_of_weights(source: str) -> dict[str, Any]:

@@ -55,6 +55,8 @@ class TrainOptions(DeviceOptions):
     val_fraction: float | None = None
     """Hold out this fraction of the training images for validation. Default: 0.1 if fine-tuning or --patience has
     no other validation data."""
+    val_fraction_is_automatic: Internal[bool] = False
+    """The run chose val_fraction itself, so a new run does not inherit it."""
     split_version: Internal[Literal[1, 2]] = 2
     """The rule that chooses the validation data. A stored run keeps the rule that it started with."""
     check_data: bool = False

@@ -106,6 +106,10 @@ def _for_given_data(earlier: Values, given: Values) -> Values:
     options = dict(earlier)
     if given.get("data_dir") and given["data_dir"].resolve() != Path(options.get("data_dir") or "").resolve():
         options.pop("split_version", None)
+        if options.get("val_fraction_is_automatic"):
+            options.pop("val_fraction", None)
+    if given.get("val_fraction") is not None:
+        options.pop("val_fraction_is_automatic", None)
     if given.get("eval_data_dir") or given.get("eval_labels"):
         options.pop("val_fraction", None)
     return options

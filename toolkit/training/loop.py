@@ -54,7 +54,9 @@ def fit(
     if validation and not validation.data.validation:
         validation = None
     if validation and (fraction := validation.data.origin.val_fraction):  # for eval.py, and for a resume
-        run = dataclasses.replace(run, options=dataclasses.replace(run.options, val_fraction=fraction))
+        is_automatic = run.options.val_fraction is None or run.options.val_fraction_is_automatic
+        options = dataclasses.replace(run.options, val_fraction=fraction, val_fraction_is_automatic=is_automatic)
+        run = dataclasses.replace(run, options=options)
     _refuse_idle_options(run, num_steps, validation)
     options, ranks, batches = run.options, run.ranks, run.batches_of(dataset)
     step = TrainStep(loss, optimizer, options, ranks.size)

@@ -21,8 +21,15 @@ from .train_state import TrainState
 from .validation import Validation
 
 _FOLDERS = {"data_dir", "eval_data_dir"}
-# Not compared as options, but by their effect: the global batch, and the learning rates already used.
-_JUDGED_BY_EFFECT = {"batch_size", "global_batch_size", "accumulate", "num_steps", "epochs"}
+# Not compared as options, but by their effect: the global batch, the learning rates already used, and the split.
+_JUDGED_BY_EFFECT = {
+    "batch_size",
+    "global_batch_size",
+    "accumulate",
+    "num_steps",
+    "epochs",
+    "val_fraction_is_automatic",
+}
 _NO_PART_OF_A_STEP = {"pre_trained", "continue_from", "skip_bad", "patience", "val_at_start", "fixed_thresholds"}
 
 
@@ -61,6 +68,8 @@ def check_ranks_agree(run: Run, header: dict[str, Any], num_steps: int) -> None:
 def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Schedule, num_steps: int) -> Progress:
     """Load rank 0's checkpoint, if there is one, and give every rank rank 0's state."""
     progress, checkpoint, path = Progress(), run.checkpoint, run.checkpoint_path
+    if checkpoint:
+        _check_classes(checkpoint.header, header, path)
     if checkpoint and run.continuing:
         if num_steps <= (step := checkpoint.header["progress"]["step"]):
             raise UserError(f"{path} has taken {step} steps already; give a larger total in --num_steps or --epochs")
@@ -85,6 +94,16 @@ def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Sched
     return Progress(**run.ranks.share(dataclasses.asdict(progress)))
 
 
+def _check_classes(old: dict[str, Any], new: dict[str, Any], path: object) -> None:
+    """Refuse other classes, whose outputs would take each other's places. A single class may have any name."""
+    before, now = (list(each["network"].get("classes") or ["one class"]) for each in (old, new))
+    if max(len(before), len(now)) > 1 and list(map(str.casefold, before)) != list(map(str.casefold, now)):
+        raise UserError(
+            f"{path} has learnt {listing(before)}, and the labels now have {listing(now)}; "
+            "start a new run, with that file as --pre_trained"
+        )
+
+
 def _optimizer_slots(names: Iterable[str]) -> set[str]:
     return {name.split("/")[1] for name in names if name.startswith("optimizer/")}
 
@@ -107,8 +126,6 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False)
         for name, value in now.items()
         if name in before and name not in free and before[name] != value
     ]
-    if (classes := old["network"].get("classes")) and list(classes) != list(new["network"].get("classes", ())):
-        conflicts.append(f"the classes were {listing(list(classes))}, and now have other names or another order")
     if old["global_batch_size"] != new["global_batch_size"]:
         conflicts.append(
             f"the global batch (--batch_size x ranks x --accumulate) was {old['global_batch_size']} "

@@ -1,6 +1,7 @@
 """The folder of one run: who may write there, and which checkpoint to resume from."""
 
 import contextlib
+import dataclasses
 import secrets
 import shutil
 import time
@@ -113,6 +114,8 @@ class RunFolder(CheckpointFiles):
 
     def write_config(self, options: TrainOptions) -> None:
         """Write the options to config.yaml, or to config.full.yaml if somebody else wrote that."""
+        if options.val_fraction_is_automatic:  # a replay chooses again, since its data may have a validation split
+            options = dataclasses.replace(options, val_fraction=None, val_fraction_is_automatic=False)
         path = self.config
         if path.exists() and not _is_own_config(path):
             path = path.with_suffix(".full.yaml")
