@@ -5,10 +5,11 @@ import errno
 import hashlib
 import itertools
 import json
+import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .errors import UserError
@@ -50,6 +51,17 @@ def locked(path: Path, patience: float) -> Iterator[bool]:
                 raise
             is_held = False
         yield is_held
+
+
+def make_once(path: Path, write: Callable[[Path], object], patience: float = math.inf) -> None:
+    """Have `write` make a missing file or folder of the cache. Other ranks and threads wait, as `locked` does."""
+    if path.exists():  # so that a read-only cache serves too
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.with_name(f".{path.name}.lock"), patience):
+        if not path.exists():
+            with atomic(path) as draft:
+                write(draft)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mszoo.common.files import atomic, cache_folder, sha256_of
+from mszoo.common.files import cache_folder, make_once, sha256_of
 from mszoo.common.log import log
 from mszoo.toolkit.classification import ImageSet
 
@@ -25,12 +25,8 @@ def gallery_rows(gallery: ImageSet, embedder: Embedder, config: PredictConfig) -
     path = cache_folder() / "galleries" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
     if path.exists():
         log.info("the embeddings of the %d images in %s are in the cache", len(gallery), gallery.source)
-        return np.load(path)
-    rows = embedder.rows(gallery)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as draft:
-        np.save(draft, rows)
-    return rows
+    make_once(path, lambda draft: np.save(draft, embedder.rows(gallery)))
+    return np.load(path)
 
 
 def list_neighbours(

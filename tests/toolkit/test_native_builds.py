@@ -75,7 +75,7 @@ def site(monkeypatch, tmp_path):
 def test_a_cached_library_needs_no_compiler_and_writes_nothing(site):
     path = build.load_library()
     (site.root / "compiler").unlink()
-    path.with_suffix(".lock").unlink(missing_ok=True)
+    path.with_name(f".{path.name}.lock").unlink(missing_ok=True)
     assert build.load_library() == path and list(site.cache.iterdir()) == [path]
     assert ctypes.CDLL(str(path)).Answer() == 42
 

@@ -1,7 +1,6 @@
 """What models make their demo data from, and where they keep it."""
 
 import inspect
-import math
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import cv2
 import numpy as np
 import skimage
 
-from mszoo.common.files import atomic, cache_folder, locked
+from mszoo.common.files import cache_folder, make_once
 from mszoo.common.log import log
 
 from ..images.files import read_rgb
@@ -47,19 +46,14 @@ def demo_folder(write: Callable[[Path], None]) -> Path:
     source = Path(inspect.getfile(write)).resolve()
     folder = cache_folder() / "demo" / f"{source.parents[1].name}-{zlib.crc32(source.read_bytes()):08x}"
     log.info("no --data_dir, so this run uses demo data, in %s", folder)
-    if not folder.exists():  # where it does, a read-only cache serves too
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with locked(Path(f"{folder}.lock"), patience=math.inf):
-            try:
-                _fill(folder, write)
-            except OSError:
-                if not folder.exists():  # without locks, another rank may have been faster
-                    raise
+
+    def fill(draft: Path) -> None:
+        draft.mkdir()
+        write(draft)
+
+    try:
+        make_once(folder, fill)
+    except OSError:
+        if not folder.exists():  # without locks, another rank may have been faster
+            raise
     return folder
-
-
-def _fill(folder: Path, write: Callable[[Path], None]) -> None:
-    if not folder.exists():
-        with atomic(folder) as draft:
-            draft.mkdir()
-            write(draft)

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from mszoo.common.files import atomic, cache_folder, locked
+from mszoo.common.files import cache_folder, make_once
 
 from ..cores import count_cores
 
@@ -26,8 +26,7 @@ def load_library() -> Path:
     # Nodes of different kinds may share a home folder.
     inputs = (command, sources, platform.machine(), platform.libc_ver(), processor_features())
     library = cache_folder().resolve() / "native" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.so"
-    if not library.exists():
-        _build(command, library)
+    make_once(library, lambda draft: _compile(command, draft), _LOCK_SECONDS)
     ctypes.CDLL(str(library)).UseThreads(count_cores())
     return library
 
@@ -43,11 +42,7 @@ def processor_features() -> list[str]:
     return []
 
 
-def _build(command: list[str], library: Path) -> None:
+def _compile(command: list[str], library: Path) -> None:
     if not shutil.which(command[0]):
         raise FileNotFoundError(f"found no C++17 compiler called {command[0]}; install one, or name it in $CXX")
-    library.parent.mkdir(parents=True, exist_ok=True)
-    with locked(library.with_suffix(".lock"), _LOCK_SECONDS):
-        if not library.exists():  # another rank may have built it while this one waited
-            with atomic(library) as draft:
-                subprocess.run([*command, str(_SOURCE), "-o", str(draft)], check=True, capture_output=True)
+    subprocess.run([*command, str(_SOURCE), "-o", str(library)], check=True, capture_output=True)
