@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image
 
 from ..events import Event, Progress, Record
 from ..files import atomic, result_file
+from ..log import printable
 
 _REDRAW_SECONDS = 30
 
@@ -59,20 +60,26 @@ class Curves:
             self.drawn = time.monotonic()
 
     def _draw(self) -> None:
-        from matplotlib.figure import Figure  # slow to import, and only rank 0 needs it
-
         scores = next((record for record in reversed(self.records) if "lr" not in record), {})
         names = ["loss", "lr", *[name for name, value in scores.items() if isinstance(value, float)][:2]]
-        figure = Figure(figsize=(4 * len(names), 3.2), layout="constrained")
-        for axes, name in zip(figure.subplots(1, len(names)), names, strict=True):
-            steps = [record["step"] for record in self.records if name in record]
-            values = [record[name] for record in self.records if name in record]
-            axes.plot(steps, values, marker="." if len(steps) < 50 else None)
-            wide_range = name == "loss" and values and 0 < 10 * min(values) < max(values)
-            axes.set(title=name, xlabel="step", yscale="log" if wide_range else "linear")
-            axes.grid(alpha=0.3)
         with atomic(self.path) as draft:
-            figure.savefig(draft)
+            plot_curves([self.records], names).savefig(draft)
+
+
+def plot_curves(runs: Sequence[Sequence[Record]], names: Sequence[str]) -> Any:
+    """Return a matplotlib figure with a plot for each name, in which each run's records make one curve."""
+    from matplotlib.figure import Figure  # slow to import, and only rank 0 needs it
+
+    figure = Figure(figsize=(4 * len(names), 3.2 + 0.25 * len(runs)), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for records in runs:
+            curve = {record["step"]: record[name] for record in records if name in record}
+            axes.plot(list(curve), list(curve.values()), marker="." if len(curve) < 50 else None)
+        wide_range = name == "loss" and 0 < 10 * axes.dataLim.y0 < axes.dataLim.y1
+        axes.set(xlabel="step", yscale="log" if wide_range else "linear")
+        axes.set_title(printable(name), parse_math=False)
+        axes.grid(alpha=0.3)
+    return figure
 
 
 class Samples:

@@ -136,5 +136,4 @@ class ExportConfig(ExportOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not all(32 <= side <= MAX_INPUT_SIDE for side in self.image_size or ()):
-            raise UserError(f"--image_size is {self.image_size}; both must lie between 32 and {MAX_INPUT_SIDE}")
+        self.require_between(32, MAX_INPUT_SIDE, "image_size")

@@ -149,5 +149,4 @@ class ExportConfig(ExportOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.image_size:
-            _check_size("image_size", self.image_size)
+        _check_size("image_size", self.image_size)

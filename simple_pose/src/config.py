@@ -65,13 +65,11 @@ class Config(Architecture, LabelledTrainOptions):
         if self.val_fraction and len(self.labels) > 1:
             raise UserError("--val_fraction divides one training file; give no second file in --labels")
         self.require_at_least(0, "lr_factor", "rotation", "extend_box", "bn_epsilon")
-        self.require_at_least(1, "width", "head_width", "mspn_stages")
+        self.require_at_least(1, "width", "head_width", "mspn_stages", "mspn_blocks")
         self.require_at_least(0.5, "sigma")
         _check_image_size(self.image_size)
         if self.model_name == "mspn" and self.convention == "softmax":
             raise UserError("--convention softmax needs --model_name simple_baseline")
-        if min(self.mspn_blocks) < 1:
-            raise UserError(f"--mspn_blocks is {self.mspn_blocks}; each must be 1 or more")
         if not (0 <= self.scale_factor < 1 and 0 <= self.half_body <= 1):
             raise UserError("--scale_factor and --half_body are fractions, between 0 and 1")
 

@@ -10,7 +10,7 @@ from typing import Any
 import tyro
 from tqdm import tqdm
 
-from mszoo.common.callbacks.reports import read_records
+from mszoo.common.callbacks.reports import plot_curves, read_records
 from mszoo.common.errors import DamagedFile, UserError
 from mszoo.common.events import Record
 from mszoo.common.files import result_file
@@ -49,9 +49,6 @@ class StoredRun:
         scores = (pair for record in self.records if "lr" not in record for pair in record.items())
         return self.header.get("score") or next((n for n, v in scores if v == best and isinstance(v, float)), None)
 
-    def curve(self, name: str | None) -> dict[int, float]:
-        return {record["step"]: record[name] for record in self.records if name in record}
-
     def best(self) -> tuple[float | None, int | None]:
         """Return the score and the step of best.ckpt. The curve does not tell them, as several steps may tie."""
         try:
@@ -61,7 +58,7 @@ class StoredRun:
         return progress.get("last_score", progress["best_score"]), progress["step"]
 
     def summary(self) -> dict[str, Any]:
-        progress, scores = self.header["progress"], self.curve(self.key)
+        progress, key = self.header["progress"], self.key
         lines = [record for record in self.records if "lr" in record]
         steps = [progress.get("start_step", 0), *(line["step"] for line in lines)]
         lengths = [end - start for start, end in itertools.pairwise(steps)]
@@ -69,10 +66,10 @@ class StoredRun:
         best, best_step = self.best()
         return {
             "run": str(self.path),
-            "score": self.key,
+            "score": key,
             "best": best,
             "best_step": best_step,
-            "last": next(reversed(scores.values()), None),
+            "last": next((record[key] for record in reversed(self.records) if key in record), None),
             "steps": progress["step"],
             "seconds": round(seconds, 1),
         }
@@ -114,17 +111,9 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def draw_curves(runs: Sequence[StoredRun], path: Path) -> None:
-    from matplotlib.figure import Figure  # slow to import
-
     names = ["loss", *dict.fromkeys(run.key for run in runs if run.key)]
-    figure = Figure(figsize=(5 * len(names), 3.6 + 0.25 * len(runs)), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        for curve in (run.curve(name) for run in runs):
-            axes.plot(list(curve), list(curve.values()), marker="." if len(curve) < 50 else None)
-        axes.set_title(printable(name), parse_math=False)
-        axes.set_xlabel("step")
-        axes.grid(alpha=0.3)
-    legend = figure.legend(axes.lines, ["run"] * len(runs), loc="outside lower left", frameon=False)
+    figure = plot_curves([run.records for run in runs], names)
+    legend = figure.legend(figure.axes[0].lines, ["run"] * len(runs), loc="outside lower left", frameon=False)
     for label, run in zip(legend.get_texts(), runs, strict=True):
         label.set(text=printable(run.path), parse_math=False)  # a folder's name is no formula
     with result_file(path) as draft:

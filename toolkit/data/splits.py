@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
-from ..options.training import TrainOptions, check_val_fraction
+from ..options.training import TrainOptions
 from .problems import is_tolerant, keep_good, leave_out
 
 Split = Literal["train", "val", "test"]
@@ -129,7 +129,6 @@ def hold_out(
     choice is the same after the dataset has moved, and with any seed. `version` is --split_version.
     Where some samples have nothing to learn or score, `is_labelled` tells which do. Each side then gets one of those.
     """
-    check_val_fraction(fraction)
     names = _stable_names([image_of(item) for item in items], version)
     draws = {name: int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()[:8], "big") / 2**64 for name in names}
     if len(draws) < 2:

@@ -8,5 +8,5 @@ from .fields import Internal, Rare, given_of, part_of
 from .help import start_script
 from .resnet import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, Name, ResNetOptions, Stem
 from .script import Argv, entry_point, print_scores
-from .training import OptimizerName, TrainOptions, TuningOptions, check_val_fraction
+from .training import OptimizerName, TrainOptions, TuningOptions
 from .values import Flags, split_list, switch

@@ -30,14 +30,13 @@ class DeviceOptions:
 
     def require_at_least(self, minimum: float, *names: str) -> None:
         """Refuse each of the named options that is below `minimum`, or is not finite. None is allowed."""
-        for name in names:
-            value = getattr(self, name)
-            if value is not None and not minimum <= value < math.inf:
-                raise UserError(f"--{name} is {value}; it must be {minimum} or more")
+        self.require_between(minimum, math.inf, *names)
 
     def require_between(self, minimum: float, maximum: float, *names: str) -> None:
-        """Refuse each of the named options that is outside this range, which includes its ends. None is allowed."""
+        """Refuse each of the named numbers or tuples that leaves this range, ends included. None is allowed."""
+        allowed = f"be {minimum} or more" if maximum == math.inf else f"lie between {minimum} and {maximum}"
         for name in names:
             value = getattr(self, name)
-            if value is not None and not minimum <= value <= maximum:
-                raise UserError(f"--{name} is {value}; it must lie between {minimum} and {maximum}")
+            for number in value if isinstance(value, tuple) else [value]:
+                if number is not None and (number == math.inf or not minimum <= number <= maximum):
+                    raise UserError(f"--{name} is {value}; it must {allowed}")

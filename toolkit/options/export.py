@@ -31,7 +31,7 @@ class ExportOptions(DeviceOptions):
     """Fix the number of images in one call, and their size. Default: any for ONNX, and 1 for MindIR."""
 
     def __post_init__(self) -> None:
-        self.require_at_least(1, "batch_size")
+        self.require_at_least(1, "batch_size", "image_size")
         self.chosen_format()
 
     def chosen_format(self) -> str:

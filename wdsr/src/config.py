@@ -1,13 +1,11 @@
 """The options of the four scripts. Each field is a flag, and the docstring under it is its help."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from mszoo.common.errors import UserError
-from mszoo.toolkit.options import DeviceOptions, EvalOptions, ExportOptions, Rare, TrainOptions
+from mszoo.toolkit.options import DeviceOptions, EvalOptions, ExportOptions, Rare, TrainOptions, part_of
 from mszoo.toolkit.predict import MediaOptions
 
 from .architecture import Architecture
@@ -103,9 +101,7 @@ class Config(DataOptions, TrainOptions):
         return super().unread() | dict.fromkeys(unread, f"--lr_schedule {self.lr_schedule}")
 
     def architecture(self) -> Architecture:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Architecture)}
-        values["expansion"] = self.expansion or {"a": 4, "b": 6}[self.block]
-        return Architecture(**values)
+        return part_of(self, Architecture, expansion=self.expansion or {"a": 4, "b": 6}[self.block])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +163,3 @@ class PredictConfig(MediaOptions, LoadOptions):
 @dataclass(frozen=True, kw_only=True)
 class ExportConfig(WeightsOptions, ExportOptions):
     """Export WDSR. It takes and gives float32 RGB in 0..255, as (batch, 3, height, width)."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.image_size and min(self.image_size) < 1:
-            raise UserError(f"--image_size is {self.image_size}; both must be 1 or more")
