@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal
 
-from mszoo.toolkit.nn import BatchNorm, Conv2d, Normalise, Resize, ResNet, Tensors, he_conv
+from mszoo.toolkit.nn import Conv2d, Normalise, Resize, ResNet, Tensors, freeze, he_conv
 
 from .anchors import RATIOS, STRIDES, anchor_levels
 from .architecture import Architecture
@@ -63,7 +63,11 @@ class CrowdDet(nn.Cell):
         self.pyramid = Pyramid(self.backbone.channels, architecture.neck_width)
         self.rpn, self.propose = RPN(architecture.neck_width), Proposer(architecture.test_proposals)
         self.pool, self.head, self.top = RoIAlign(), Head(architecture, classes), ops.TopK(sorted=True)
-        _freeze(self.backbone, architecture.freeze_stages, architecture.freeze_bn)
+        for name, part in self.backbone.name_cells().items():
+            if architecture.freeze_stages > (int(name[-1]) if name.startswith("layer") else 0):
+                freeze(part)
+        if architecture.freeze_bn:
+            self.backbone.freeze_norms()
 
     def features(self, images: Tensor) -> Tensors:
         return self.pyramid(self.backbone(_padded(self.normalise(images))))
@@ -91,16 +95,6 @@ class CrowdDet(nn.Cell):
 
     def construct(self, images: Tensor) -> Tensor:
         return self.detect(images, 1.0)
-
-
-def _freeze(backbone: ResNet, stages: int, all_norms: bool) -> None:
-    for name, part in backbone.name_cells().items():
-        is_frozen = stages > (int(name[-1]) if name.startswith("layer") else 0)
-        for param in part.get_parameters():
-            param.requires_grad = param.requires_grad and not is_frozen
-        for _, cell in part.cells_and_names():
-            if isinstance(cell, BatchNorm) and (is_frozen or all_norms):
-                cell.fix()
 
 
 def _padded(x: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Linear classifiers on a frozen backbone. The backbone is only ever called, so nothing here can change it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,6 @@ from .augment import crop_and_flip
 from .embed import encode
 from .network import Encoder
 
-Classifier = Callable[[np.ndarray], np.ndarray]  # from features to a score for each class
 _DECAY = 1e-3
 _BATCH_SIZE = 256
 

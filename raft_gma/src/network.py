@@ -54,21 +54,15 @@ class RAFT(nn.Cell):
         self, image1: Tensor, image2: Tensor, iters: int, start: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Return the last flow, at full size and at an eighth of it."""
-        flow, state = self.refine(image1, image2, iters, start, None)[-1]
+        pyramid, context = self.encode(image1, image2, None)
+        flow, state = self.iterate(pyramid, context, iters, start)[-1]
         return self.upsample(flow, state), flow
 
-    def refine(
-        self, image1: Tensor, image2: Tensor, iters: int, start: Tensor | None, keep: Tensor | None
-    ) -> list[tuple[Tensor, Tensor]]:
-        """Return the small flow and the hidden state after each iteration.
+    def encode(self, image1: Tensor, image2: Tensor, keep: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """Return the correlation pyramid, and the context of frame 1.
 
         `keep` is (batch, 3, MAX_CHANNELS): dropout's factors for both frames' features and for the context.
         """
-        pyramid, context = self.encode(image1, image2, keep)
-        return self.iterate(pyramid, context, iters, start)
-
-    def encode(self, image1: Tensor, image2: Tensor, keep: Tensor | None) -> tuple[list[Tensor], Tensor]:
-        """Return the correlation pyramid, and the context of frame 1."""
         image1, image2 = 2 * (image1 / 255) - 1, 2 * (image2 / 255) - 1
         features1, features2 = ops.split(self.fnet(ops.cat((image1, image2))), image1.shape[0])
         context = self.cnet(image1)
@@ -81,6 +75,7 @@ class RAFT(nn.Cell):
     def iterate(
         self, pyramid: list[Tensor], context: Tensor, iters: int, start: Tensor | None
     ) -> list[tuple[Tensor, Tensor]]:
+        """Return the small flow and the hidden state after each iteration."""
         batch, _, height, width = context.shape
         state, context = ops.tanh(context[:, : self.hidden]), ops.relu(context[:, self.hidden :])
         attention = None if self.att is None else self.att(context)

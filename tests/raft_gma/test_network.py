@@ -40,7 +40,7 @@ def test_flow_loss_and_gradients_match_the_authors(shared, tmp_path, name, compi
     network = load_network(tmp_path / "weights.npz", options)
     assert count_parameters(network) == case["parameter_count"] - 81_664 * (name == "gma")  # its unused tables
     frames = nchw(arrays["image1"]), nchw(arrays["image2"])
-    steps = network.refine(*frames, 12, None, None)
+    steps = network.iterate(*network.encode(*frames, None), 12, None)
     assert_within(network.upsample(*steps[3]).asnumpy(), arrays["flow"], tolerance["flow"])
     assert_within(steps[3][0].asnumpy(), arrays["flow_low"], tolerance["flow_low"])
     assert_within(steps[11][0].asnumpy(), arrays["flow_low_12"], tolerance["flow_low_12"])

@@ -103,5 +103,14 @@ class InstanceNorm(nn.Cell):
         return ops.relu(x) if self.relu else x
 
 
+def freeze(part: nn.Cell, only_norms: bool = False) -> None:
+    """Keep the weights and batch statistics of a part of a network as they are, or only those of its batch norms."""
+    for param in [] if only_norms else part.get_parameters():
+        param.requires_grad = False
+    for _, cell in part.cells_and_names():
+        if isinstance(cell, BatchNorm):
+            cell.fix()
+
+
 def _filled(length: int, value: float) -> Tensor:
     return Tensor(np.full(length, value, np.float32))

@@ -9,7 +9,7 @@ from mindspore.common.initializer import HeNormal
 from ..kernels import operators as native
 from ..options.resnet import BLOCKS, IMAGENET_MEAN, IMAGENET_STD, ResNetOptions
 from .layers import Conv2d, MaxPool, conv_norm
-from .norms import BatchNorm
+from .norms import BatchNorm, freeze
 from .tensors import Tensors
 
 MakeNorm = Callable[[int, float], BatchNorm]  # from channels and epsilon
@@ -102,9 +102,7 @@ class ResNet(nn.Cell):
 
     def freeze_norms(self) -> None:
         """Keep the statistics and weights of every batch norm as they are, in training too."""
-        for _, cell in self.cells_and_names():
-            if isinstance(cell, BatchNorm):
-                cell.fix()
+        freeze(self, only_norms=True)
 
     def construct(self, x: Tensor) -> Tensors:
         x = conv_norm(self.conv1, self.bn1, x)

@@ -1,21 +1,10 @@
-"""Freezing a network's backbone, or lowering its learning rate, while the rest of the network trains."""
+"""A learning rate of its own for a network's backbone."""
 
 from collections.abc import Sequence
 
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from ..nn.norms import BatchNorm
 from ..nn.tensors import Tensors, add, scale, store
-
-
-def freeze(parts: Sequence[nn.Cell]) -> None:
-    """Keep the weights of these parts as they are, and their batch statistics too."""
-    for part in parts:
-        for param in part.get_parameters():
-            param.requires_grad = False
-        for _, cell in part.cells_and_names():
-            if isinstance(cell, BatchNorm):
-                cell.fix()
 
 
 class Slowing(nn.Cell):

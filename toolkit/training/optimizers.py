@@ -18,9 +18,9 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from mszoo.common.errors import UserError
 
 from ..kernels.operators import find_for_all
+from ..nn.norms import freeze
 from ..nn.tensors import Tensors, add, each, scale, store
 from ..options.training import TrainOptions
-from .backbone import freeze
 
 Active: TypeAlias = Tensor | float  # 1 or 0
 
@@ -163,7 +163,8 @@ def build_optimizer(params: Iterable[Parameter], options: TrainOptions, backbone
     if (options.freeze or options.backbone_lr) and not backbone:
         raise UserError("--freeze and --backbone_lr need a backbone, and train.py names none for this network")
     if options.freeze:
-        freeze(backbone)
+        for part in backbone:
+            freeze(part)
         params = [param for param in params if param.requires_grad]
     optimizer = _optimizer_of(params, options)
     if options.backbone_lr:

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from mszoo.common.distributed import Ranks
-from mszoo.common.errors import UserError, listing
-from mszoo.common.log import log
-from mszoo.toolkit.data import Sample, keep_good
+from mszoo.common.errors import UserError
+from mszoo.toolkit.data import Sample, keep_good, leave_out
 from mszoo.toolkit.images import side_by_side
 
 from .cache import PairCache
@@ -63,6 +62,5 @@ def _large_enough(pairs: list[Pair], patch_size: int) -> list[Pair]:
     patch = f"a patch ({patch_size * pairs[0].scale} pixels a side)"
     if len(small) == len(sides):
         raise UserError(f"all {len(sides)} training images are smaller than {patch}; lower --patch_size")
-    if small:
-        log.warning("left out %d of %d images, smaller than %s: %s", len(small), len(sides), patch, listing(small))
+    leave_out(f"images are smaller than {patch}", small)
     return [pair for pair, side in sides.items() if side >= patch_size]

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mszoo.common.errors import UserError, listing
-from mszoo.common.log import warn_once
-from mszoo.toolkit.data import keep_good, report, splits_of
+from mszoo.common.errors import UserError
+from mszoo.toolkit.data import keep_good, leave_out, report, splits_of
 from mszoo.toolkit.images import image_size
 
 from .pairs import Pair
@@ -56,7 +55,7 @@ def pair_images(root: Path, images: Sequence[Path], track: str, scale: int) -> l
             name = _pair_name(path.relative_to(root))
             name = name + path.suffix if name in pairs else name
             pairs[name] = Pair(name, path, low, scale)
-    _warn_of(sorted(set(lr_images.values()) - {pair.low for pair in pairs.values()}), "are LR, and have no HR image")
+    leave_out("LR images have no HR image", sorted(set(lr_images.values()) - {pair.low for pair in pairs.values()}))
     return list(pairs.values())
 
 
@@ -96,7 +95,7 @@ def _hr_images(root: Path, names: dict[Path, _Name]) -> list[Path]:
     else:  # small/a.png beside GT/a.png is a worse copy, under a name that is not known here
         marked_stems = {(splits[path.parent], names[path].stem) for path in marked}
         strays = [path for path in unmarked if (splits[path.parent], _without_scale(names[path].stem)) in marked_stems]
-    _warn_of(strays, "are neither HR nor LR by their names")
+    leave_out("images are neither HR nor LR by their names", strays)
     unmarked = sorted(set(unmarked) - set(strays))
     _refuse_unmarked_pairs(unmarked)
     kept = {*marked, *unmarked}
@@ -131,8 +130,3 @@ def _pair_name(path: Path) -> str:
     while len(parts) > 1 and is_hr_folder(parts[0]):
         parts = parts[1:]
     return "/".join(parts)
-
-
-def _warn_of(images: Sequence[Path], reason: str) -> None:
-    if images:
-        warn_once(f"{len(images)} images are left out, as they {reason}: {listing(list(map(str, images)))}")
