@@ -37,7 +37,7 @@ class Event:
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # a validation's sample images, by name
     is_test: bool = False  # the scores are of a test split, so best.ckpt takes the latest weights
     is_best: bool = False
-    ends_run: bool = False  # --patience ends the run after this validation
+    ends_run: bool = False  # no step or validation follows
 
     def is_due(self, every: int) -> bool:
         """Tell whether this is the last step, or a positive multiple of `every`."""

@@ -55,7 +55,7 @@ class Curves:
 
     def __call__(self, event: Event) -> None:
         stale = time.monotonic() - self.drawn > _REDRAW_SECONDS
-        if event.records() and (stale or event.ends_run or event.progress.step == event.num_steps):
+        if event.records() and (stale or event.ends_run):
             self._draw()
             self.drawn = time.monotonic()
 
@@ -70,7 +70,9 @@ def plot_curves(runs: Sequence[Sequence[Record]], names: Sequence[str]) -> Any:
     """Return a matplotlib figure with a plot for each name, in which each run's records make one curve."""
     from matplotlib.figure import Figure  # slow to import, and only rank 0 needs it
 
-    figure = Figure(figsize=(4 * len(names), 3.2 + 0.25 * len(runs)), layout="constrained")
+    figure = Figure(figsize=(4 * len(names), 3.2 + 0.25 * len(runs)))
+    # Fixed margins, since an automatic layout more than doubles the time to draw.
+    figure.subplots_adjust(left=0.2 / len(names), right=1 - 0.05 / len(names), bottom=0.14, top=0.91, wspace=0.33)
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for records in runs:
             curve = {record["step"]: record[name] for record in records if name in record}

@@ -1,6 +1,8 @@
 """TensorBoard events."""
 
 import contextlib
+import importlib
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +19,8 @@ class TensorBoard:
     """
 
     def __init__(self, folder: Path, step: int, histograms: Mapping[str, Parameter], every: int) -> None:
-        from tensorboardX.event_file_writer import EventsWriter  # imports PyTorch where there is one
+        _import_tensorboardx_without_torch()
+        from tensorboardX.event_file_writer import EventsWriter
         from tensorboardX.proto.event_pb2 import SessionLog
 
         folder.mkdir(exist_ok=True)
@@ -50,3 +53,13 @@ class TensorBoard:
 
         self.writer.write_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
         self.writer.flush()
+
+
+def _import_tensorboardx_without_torch() -> None:
+    """Where PyTorch is installed, tensorboardX spends seconds on importing it, only for a type annotation."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("tensorboardX")
+        finally:
+            del sys.modules["torch"]

@@ -13,9 +13,11 @@ from tensorboardX.proto.event_pb2 import Event
 import regression
 from helpers import assert_close_runs, assert_same_run, read_metrics, saved_step, words
 from mszoo.common import events
+from mszoo.common.callbacks import reports
 from mszoo.common.callbacks.console import DataWait
 from mszoo.common.errors import Diverged, UserError, ZooError
 from mszoo.toolkit.data.loader import Batches
+from mszoo.toolkit.images import read_rgb
 from mszoo.toolkit.training import inspection
 from mszoo.toolkit.training.optimizers import SGD
 from mszoo.toolkit.training.step_runner import StepRunner
@@ -65,6 +67,18 @@ def test_fits_a_line_and_fills_the_run_folder(tmp_path, messages):
         "histo",
     )
     np.testing.assert_allclose(losses, [line["loss"] for line in lines if "loss" in line], rtol=1e-6)
+
+
+@pytest.mark.parametrize("validates", [True, False])
+def test_a_short_run_plots_its_curves_once_with_every_record(tmp_path, monkeypatch, validates):
+    plotted, plot = [], reports.plot_curves
+    monkeypatch.setattr(reports, "_REDRAW_SECONDS", float("inf"))
+    monkeypatch.setattr(reports, "plot_curves", lambda runs, names: plotted.append([*runs[0]]) or plot(runs, names))
+    if not validates:
+        monkeypatch.setattr(regression, "Validation", lambda *_: None)
+    train(tmp_path, num_steps=6)
+    assert plotted == [read_metrics(tmp_path)] and ("mse" in plotted[0][-1]) == validates
+    assert read_rgb(tmp_path / "curves.png").std() > 10
 
 
 def test_clipping_accumulation_and_the_moving_average_against_numpy(tmp_path):

@@ -113,6 +113,7 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
 def draw_curves(runs: Sequence[StoredRun], path: Path) -> None:
     names = ["loss", *dict.fromkeys(run.key for run in runs if run.key)]
     figure = plot_curves([run.records for run in runs], names)
+    figure.set_layout_engine("constrained")  # makes room for the legend
     legend = figure.legend(figure.axes[0].lines, ["run"] * len(runs), loc="outside lower left", frameon=False)
     for label, run in zip(legend.get_texts(), runs, strict=True):
         label.set(text=printable(run.path), parse_math=False)  # a folder's name is no formula

@@ -98,7 +98,8 @@ def fit(
             results, stopping = runner.take_steps(progress.step + 1, lrs, stop)
             for lr, values in zip(lrs, results, strict=True):
                 progress.step, progress.lr = progress.step + 1, lr
-                _notify(chain, Event(progress, num_steps, values))
+                ends_run = progress.step == num_steps and not validator
+                _notify(chain, Event(progress, num_steps, values, ends_run=ends_run))
             if stopping:
                 checkpoints.save_last(progress)
                 ranks.wait_for_all()  # a rank that left now could take rank 0 down while it writes

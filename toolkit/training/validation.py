@@ -110,7 +110,7 @@ class Validator:
             progress.start_score = score
         if validation.thresholds:
             progress.thresholds = dict(validation.thresholds(scores))
-        event.ends_run = self.is_out_of_patience()
+        event.ends_run = progress.step == self.num_steps or self.is_out_of_patience()
         return event
 
     def sum_up(self) -> None:
