@@ -39,8 +39,10 @@ def options_of_weights(source: str) -> dict[str, Any]:
     if weights:
         return asdict(part_of(weights.architecture, NetworkOptions))
     options = find_backbone(checkpoint, source)[1]
-    size = checkpoint.header.get("network", {}).get("image_size")  # MoCo records none for its usual sizes
-    return options | {"image_size": size if isinstance(size, int) else 32 if options["stem"] == "3x3" else 224}
+    size = checkpoint.header.get("network", {}).get("image_size")
+    if not isinstance(size, int):  # as in MoCo's files of the usual sizes
+        size = 32 if options["stem"] == "3x3" else 224
+    return options | {"image_size": size}
 
 
 def fine_tuning_options(source: str) -> dict[str, Any]:
@@ -60,7 +62,7 @@ def load_pre_trained(network: Network, source: str, dataset: Dataset, ranks: Ran
 def start_from_probe(network: Network, dataset: Dataset, ranks: Ranks) -> None:
     """Fit the last layer to the backbone's features. The gradients of a random layer would damage those features."""
     images = dataset.images.at_most(PROBE_IMAGES).without_bad()
-    log.info("the last layer starts as a linear probe on %d images", len(images))
+    log.info("fitting the last layer to %d images (a linear probe), so step 0 already knows the classes", len(images))
     network.set_train(False)
     features = images.map_batches(lambda batch: infer(network.features, prepare(batch, network.architecture)), ranks)
     probe = fit_probe(features, images.labels, len(dataset.classes), PROBE_WEIGHT_DECAY)

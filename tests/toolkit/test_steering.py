@@ -129,7 +129,7 @@ def test_a_continued_run_takes_its_new_lr_says_its_gain_and_resumes(tmp_path, fi
 
 def test_best_is_the_start_if_training_only_harms(tmp_path, finished, capsys):
     run = train(tmp_path / "run", "--continue_from", finished / "last.ckpt", "--num_steps", 22, "--lr", 50)
-    assert "no validation beat the start" in capsys.readouterr().err
+    assert "keeps the weights of step 20, which no later step beat; with a lower" in capsys.readouterr().err
     best, start = (load_checkpoint(path).arrays for path in (run / "best.ckpt", finished / "last.ckpt"))
     assert all(np.array_equal(best[name], start[name]) for name in start)
 

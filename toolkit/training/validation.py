@@ -123,7 +123,8 @@ class Validator:
         figures = self.validation.key, start, progress.last_score, best, best - start
         log.info("%s went from %.4f at the start to %.4f; best.ckpt has %.4f (%+.4f)", *figures)
         if best == start and not self.validation.data.origin.is_test:
-            log.warning("no validation beat the start, so best.ckpt holds the initial weights; try a lower --lr")
+            advice = "" if progress.last_score == start else "; with a lower --lr, training may gain"
+            log.info("best.ckpt keeps the weights of step %d, which no later step beat%s", progress.start_step, advice)
 
     def read_best(self, fingerprint: int) -> None:
         """On a resume, learn the score of best.ckpt. If it may be from other validation data, score the file again."""
