@@ -10,8 +10,7 @@ from dataclasses import asdict
 from PIL import Image
 
 from mszoo.common.log import log
-from mszoo.toolkit.classification import with_caption
-from mszoo.toolkit.images import as_rgb
+from mszoo.toolkit.images import as_rgb, with_caption
 from mszoo.toolkit.options import Argv, entry_point, parse
 from mszoo.toolkit.predict import Result, Source, predict_files
 
@@ -30,7 +29,9 @@ def main(argv: Argv) -> None:
         caption = f"{best[0].label} ({best[0].score:.2f})"
         if not source.is_video:
             log.info("%s: %s", source, caption)
-        return Result(with_caption(as_rgb(image), caption), "classes", [asdict(each) for each in best])
+        number = predictor.network.architecture.classes.index(best[0].label)
+        drawn = with_caption(as_rgb(image), caption, fallback=f"#{number}")
+        return Result(drawn, "classes", [asdict(each) for each in best])
 
     predict_files(outputs, predict, config.frames)
 

@@ -8,9 +8,8 @@ from mszoo.toolkit.classification import (
     find_scored_classes,
     random_crop,
     random_shift,
-    with_caption,
 )
-from mszoo.toolkit.images import resized
+from mszoo.toolkit.images import resized, with_caption
 
 from .config import Config
 
@@ -44,4 +43,4 @@ class Dataset:
     def draw(self, sample: tuple[np.ndarray, int]) -> np.ndarray:
         """Show a sample for --check_data."""
         crop, label = sample
-        return with_caption(resized(crop.transpose(1, 2, 0), (256, 256)), self.classes[label])
+        return with_caption(resized(crop.transpose(1, 2, 0), (256, 256)), self.classes[label], fallback=f"#{label}")

@@ -142,15 +142,14 @@ def test_a_box_removes_only_boxes_of_its_own_class(monkeypatch):
     assert (found["cat"].tolist(), found["dog"].tolist()) == ([[0, 0, 40, 40, 0.9]], [[1, 0, 41, 40, 0.8]])
 
 
-def test_each_class_is_drawn_with_its_own_colour_and_its_name(monkeypatch, messages):
+def test_each_class_is_drawn_with_its_own_colour_and_its_name():
     blank, box, none = np.zeros((64, 64, 3), np.uint8), np.array([[5, 5, 60, 60]]), np.zeros((0, 4))
     first, second = (drawing.draw_boxes(blank, {"cat": a, "dog": b}) for a, b in ((box, none), (none, box)))
     assert first[59, 30].any() and second[59, 30].any() and (first[59, 30] != second[59, 30]).any()
     assert (first != drawing.draw_boxes(blank, {"cow": box})).any()
     assert not drawing.draw_boxes(blank, {"person": box})[6:59, 6:59].any()
-    monkeypatch.setattr(drawing, "_SYSTEM_FONTS", ("DejaVuSans.ttf", "no such font.ttf"))
-    np.testing.assert_array_equal(drawing.draw_boxes(blank, {"山羊": box}), drawing.draw_boxes(blank, {"#1": box}))
-    assert "no font was found for 山羊" in messages.text
+    in_no_font = "\U00013000\U00017000"
+    np.testing.assert_array_equal(drawing.draw_boxes(blank, {in_no_font: box}), drawing.draw_boxes(blank, {"#0": box}))
 
 
 def test_new_classes_replace_only_the_last_layer_and_people_are_still_found(tmp_path):

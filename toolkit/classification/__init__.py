@@ -1,6 +1,5 @@
 """What models of whole images share: class folders and CIFAR's files, crops, the linear probe, the confusion matrix."""
 
-from .caption import with_caption
 from .confusion import ConfusionMatrix
 from .crops import centre_crop, random_crop, random_shift
 from .image_sets import ImageSet, held_out_images, training_images

@@ -1,7 +1,6 @@
 """The confusion matrix: as a table for the log, as an image, and as a CSV file."""
 
 import csv
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,8 @@ import numpy as np
 
 from mszoo.common.files import result_file
 from mszoo.common.log import printable
+
+from ..images.captions import font_file
 
 _MOST_SHOWN = 20  # classes in a table or an image
 _LONGEST_NAME = 24
@@ -49,15 +50,17 @@ class ConfusionMatrix:
         axes = figure.subplots()
         axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
         axes.set_xticks(range(len(shown)), map(str, shown))
-        axes.set_yticks(range(len(shown)), names, parse_math=False)
+        axes.set_yticks([])
+        for row, name in enumerate(names):
+            file = font_file(name)
+            text = name if file or name.isascii() else str(shown[row])
+            axes.text(-0.6, row, text, ha="right", va="center", parse_math=False, font=Path(file) if file else None)
         figure.suptitle(title, fontsize="small")
         for row, column in np.argwhere(counts):
             colour = "white" if fractions[row, column] > 0.5 else "black"
             axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize="small")
         canvas = FigureCanvasAgg(figure)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the font has no Chinese, but the class's number remains
-            canvas.draw()
+        canvas.draw()
         return np.array(canvas.buffer_rgba())[..., :3]
 
     def write_csv(self, path: Path) -> None:

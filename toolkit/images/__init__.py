@@ -1,6 +1,7 @@
 """Reading, writing and transforming images and videos."""
 
 from .augment import change_saturation, jitter_colours, read_warped, warp
+from .captions import with_caption, write_caption
 from .files import (
     MAX_PIXELS,
     ImageLike,
