@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 
-from helpers import ROOT, SHARED, SMALLEST, words, write_small_data
+from helpers import ROOT, SHARED, demo_options, words, write_small_data
 from mszoo.common.log import log
 from mszoo.toolkit.device import use_device
 from mszoo.toolkit.kernels import operators
@@ -86,9 +86,8 @@ def demo_run(small_data, tmp_path_factory):
     @functools.cache
     def folder_of(model):
         folder = tmp_path_factory.mktemp(f"run-{model}")
-        options = "--preset", "demo", "--data_dir", small_data(model), *SMALLEST[model], "--output", folder
-        short = "--num_steps", 2, "--save_freq", 1, "--mode", "pynative", "--num_workers", 0
-        importlib.import_module(f"mszoo.{model}.train").main(words(*options, *short))
+        options = demo_options(model, small_data(model))
+        importlib.import_module(f"mszoo.{model}.train").main(words(*options, "--output", folder))
         return folder
 
     return folder_of

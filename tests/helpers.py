@@ -17,9 +17,12 @@ import mindspore as ms
 import numpy as np
 import onnxruntime
 import psutil
+import yaml
 
 from mszoo.toolkit.demo.photos import demo_folder, photo
 from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.launch.job import Job
+from mszoo.toolkit.launch.topology import plan_topology
 from mszoo.toolkit.weights.format import load_checkpoint
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,6 +44,13 @@ SMALLEST = {  # options that make a demo's step and its validation as cheap as t
     "simple_pose": ("--width", 4, "--head_width", 4, "--global_batch_size", 4),
     "wdsr": ("--n_resblocks", 1, "--n_feats", 8, "--global_batch_size", 2),
 }
+
+
+def demo_options(model, data):
+    """Return the options of two steps of a model's demo preset."""
+    dropout = ("--dropout", 0.1) if model == "raft_gma" else ()  # its masks must survive a resume, and a second rank
+    short = "--num_steps", 2, "--save_freq", 1, "--mode", "pynative", "--num_workers", 0
+    return words("--preset", "demo", "--data_dir", data, *SMALLEST[model], *dropout, *short)
 
 
 def reference_case(name):
@@ -169,14 +179,34 @@ def assert_resumes_exactly(main, finished, step, folder, *placement):
     assert_same_run(folder, finished)
 
 
-def train_on_two_ranks(model, folder, *options):
-    """Train through the model's launcher script, and return what it printed."""
-    launcher = ROOT / model / "scripts/run_distribute_train.sh"
-    command = ["bash", launcher, 2, "--num_workers", 0, *options, "--output", folder]
-    with Background(folder.with_suffix(".log"), *command, env=os.environ | {"PYTHON": sys.executable}) as job:
-        assert job.wait() == 0, job.text
-    assert "same weights at the end" in job.text
-    return job.text
+def train_on_two_ranks(folder, **runs):
+    """Make each run, given as (model, *options), in `folder / name`. Return each rank's log.
+
+    The runs share one job, because starting its processes costs more than a short run does.
+    """
+    arguments = []
+    for name, (model, *options) in runs.items():
+        line = words(
+            *options, "--run_distribute", "--device_target", "CPU", "--num_workers", 0, "--output", folder / name
+        )
+        config = importlib.import_module(f"mszoo.{model}.train").configure(line)
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(config.as_dict()), encoding="utf-8")  # as the launcher does
+        arguments += [model, folder / f"{name}.yaml"]
+    job = Job(plan_topology(config, "CPU", None), folder / "logs")
+
+    def has_ended():
+        job.poll()
+        return any(job.statuses.values()) or job.statuses.keys() >= set(job.ranks)
+
+    try:
+        job.start(words(sys.executable, ROOT / "tests/train_each.py", *arguments))
+        wait_until(has_ended, 900)
+    finally:
+        job.kill()
+    logs = [job.log_of(rank).read_text(errors="replace") for rank in job.ranks]
+    assert [log.count("same weights at the end") for log in logs] == [len(runs)] * 2, "\n".join(logs)
+    assert not any(job.statuses.values()), job.statuses
+    return logs
 
 
 def share_demo_data(model):

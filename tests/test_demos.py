@@ -10,20 +10,54 @@ from pathlib import Path
 import pytest
 import skimage
 
-from helpers import MODELS, ROOT, assert_resumes_exactly, read_metrics, run_script, words
+from helpers import (
+    MODELS,
+    ROOT,
+    assert_resumes_exactly,
+    demo_options,
+    read_metrics,
+    run_script,
+    train_on_two_ranks,
+    words,
+)
 from mszoo.toolkit.demo.photos import photo
+
+
+@pytest.fixture(scope="module")
+def on_two_ranks(small_data, tmp_path_factory):
+    """Give a folder with each model's `demo_run`, as two ranks make it."""
+    folder = tmp_path_factory.mktemp("two_ranks")
+    train_on_two_ranks(folder, **{model: (model, *demo_options(model, small_data(model))) for model in MODELS})
+    return folder
+
+
+def assert_eval_prints_the_logged_score(model, run, data, capsys):
+    trained, logged = read_metrics(run)
+    assert math.isfinite(trained["loss"]) and trained["grad_norm"] > 0
+
+    as_in_the_demo = ["--knn_k", 20] if model == "moco_resnet" else []
+    options = "--ckpt_path", run / "last.ckpt", "--data_dir", data, *as_in_the_demo
+    capsys.readouterr()
+    importlib.import_module(f"mszoo.{model}.eval").main(words(*options, "--json"))
+    assert json.loads(capsys.readouterr().out) | {"step": 2} == pytest.approx(logged)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_eval_prints_the_score_that_training_logged(model, demo_run, small_data, capsys):
-    trained, logged = read_metrics(demo_run(model))
-    assert math.isfinite(trained["loss"]) and trained["grad_norm"] > 0
+    assert_eval_prints_the_logged_score(model, demo_run(model), small_data(model), capsys)
 
-    as_in_the_demo = ["--knn_k", 20] if model == "moco_resnet" else []
-    options = "--ckpt_path", demo_run(model) / "last.ckpt", "--data_dir", small_data(model), *as_in_the_demo
-    capsys.readouterr()
-    importlib.import_module(f"mszoo.{model}.eval").main(words(*options, "--json"))
-    assert json.loads(capsys.readouterr().out) | {"step": 2} == pytest.approx(logged)
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_two_ranks_train_and_log_the_score_that_one_computes(model, on_two_ranks, small_data, capsys):
+    assert_eval_prints_the_logged_score(model, on_two_ranks / model, small_data(model), capsys)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["raft_gma", "wdsr"])
+def test_without_batch_norms_two_ranks_take_the_steps_of_one(model, on_two_ranks, demo_run):
+    two, one = (read_metrics(folder)[0] for folder in (on_two_ranks / model, demo_run(model)))
+    assert (two["loss"], two["grad_norm"]) == pytest.approx((one["loss"], one["grad_norm"]), rel=1e-3)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -46,6 +46,14 @@ def job(folder, *options, prefix=(), mode="pynative", **faults):
     return Background(folder.with_suffix(".log"), *command, env=environ)
 
 
+def refusal(capsys, *options):
+    """Return what a refused run prints."""
+    with pytest.raises(SystemExit) as stop:
+        regression.main(words(*options))
+    assert stop.value.code == 2
+    return capsys.readouterr().err
+
+
 def listening(processes):
     return {c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"}
 
@@ -197,19 +205,17 @@ def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
     ],
     ids=["count", "repeat", "json"],
 )
-def test_a_bad_table_ends_the_launcher_before_it_starts_anything(tmp_path, table, options, message):
+def test_a_bad_table_ends_the_launcher_before_it_starts_anything(tmp_path, capsys, table, options, message):
     (tmp_path / "table.json").write_text(table)
-    with job(tmp_path / "run", "--rank_table", tmp_path / "table.json", *options) as refused:
-        assert refused.wait() == 2
-    assert message in refused.text and len(refused.text.splitlines()) == 1
-    assert not (tmp_path / "run").exists()
+    launch = "--run_distribute", "--rank_table", tmp_path / "table.json", "--output", tmp_path / "run"
+    (line,) = refusal(capsys, *launch, *options).splitlines()
+    assert message in line and not (tmp_path / "run").exists()
 
 
-def test_ranks_that_would_train_apart_are_refused(tmp_path, monkeypatch):
+def test_ranks_that_would_train_apart_are_refused(capsys, monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "8")
-    with Background(tmp_path / "log", sys.executable, REGRESSION) as refused:
-        assert refused.wait() == 2
-    assert "one of 8 in a job; add --run_distribute" in refused.text
+    monkeypatch.setattr(os, "_exit", sys.exit)  # which is how a rank leaves
+    assert "one of 8 in a job; add --run_distribute" in refusal(capsys)
 
 
 def test_fused_buffers_return_each_tensor_in_its_shape():

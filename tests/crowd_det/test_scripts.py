@@ -12,7 +12,6 @@ from helpers import (
     nchw,
     read_metrics,
     run_exported,
-    train_on_two_ranks,
     words,
 )
 from mszoo.common import UserError
@@ -28,6 +27,7 @@ from mszoo.toolkit.demo.photos import demo_folder, photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
 from mszoo.toolkit.options.command_line import parse
+from mszoo.toolkit.weights.format import load_checkpoint
 
 TINY = words(*SMALLEST["crowd_det"], "--preset", "demo")
 IMAGE = photo("astronaut.png")[:70, 150:250]
@@ -63,11 +63,12 @@ def test_exported_files_find_what_the_checkpoint_does(trained, tmp_path):
     assert iou(own[:2], exported).max(axis=1).min() > 0.9
 
 
-@pytest.mark.slow
-def test_two_ranks_train_the_refining_head(small_data, tmp_path):
+def test_the_refining_head_trains(small_data, tmp_path):
     options = "--head", "refine", "--num_steps", 2, "--mode", "pynative", "--data_dir", small_data("crowd_det")
-    train_on_two_ranks("crowd_det", tmp_path / "run", *TINY, *options)
-    assert read_metrics(tmp_path / "run")[-1]["pictures"] == 4
+    train.main(words(*TINY, *options, "--save_freq", 1, "--output", tmp_path))
+    first, second = (load_checkpoint(tmp_path / f"step_0000000{step}.ckpt").network_weights() for step in (1, 2))
+    moved = [(first[name] != second[name]).any() for name in first if ".refined." in name and "weight" in name]
+    assert moved and all(moved) and read_metrics(tmp_path)[-1]["pictures"] == 4
 
 
 def test_images_with_one_box_or_none_train_and_frozen_layers_stay(demo_run, tmp_path):

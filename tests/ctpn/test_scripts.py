@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, words
 from mszoo.common.errors import UserError
 from mszoo.ctpn import eval as eval_script
 from mszoo.ctpn import export, train
@@ -71,12 +71,6 @@ def test_the_finetune_recipe_keeps_what_it_freezes(trained, pages, tmp_path):
     kept = {name for name in before if (before[name] == after[name]).all()}
     assert {name for name in before if "moving" in name} < kept
     assert {name for name in kept if "weight" in name} == {f"backbone.features.{n}.weight" for n in (0, 3, 7, 10)}
-
-
-def test_two_ranks_score_each_image_once(trained, pages, tmp_path):
-    train_on_two_ranks("ctpn", tmp_path / "run", *TINY, "--num_steps", 2, "--mode", "pynative", "--data_dir", pages)
-    scores = read_metrics(tmp_path / "run")[-1]
-    assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
 
 
 def test_mindir_computes_what_the_network_does(trained, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import assert_resumes_exactly, nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
 from mszoo.common.errors import UserError
 from mszoo.crowd_det import train as crowd_train
 from mszoo.crowd_det.src import weights as crowd_weights
@@ -58,30 +58,34 @@ def test_the_demo_ends_above_the_untrained_network(tmp_path):
     assert trained > untrained + 0.05
 
 
-def test_it_resumes_bit_equal_with_its_queue_and_key_encoder(trained, tmp_path):
+def test_a_checkpoint_holds_the_queue_and_the_key_encoder(trained):
     state = load_checkpoint(trained / "last.ckpt").arrays
     assert state["queue_pointer"] == 30 * 16 % 100 and state["queue"].shape == (100, 16)
     assert (state["key.backbone.conv1.weight"] != state["backbone.conv1.weight"]).any()
     assert not [name for name in state if name.startswith("optimizer/") and "key." in name]
-    assert_resumes_exactly(train.main, trained, 26, tmp_path / "run")
+
+
+@pytest.fixture(scope="module")
+def on_two_ranks(tmp_path_factory, cifar):
+    """Give a folder with a compiled run of each method, and the ranks' logs."""
+    folder = tmp_path_factory.mktemp("two_ranks")
+    moco = "moco_resnet", *MOCO, "--bn_splits", 2, "--data_dir", cifar
+    ava = "moco_resnet", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar
+    return folder, train_on_two_ranks(folder, moco=moco, ava=ava)
 
 
 @pytest.mark.slow
-def test_two_ranks_hold_equal_queues(cifar, tmp_path):
-    train_on_two_ranks("moco_resnet", tmp_path / "run", *MOCO, "--bn_splits", 2, "--data_dir", cifar)
-    logs = [(tmp_path / f"run/ranks/rank_{rank}.log").read_text() for rank in (0, 1)]
+def test_two_ranks_hold_equal_queues(on_two_ranks):
+    folder, logs = on_two_ranks
     sums = [re.findall(r"in the queue \(checksum (\w+)", text) for text in logs]
     assert len(set(sums[0])) == 3 and sums[0] == sums[1]
-    assert load_checkpoint(tmp_path / "run/last.ckpt").arrays["queue_pointer"] == 30 * 16 % 100
-    assert read_metrics(tmp_path / "run")[-1]["bank"] == 96
+    assert load_checkpoint(folder / "moco/last.ckpt").arrays["queue_pointer"] == 30 * 16 % 100
+    assert read_metrics(folder / "moco")[-1]["bank"] == 96
 
 
 @pytest.mark.slow
-def test_ava_learns_on_two_ranks(cifar, tmp_path):
-    train_on_two_ranks(
-        "moco_resnet", tmp_path / "run", *TINY, "--method", "ava", "--num_steps", 40, "--lr", 0.01, "--data_dir", cifar
-    )
-    losses = [line["loss"] for line in read_metrics(tmp_path / "run")[:-1]]
+def test_ava_learns_on_two_ranks(on_two_ranks):
+    losses = [line["loss"] for line in read_metrics(on_two_ranks[0] / "ava")[:-1]]
     # What embeddings that are all alike would give, with the other rank's images among the negatives.
     collapsed = 2 * np.log(3 * 15) + 4 * np.log(15)
     assert np.mean(losses[-10:]) < collapsed < losses[0]

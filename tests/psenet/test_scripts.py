@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, words
 from mszoo.psenet import eval as eval_script
 from mszoo.psenet import export, load, predict, train
 from mszoo.psenet.src.config import Config
@@ -72,12 +72,6 @@ def test_a_submission_needs_no_labels(trained, pages, tmp_path):
 def test_fine_tuning_keeps_the_checkpoints_decoding(trained):
     config = train.configure(data_dir="d", pre_trained=trained / "last.ckpt")
     assert config.decoding() == load_network(trained / "last.ckpt")[1] and config.min_score == 0.5
-
-
-def test_two_ranks_score_each_image_once(trained, pages, tmp_path):
-    train_on_two_ranks("psenet", tmp_path / "run", *TINY, "--num_steps", 2, "--mode", "pynative", "--data_dir", pages)
-    scores = read_metrics(tmp_path / "run")[-1]
-    assert (scores["pictures"], scores["words"]) == (3, read_metrics(trained)[-1]["words"])
 
 
 def test_predict_draws_polygons_and_writes_them_as_json(trained, pages, tmp_path):

@@ -13,7 +13,6 @@ from scipy.interpolate import griddata
 from helpers import (
     assert_resumes_exactly,
     read_metrics,
-    train_on_two_ranks,
     words,
 )
 from mszoo.common.errors import UserError
@@ -52,17 +51,6 @@ def test_it_resumes_bit_equal_and_eval_prints_its_score(trained, chairs, tmp_pat
     eval_script.main(words("--ckpt_path", trained / "last.ckpt", "--data_dir", chairs, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 40} == read_metrics(trained)[-1]
     assert read_metrics(trained)[-1]["protocol"] == "chairs (1 iterations)"
-
-
-@pytest.mark.slow
-def test_two_ranks_take_the_steps_of_one(chairs, tmp_path):
-    options = *TINY, "--data_dir", chairs, "--num_steps", 5, "--mode", "pynative"
-    train.main(words(*options, "--num_workers", 0, "--output", tmp_path / "one"))
-    train_on_two_ranks("raft_gma", tmp_path / "two", *options)
-    (*steps_of_two, scores), (*steps_of_one, _) = (read_metrics(tmp_path / name) for name in ("two", "one"))
-    assert scores["pairs"] == 3
-    for two, one in zip(steps_of_two, steps_of_one, strict=True):
-        assert (two["loss"], two["grad_norm"]) == pytest.approx((one["loss"], one["grad_norm"]), rel=1e-3)
 
 
 @pytest.mark.long

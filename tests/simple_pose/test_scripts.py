@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import nchw, read_metrics, run_exported, train_on_two_ranks, words
+from helpers import nchw, read_metrics, run_exported, words
 from mszoo.common.files import write_json
 from mszoo.simple_pose import eval as eval_script
 from mszoo.simple_pose import export, predict, train
@@ -54,12 +54,11 @@ def test_a_detectors_boxes_are_named_and_give_no_pck(trained, figures, evaluate,
     assert evaluate(*options)["ap"] == 0
 
 
-@pytest.mark.slow
-def test_two_ranks_train_mspn_and_score_each_person_once(figures, tmp_path):
+def test_mspn_learns_in_megengines_convention(figures, tmp_path):
     options = ["--preset", "demo_mspn", "--mspn_stages", 1, "--convention", "megengine", "--half_body", 0.3]
     options += ["--global_batch_size", 4, "--warmup_steps", 0, "--num_steps", 20, "--print_freq", 10, "--lr", 0.05]
     options += ["--data_dir", figures, "--val_annotations", "person_keypoints_val2017.json", "--mode", "pynative"]
-    train_on_two_ranks("simple_pose", tmp_path / "run", *options)
+    train.main(words(*options, "--output", tmp_path / "run"))
     first, second, scores = read_metrics(tmp_path / "run")
     assert second["loss"] < first["loss"] and scores["persons"] == 19
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mindspore import nn
 
 import regression
 from helpers import ROOT, rank_table, run_script, saved_step, words
@@ -21,11 +22,12 @@ from mszoo.toolkit import device
 from mszoo.toolkit.cli import doctor
 from mszoo.toolkit.cli.trial_steps import judge
 from mszoo.toolkit.device import hardware
+from mszoo.toolkit.export.network import export_network
 from mszoo.toolkit.launch.topology import plan_topology
+from mszoo.toolkit.options.export import ExportOptions
 from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training import run as run_module
 from mszoo.toolkit.weights.format import save_checkpoint
-from mszoo.wdsr import export
 
 MSZOO = Path(sys.executable).with_name("mszoo")
 
@@ -91,9 +93,7 @@ def test_checkpoints_and_exports_obey_the_umask(tmp_path, mask):
     before = os.umask(mask)
     try:
         save_checkpoint(tmp_path / "a.ckpt", {"w": np.zeros(1, np.float32)}, {})
-        export.main(
-            words("--ckpt_path", ROOT / "wdsr/weights/x2.ckpt", "--image_size", 8, 8, "--file_name", tmp_path / "a")
-        )
+        export_network(nn.Dense(2, 2), {"x": np.ones((1, 2), np.float32)}, ExportOptions(file_name=tmp_path / "a"))
     finally:
         os.umask(before)
     assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()] == [0o666 & ~mask] * 2

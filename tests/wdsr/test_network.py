@@ -26,8 +26,10 @@ MEAN = 255 * np.array([0.4488, 0.4371, 0.4040])
 IMAGE = np.random.default_rng(0).integers(0, 256, (1, 7, 9, 3), np.uint8)
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-@pytest.mark.parametrize(("name", "rgb_range"), [("wdsr_a_x2", 1), ("wdsr_b_x3", 255)])
+@pytest.mark.parametrize(
+    ("name", "rgb_range", "compiled"),  # block B has all that block A has, so only B is compiled
+    [("wdsr_a_x2", 1, False), ("wdsr_b_x3", 255, False), ("wdsr_b_x3", 255, True)],
+)
 def test_output_loss_and_gradients_match_the_authors(shared, name, rgb_range, compiled, kernels):
     case, state_dict, arrays = reference_case(name)
     weights, tolerance = import_weights(Checkpoint(state_dict, {}), name), case["tolerance"]

@@ -64,7 +64,7 @@ def test_stock_kernels_resume_exactly_and_take_the_same_steps_on_two_ranks(tmp_p
     options = [*TINY, "--kernels", "stock", "--num_steps", 6, "--save_freq", 3, "--optimizer", "sgd", "--lr", 1e-5]
     train.main(words(*options, "--output", tmp_path / "one"))
     assert_resumes_exactly(train.main, tmp_path / "one", 3, tmp_path / "resumed", "--kernels", "stock")
-    assert "built-in kernels" in train_on_two_ranks("wdsr", tmp_path / "two", *options)
+    assert "built-in kernels" in train_on_two_ranks(tmp_path, two=("wdsr", *options))[0]
     assert_close_runs(tmp_path / "two", tmp_path / "one", atol=1e-5)
 
 
@@ -181,19 +181,15 @@ def test_convolutions_never_run_on_the_reference_kernel():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ranks", [2, 8])
-def test_the_two_lines_train_the_demo(tmp_path, ranks):
-    """As the README writes them. They are stopped after their first step, to keep the suite short."""
+def test_the_readmes_line_trains_the_demo_on_eight_ranks(tmp_path):
+    """It is stopped after its first step, to keep the suite short."""
     (tmp_path / "rank_table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
-    lines = {
-        2: [sys.executable, ROOT / "wdsr/train.py", "--run_distribute"],
-        8: ["bash", ROOT / "wdsr/scripts/run_distribute_train.sh", 8, "rank_table.json"],
-    }
-    with Background(tmp_path / "log", *lines[ranks], cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}) as job:
+    line = "bash", ROOT / "wdsr/scripts/run_distribute_train.sh", 8, "rank_table.json"
+    with Background(tmp_path / "log", *line, cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}) as job:
         job.wait_for("compiled, and took the first step")
         job.process.terminate()
         assert job.wait() == 143, job.text
     (run,) = (tmp_path / "runs").iterdir()
-    assert f"global batch 24 ({24 // ranks} per device x {ranks} ranks" in job.text
-    for rank in range(ranks):
+    assert "global batch 24 (3 per device x 8 ranks" in job.text
+    for rank in range(8):
         assert f"saved at step {saved_step(run / 'last.ckpt')};" in (run / f"ranks/rank_{rank}.log").read_text()
