@@ -1,5 +1,7 @@
 """The MindSpore model zoo's weights. This file is optional."""
 
+from typing import Any
+
 import numpy as np
 
 from mszoo.common.errors import UserError
@@ -19,6 +21,8 @@ _ZOO = (
     (r"^rpn_with_loss\.rpn_convs_list\.(\d\.)?", ""),
     *((r"^lstm_fc\.", "fc."), (r"^rpn_cls\.", "classify."), (r"^rpn_reg\.", "regress.")),
 )
+# The model zoo's other thresholds are our defaults. It keeps lines that are wider than two text proposals.
+_UNRECORDED: dict[str, Any] = {"anchors": "mindspore", "min_strips": 3}
 
 
 def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] | None:
@@ -32,19 +36,18 @@ def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] 
     except KeyError as error:
         raise UserError(f"{source} does not fit this network. Tensors missing: {error.args[0]}") from None
     arrays = {name: array for name, array in arrays.items() if not name.startswith("rnn")} | lstm
-    hidden_size = lstm["lstm.weight_hh"].shape[2]
-    return Weights(arrays, Settings(width=width, neck_width=neck_width, hidden_size=hidden_size, anchors="mindspore"))
+    sizes: dict[str, Any] = {"width": width, "neck_width": neck_width, "hidden_size": lstm["lstm.weight_hh"].shape[2]}
+    return Weights(arrays, Settings(**sizes, **_UNRECORDED))
 
 
 def _zoo_lstm(arrays: Arrays, source: object) -> Arrays:
     """Return the trained LSTM of a MindSpore model zoo file, under our names.
 
-    That zoo saves two LSTMs, and trained the one that its device picked. The other's weights are still in their initial
-    range.
+    That zoo saves two LSTMs, and trained the one that its device picked.
     """
     candidates = {name: arrays[name] for name in ("rnn.w1", "rnn2.weight_ih_l0") if name in arrays}
     first_range = (len(arrays["rnn.b1" if "rnn.w1" in arrays else "rnn2.bias_ih_l0"]) / 4) ** -0.5
-    trained = [name for name, weights in candidates.items() if np.abs(weights).max() > 1.001 * first_range]
+    trained = [name for name, weights in candidates.items() if _is_trained(weights, first_range)]
     if len(candidates) > 1 and len(trained) != 1:
         raise UserError(f"{source} holds two LSTMs, and either may be the trained one; remove rnn.* or rnn2.* from it")
     if "rnn.w1" in (trained or candidates):
@@ -62,3 +65,10 @@ def _zoo_lstm(arrays: Arrays, source: object) -> Arrays:
         )
         parts = by_input, by_state, biases[0] + biases[1]
     return dict(zip(("lstm.weight_ih", "lstm.weight_hh", "lstm.bias"), parts, strict=True))
+
+
+def _is_trained(weights: np.ndarray, first_range: float) -> bool:
+    """Tell whether weights are no longer uniform within their initial range, which weight decay may have narrowed."""
+    uniform_range = np.sqrt(3 * np.square(weights, dtype=float).mean())
+    sampling_error = 3 / np.sqrt(weights.size)  # over six standard deviations of that estimate
+    return bool(np.abs(weights).max() > min(1.001 * first_range, (1 + sampling_error) * uniform_range))

@@ -9,6 +9,7 @@ from helpers import nchw, save_as_model_zoo, save_npz
 from mszoo.common.errors import UserError
 from mszoo.ctpn.src.anchors import column_anchors
 from mszoo.ctpn.src.decode import find_proposals
+from mszoo.ctpn.src.importers import _zoo_lstm
 from mszoo.ctpn.src.loss import AnchorLoss
 from mszoo.ctpn.src.network import CTPN, Architecture
 from mszoo.ctpn.src.targets import assign
@@ -77,6 +78,22 @@ def test_a_checkpoint_from_ascend_gives_the_lstm_that_was_trained(tmp_path):
             np.testing.assert_allclose(half[step], state, atol=1e-5)
 
 
+@pytest.mark.parametrize("on_ascend", [False, True])
+def test_the_trained_lstm_is_found_though_weight_decay_has_kept_it_inside_its_initial_range(on_ascend):
+    rng, hidden = np.random.default_rng(0), 32
+    shapes = {"rnn.w1": (96, 128), "rnn.w1_bw": (96, 128), "rnn.b1": 128, "rnn.b1_bw": 128}
+    for end in ("l0", "l0_reverse"):
+        shapes |= {f"rnn2.weight_ih_{end}": (128, 64), f"rnn2.weight_hh_{end}": (128, hidden)}
+        shapes |= {f"rnn2.bias_ih_{end}": 128, f"rnn2.bias_hh_{end}": 128}
+    arrays = {name: 0.4 * rng.uniform(-1, 1, shape) / hidden**0.5 for name, shape in shapes.items()}
+    with pytest.raises(UserError, match="either may be the trained one"):
+        _zoo_lstm(arrays, "a.ckpt")
+    trained = arrays["rnn.w1"].T[:, :64] if on_ascend else arrays["rnn2.weight_ih_l0"]
+    trained += rng.normal(0, 0.01, trained.shape)
+    assert np.abs(trained).max() < hidden**-0.5
+    np.testing.assert_array_equal(_zoo_lstm(arrays, "a.ckpt")["lstm.weight_ih"][0, :hidden], trained[:hidden])
+
+
 def test_pretraining_takes_the_backbone_and_finetune_everything(tmp_path):
     path = zoo_file(tmp_path / "a.ckpt", on_ascend=True)[0]
     saved = to_arrays(named_parameters(load_network(path)[0]))
@@ -126,6 +143,7 @@ def test_the_model_zoos_weights_decode_and_train_with_its_anchors(tmp_path):
     path, _, _ = zoo_file(tmp_path / "gpu.ckpt", on_ascend=False)
     kind = load_network(path)[0].architecture.anchors
     assert kind == options_of_weights(str(path))["anchors"] == "mindspore"
+    assert load_network(path)[1].min_strips == 3  # that zoo keeps lines of over 32 pixels
     assert np.diff(column_anchors(1, kind))[:7, 0].tolist() == [3, 5, 8, 12, 16, 24, 34]
     word = Word(np.array([[0, 20], [16, 20], [16, 30], [0, 30]]))
     classes, deltas = assign([word], (48, 16), kind)

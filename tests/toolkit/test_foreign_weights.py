@@ -58,3 +58,10 @@ def test_export_goes_into_any_folder(tmp_path, monkeypatch, kind, name):
     options = parse(ExportOptions, ["--ckpt_path=a", f"--file_name=~/{name}", "--file_format", kind])
     path = export_network(nn.Dense(2, 1, dtype=ms.float32), {"x": ARRAYS["weight"]}, options)
     assert list((tmp_path / name).iterdir()) == [path] and path.name == f"model.{kind.lower()}"
+
+
+@pytest.mark.parametrize(("name", "colours"), [("resnet50_fbaug (1).pth", [2, 1, 0]), ("resnet50.pth", [0, 1, 2])])
+def test_megengines_backbone_is_converted_from_bgr(tmp_path, name, colours):
+    torch = pytest.importorskip("torch")
+    torch.save({"state_dict": {"conv1.weight": torch.arange(3.0).reshape(1, 3, 1, 1)}}, tmp_path / name)
+    assert read_weights(tmp_path / name).arrays["conv1.weight"].ravel().tolist() == colours

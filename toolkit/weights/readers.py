@@ -26,7 +26,9 @@ _TRAINING_STATE = (
     *("scale_sense", "loss_scale", "current_iterator_step", "last_overflow_iterator_step"),
 )
 _BATCH_NORM_NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
-_WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")  # of DataParallel, Lightning and torch.compile
+# Of DataParallel, Lightning, torch.compile, and a MindSpore cell that adds the loss.
+_WRAPPERS = re.compile(r"^((module|model|_orig_mod|network)\.)+")
+_BGR_BACKBONE = "resnet50_fbaug"  # MegEngine's ImageNet weights, from which CrowdDet's authors start
 
 Kind = Literal["mindspore", "safetensors", "numpy", "torch", "tar", "hdf5"]
 
@@ -67,7 +69,7 @@ def _read_weights(path: Path) -> Checkpoint:
             raise DamagedFile(f"{path} holds no tensors")
         if checkpoint.header:
             return Checkpoint(checkpoint.network_weights(), checkpoint.header)
-        return Checkpoint({n: a for n, a in checkpoint.arrays.items() if not n.startswith(_TRAINING_STATE)}, {})
+        return _unwrapped({n: a for n, a in checkpoint.arrays.items() if not n.startswith(_TRAINING_STATE)})
     if kind == "hdf5":
         raise UserError(f"{path} is an HDF5 file, as Keras writes them, and this model reads none")
     if kind == "tar":
@@ -83,6 +85,12 @@ def _read_weights(path: Path) -> Checkpoint:
         raise
     except Exception as error:  # each library has errors of its own
         raise DamagedFile(f"{path} cannot be read as plain tensors ({first_line(error)})") from None
+    if _BGR_BACKBONE in path.name and "conv1.weight" in arrays:  # its tensors look just like torchvision's
+        arrays["conv1.weight"] = arrays["conv1.weight"][:, ::-1]
+    return _unwrapped(arrays)
+
+
+def _unwrapped(arrays: Arrays) -> Checkpoint:
     unwrapped = {_WRAPPERS.sub("", name): array for name, array in arrays.items()}
     return Checkpoint(unwrapped if len(unwrapped) == len(arrays) else arrays, {})  # no tensor may hide another
 
