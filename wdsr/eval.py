@@ -17,6 +17,7 @@ from .src.config import EvalConfig, LoadOptions
 from .src.data import files_in, scored_sets
 from .src.evaluate import Upscale, evaluate
 from .src.predictor import load_with
+from .src.upscale import SHARP_QUALITY
 from .src.weights import shipped_weights
 
 
@@ -24,7 +25,8 @@ def score(config: EvalConfig) -> dict[str, object]:
     upscale: Upscale
     path = config.ckpt_path
     if not config.baseline:
-        path = path or shipped_weights(config.scale or 2, for_jpeg=bool(config.jpeg_quality))
+        lowest_quality = min(config.jpeg_quality or [100])
+        path = path or shipped_weights(config.scale or 2, for_jpeg=lowest_quality < SHARP_QUALITY)
         upscaler = load_with(part_of(config, LoadOptions, ckpt_path=path))
         upscale, scale = upscaler, upscaler.network.architecture.scale
     elif config.scale and not path and config.res_scale is None:

@@ -60,6 +60,18 @@ def test_a_jpeg_gets_the_weights_for_photographs_whatever_its_name_and_turn(tmp_
     assert (either(pixels) != expected).any()
 
 
+@pytest.mark.parametrize(("quality", "name"), [(20, "photo_x2"), (92, "photo_x2"), (93, "x2"), (100, "x2")])
+def test_a_sharp_jpeg_gets_the_weights_for_clean_images(tmp_path, quality, name):
+    Image.fromarray(photo("chelsea.png")[100:124, 150:182]).save(source := tmp_path / "a.jpg", quality=quality)
+    predict.main(words(source, "--output", tmp_path / "out"))
+    np.testing.assert_array_equal(read_rgb(tmp_path / "out/a.png"), wdsr.load(f"shipped:{name}")(source))
+
+
+def test_eval_scores_sharp_jpegs_with_the_weights_that_predict_takes(shared):
+    config = EvalConfig(data_dir=shared / "data/sr/Set5", jpeg_quality=(95, 95))
+    assert eval_script.score(config)["psnr"] == pytest.approx(35.83, abs=0.006)
+
+
 def test_x4_started_from_x2_repeats_each_of_its_pixels():
     double = load_network(shipped_weights(2))
     quadruple = WDSR(dataclasses.replace(double.architecture, scale=4))

@@ -146,6 +146,7 @@ def _to_8_bit_colour(file: Image.Image, source: object, upright: bool) -> Image.
         image.getexif()[_TAG.Orientation] = orientation
         ImageOps.exif_transpose(image, in_place=True)
     image.format = file.format
+    image.quantization = getattr(file, "quantization", None)  # type: ignore[attr-defined]  # shows a JPEG's quality
     return image
 
 

@@ -117,7 +117,7 @@ class EvalConfig(DataOptions, WeightsOptions, EvalOptions):
     """Score a WDSR checkpoint, or bicubic interpolation, by PSNR and SSIM."""
 
     ckpt_path: Path | None = None
-    """The weights to score. Default: those that come with the zoo; with --jpeg_quality, those for photographs."""
+    """The weights to score. Default: those that come with the zoo, and that suit --jpeg_quality."""
     baseline: Literal["bicubic"] | None = None
     """Score plain interpolation by --scale instead."""
     data_dir: Path | None = None

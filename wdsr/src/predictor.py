@@ -13,8 +13,8 @@ from .upscale import Upscaler
 def load(weights: WeightsPath = None, **options: object) -> Upscaler:
     """Return a function from an image to its upscaled uint8 array.
 
-    `weights` is what --ckpt_path takes; without it the shipped ones are used, and a JPEG gets those for
-    photographs. `options` are predict.py's.
+    `weights` is what --ckpt_path takes; without it the shipped ones are used, and a JPEG gets those that
+    suit its quality. `options` are predict.py's.
     """
     return load_with(read_load_options(LoadOptions, weights, options))
 

@@ -18,6 +18,16 @@ from .config import DEFAULT_TILE
 if TYPE_CHECKING:
     from .network import WDSR
 
+SHARP_QUALITY = 93  # from this JPEG quality up, the shipped weights for clean images score higher
+_MEAN_STEP_AT_50 = 57.625  # of libjpeg's quantization table for luminance
+
+
+def jpeg_quality(image: Image.Image) -> int:
+    """Estimate a JPEG's quality on libjpeg's scale, from 50 up; a lower one comes out too low. Other images get 100."""
+    if not (tables := getattr(image, "quantization", None)):
+        return 100
+    return round(100 - 50 * np.mean(tables[min(tables)]) / _MEAN_STEP_AT_50)
+
 
 class _Span(NamedTuple):
     """A tile along one axis, inside the window of pixels that it can see."""
@@ -31,7 +41,7 @@ class _Span(NamedTuple):
 class Upscaler:
     """A function that upscales tile by tile. Each tile comes with all the pixels that it can see, so no seams show.
 
-    JPEGs go to `for_jpeg`, if that is given.
+    JPEGs of a quality under `SHARP_QUALITY` go to `for_jpeg`, if that is given.
     """
 
     def __init__(
@@ -45,7 +55,7 @@ class Upscaler:
 
     def upscale_image(self, image: Image.Image) -> Image.Image:
         """Upscale an RGB or RGBA image. The network knows only colour, so alpha is interpolated."""
-        if self.for_jpeg and image.format in ("JPEG", "MPO"):  # many a phone's JPEG is an MPO
+        if self.for_jpeg and jpeg_quality(image) < SHARP_QUALITY:
             return self.for_jpeg.upscale_image(image)
         scale = self.network.architecture.scale
         result = Image.new(image.mode, (image.width * scale, image.height * scale))  # an array is copied to be saved

@@ -24,7 +24,7 @@ def shipped_weights(scale: int, for_jpeg: bool = False) -> Path:
 def both_shipped_weights(scale: int) -> tuple[Path, Path]:
     """Return the files for clean images and for compressed ones, and say so."""
     clean, photo = (own_shipped(__file__, _shipped_name(scale, for_jpeg)) for for_jpeg in (False, True))
-    log.info("no --ckpt_path, so this uses %s for JPEGs and videos, and %s for other images", photo, clean.name)
+    log.info("no --ckpt_path, so this uses %s for clean images, and %s for compressed ones", clean, photo.name)
     return clean, photo
 
 
