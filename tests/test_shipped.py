@@ -12,7 +12,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from helpers import ROOT, words
-from mszoo import crowd_det, ctpn, psenet, raft_gma
+from mszoo import crowd_det, ctpn, psenet, raft_gma, simple_pose
 from mszoo.crowd_det.src import config as crowd_config
 from mszoo.crowd_det.src.architecture import Task
 from mszoo.crowd_det.src.data import find_scored_samples
@@ -71,6 +71,15 @@ def test_simple_pose_scores_what_its_readme_says(shared, capsys):
     found = scores(capsys, "simple_pose", "--data_dir", shared / "data/pose/coco")
     stated = re.search(r"true boxes \| ([\d.]+) \| ([\d.]+)", (ROOT / "simple_pose/weights/README.md").read_text())
     assert [found["pck"], found["ap"]] == pytest.approx(list(map(float, stated.groups())), abs=0.003)
+
+
+def test_a_joint_that_is_more_likely_wrong_than_right_is_not_drawn():
+    finder, blank = simple_pose.load(), np.zeros((64, 64, 3), np.uint8)
+    (pose,) = finder(blank)
+    pose.joints[:] = 0
+    pose.joints[9:11] = (16, 32, 0.45), (48, 32, 0.55)  # the wrists
+    drawn = finder.draw(blank, [pose])
+    assert drawn[32, 48].any() and not drawn[:, :40].any()
 
 
 def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_images(shared):

@@ -17,6 +17,7 @@ class Convention:
     clips_boxes: bool  # ground-truth boxes are clipped to the image first
     nms_threshold: float  # of two poses that are more alike than this, the weaker is dropped; 1 drops none
     softmax: bool = False  # a heatmap holds the probability of each cell, and the rest is that of a joint not shown
+    drawn_confidence: float = 0.2  # only joints with a higher confidence are drawn
 
     @property
     def offset(self) -> float:
@@ -32,5 +33,5 @@ class Convention:
 CONVENTIONS: dict[ConventionName, Convention] = {
     "microsoft": Convention(False, 1.0, 1.25, 1.25, (0, 0, 0), True, 0.9),
     "megengine": Convention(True, 255.0, 1.0, 1.1, (124, 116, 104), False, 1.0),
-    "softmax": Convention(True, 1.0, 1.2, 1.2, (124, 116, 104), False, 0.9, softmax=True),
+    "softmax": Convention(True, 1.0, 1.2, 1.2, (124, 116, 104), False, 0.9, softmax=True, drawn_confidence=0.5),
 }

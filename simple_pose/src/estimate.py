@@ -12,13 +12,14 @@ from mszoo.toolkit.predict import infer
 from .architecture import Architecture
 from .conventions import CONVENTIONS, Convention
 from .crops import Window, clip_box
+from .drawing import draw_pose
 from .heatmaps import decode, unmirror
 from .persons import Person
 from .skeleton import Skeleton
 
 Located = tuple[np.ndarray, float]  # a person's joints, and the area of the padded box
 BATCH_SIZE = 16
-MIN_CONFIDENCE = 0.2  # a joint under this is left out of the score, and of drawings
+MIN_CONFIDENCE = 0.2  # a joint under this is left out of the score
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ class Estimator:
     def in_image(self, image: np.ndarray, persons: Sequence[Person]) -> list[Pose]:
         """Return one pose for each person of an image that has been read already."""
         return self._poses(persons, [self._locate(batch, [image] * len(batch)) for batch in _in_batches(persons)])
+
+    def draw(self, image: np.ndarray, pose: Pose) -> np.ndarray:
+        """Return a copy of the image with the pose on it, less the joints that the network is unsure of."""
+        return draw_pose(image, pose.joints[:, :2], pose.joints[:, 2] > self.convention.drawn_confidence, self.skeleton)
 
     def without_repeats(self, poses: Sequence[Pose]) -> list[Pose]:
         groups: dict[tuple[object, int], list[Pose]] = {}

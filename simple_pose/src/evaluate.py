@@ -10,7 +10,7 @@ from mszoo.toolkit.images import side_by_side
 
 from .data import HeldOut
 from .drawing import draw_pose
-from .estimate import MIN_CONFIDENCE, Estimator
+from .estimate import Estimator
 from .metrics import coco_scores, pck
 
 
@@ -36,7 +36,7 @@ def draw_predictions(estimator: Estimator, held_out: HeldOut) -> dict[str, np.nd
     images = {}
     for number, pose in enumerate(estimator(held_out.persons[:: len(held_out.persons) // 4 + 1])):
         image, ground_truth = pose.person.read_image(), pose.person.joints
-        drawn = [draw_pose(image, pose.joints[:, :2], pose.joints[:, 2] > MIN_CONFIDENCE, estimator.skeleton)]
+        drawn = [estimator.draw(image, pose)]
         if ground_truth is not None:
             drawn.append(draw_pose(image, ground_truth[:, :2], ground_truth[:, 2] > 0, estimator.skeleton))
         images[f"person_{number}"] = side_by_side(drawn)

@@ -13,8 +13,7 @@ from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exporte
 
 from .architecture import settings_in_header
 from .config import LoadOptions
-from .drawing import draw_pose
-from .estimate import MIN_CONFIDENCE, Estimator, Pose
+from .estimate import Estimator, Pose
 from .persons import Person
 from .skeleton import Skeleton
 
@@ -45,7 +44,7 @@ class PoseFinder:
     def draw(self, image: np.ndarray, poses: Sequence[Pose]) -> np.ndarray:
         """Return a uint8 RGB array with the skeletons drawn on it, less the joints that are in doubt."""
         for pose in poses:
-            image = draw_pose(image, pose.joints[:, :2], pose.joints[:, 2] > MIN_CONFIDENCE, self.skeleton)
+            image = self.estimator.draw(image, pose)
         return image
 
 
