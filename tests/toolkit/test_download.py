@@ -1,8 +1,9 @@
-"""Weights from a URL, on a server that the test starts on loopback."""
+"""Weights from a URL or by a published name, on a server that the test starts on loopback."""
 
 import contextlib
 import hashlib
 import http.server
+import json
 import logging
 import threading
 import traceback
@@ -12,10 +13,20 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pooch.core
 import pytest
+import yaml
 
-from mszoo import wdsr
+from helpers import save_as_model_zoo, words
+from mszoo import simple_pose, wdsr
 from mszoo.common import UserError
+from mszoo.pipelines import people
+from mszoo.simple_pose import train as pose_training
+from mszoo.simple_pose.src.architecture import Architecture
+from mszoo.simple_pose.src.network import build_network
+from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images.files import write_png
+from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
 from mszoo.toolkit.options.command_line import parse
+from mszoo.toolkit.sources import catalog
 from mszoo.toolkit.sources import download as downloads
 from mszoo.toolkit.sources.download import download
 from mszoo.wdsr.src.config import EvalConfig
@@ -140,3 +151,63 @@ def test_a_damaged_file_of_the_users_own_stays(site, tmp_path):
     with pytest.raises(UserError, match="is damaged"):
         wdsr.load(path)
     assert path.exists()
+
+
+@pytest.fixture
+def publish(site, tmp_path, monkeypatch):
+    """Make `published:seeded`, on that server, the only published name."""
+
+    def write_catalog(checksum):
+        facts = {"score": "none", "licence": "none", "url": f"{site.url}/seeded.ckpt", "checksum": checksum}
+        (tmp_path / "catalog.yaml").write_text(yaml.safe_dump({"published:seeded": facts}))
+
+    monkeypatch.setattr(catalog, "in_weights_folders", lambda pattern: [tmp_path / "catalog.yaml"])
+    return write_catalog
+
+
+def test_a_published_name_serves_load_training_and_a_pipeline(site, publish, tmp_path):
+    """The file has the names of the model zoo's simple_baselines, whose loss cell puts `network.` before each."""
+    rng = np.random.default_rng(0)
+    arrays = to_arrays(named_parameters(build_network(Architecture(backbone="resnet18", width=4, head_width=8), 17)))
+    arrays |= {name: rng.normal(0, 0.2, a.shape).astype(a.dtype) for name, a in arrays.items() if a.ndim == 4}
+    theirs = {"network." + name.removeprefix("backbone."): array for name, array in arrays.items()}
+    body = save_as_model_zoo(tmp_path / "seeded.ckpt", theirs).read_bytes()
+    site.answers = [answer(body)]
+    publish("sha256=" + hashlib.sha256(body).hexdigest())
+
+    finder = simple_pose.load("published:seeded")
+    np.testing.assert_equal(to_arrays(named_parameters(finder.estimator.network)), arrays)
+    implied = finder.estimator.architecture
+    assert (implied.colours, implied.pad_after, implied.image_size) == (
+        "bgr_with_rgb_statistics",
+        "nothing",
+        (256, 192),
+    )
+    training = pose_training.configure(pre_trained="published:seeded")
+    assert (training.width, training.colours) == (4, "bgr_with_rgb_statistics")
+
+    write_png(image := tmp_path / "portrait.png", photo("astronaut.png")[::2, ::2])
+    people.main(words(image, "--pose_ckpt_path", "published:seeded", "--min_score", 0.5, "--output", tmp_path / "out"))
+    person = json.loads((tmp_path / "out/portrait.json").read_text())[0]
+    confidences = [joint[2] for joint in person["joints"].values()]
+    np.testing.assert_allclose(confidences, finder(image, [person["box"]])[0].joints[:, 2], rtol=0.05, atol=1e-3)
+    assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize(("algorithm", "digits"), [("sha256", 64), ("sha256", 8), ("md5", 8)])
+def test_a_published_file_must_have_its_checksum(site, publish, algorithm, digits):
+    publish(f"{algorithm}={hashlib.new(algorithm, WEIGHTS).hexdigest()[:digits]}")
+    site.answers = [answer(WEIGHTS[:-1] + b"?")]
+    unverified = download(f"{site.url}/seeded.ckpt")  # the same URL without a checksum must not stand in for it
+    with pytest.raises(UserError, match=f"expected the {algorithm} checksum .* download {site.url}/seeded.ckpt by"):
+        wdsr.load("published:seeded")
+    assert site.kept() == [unverified]
+    site.answers = [answer()]
+    assert parse(EvalConfig, ["--ckpt_path", "published:seeded"]).ckpt_path.read_bytes() == WEIGHTS
+
+
+def test_an_unknown_published_name_gets_the_known_ones(site, publish):
+    publish("")
+    with pytest.raises(UserError, match="published:seed is not known; this zoo has published:seeded"):
+        wdsr.load("published:seed")
+    assert not site.requests

@@ -30,8 +30,9 @@ def main() -> None:
     commands.add_parser("doctor", help="check this machine: versions, devices, a rank table; --train tries every model")
     commands.add_parser("compare", help="set runs side by side: their scores, their curves, the options that differ")
     commands.add_parser("shrink", help="write a checkpoint's weights in 8 or 16 bits, to hand them out")
+    commands.add_parser("weights", help="list the shipped and published weights, with score, size and licence")
 
-    programs = {name: f"{__package__}.{name}" for name in ("doctor", "compare", "shrink")}
+    programs = {name: f"{__package__}.{name}" for name in ("doctor", "compare", "shrink", "weights")}
     for path in sorted(ZOO.glob("pipelines/[a-z]*.py")):
         commands.add_parser(path.stem, help=ast.get_docstring(ast.parse(path.read_bytes())))  # importing takes seconds
         programs[path.stem] = f"mszoo.pipelines.{path.stem}"

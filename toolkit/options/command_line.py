@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
 
+from ..sources.catalog import PUBLISHED, download_published
 from ..sources.download import download, is_url
 from ..sources.shipped import PREFIX, find_shipped
 from .fields import Internal, check_names, field_types, marked
@@ -48,7 +49,7 @@ def read_command_line(cls: type[Any], argv: Argv) -> Flags:
 
 
 def read_given(cls: type[Any], flags: Flags, where: str = "") -> dict[str, Any]:
-    """Convert the options that a user gave. Weights that are named by URL or as `shipped:NAME` become local files."""
+    """Convert the options that a user gave. URLs, `shipped:NAME` and `published:NAME` become local files."""
     flags = dict(flags)
     rename(flags, **getattr(cls, "ALIASES", {}))
     check_names(cls, flags, where)  # before a download
@@ -70,6 +71,8 @@ def build(cls: type[T], values: dict[str, Any]) -> T:
 def _local_weights(name: str) -> str:
     if is_url(name):
         return str(download(name))
+    if name.startswith(PUBLISHED):
+        return str(download_published(name))
     if name.startswith(PREFIX):
         return str(find_shipped(name.removeprefix(PREFIX)))
     return os.path.expanduser(name)  # noqa: PTH111  # Path's own raises for a name such as ~weights.ckpt

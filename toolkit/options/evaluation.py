@@ -15,7 +15,7 @@ class EvalOptions(DeviceOptions):
     """Which weights eval.py scores, and on which images. A model's EvalConfig adds its own fields."""
 
     ckpt_path: Path | None = None
-    """The weights to score. Default: those that come with the model."""
+    """The weights to score: a file, a URL, or a name from `mszoo weights`. Default: those that come with the model."""
     data_dir: Path | None = None
     """The data set to score on. Default: the validation data of the checkpoint's run, or else the demo data."""
     split: Literal["val", "test"] | None = None

@@ -78,7 +78,7 @@ class TrainOptions(DeviceOptions):
     resume: bool = False
     """Resume the run in --output, or start it if there is none."""
     pre_trained: str | None = None
-    """Initial weights of the whole network or of its backbone: a file, a URL, shipped:NAME or a Hugging Face name."""
+    """Initial weights of the network or its backbone: a file, a URL, or a name from `mszoo weights` or Hugging Face."""
     val_at_start: Internal[bool] = False
     """Validate before the first step, so that best.ckpt is never worse than a whole network in --pre_trained."""
     continue_from: Rare[Path | None] = None

@@ -6,7 +6,6 @@ A URL may hold a password or a token, so messages show only its host and its fil
 import contextlib
 import hashlib
 import http
-import math
 import re
 import urllib.parse
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mszoo.common.errors import DamagedFile, UserError, first_line
-from mszoo.common.files import MAX_WEIGHT_BYTES, atomic, cache_folder, check_size, locked
+from mszoo.common.files import MAX_WEIGHT_BYTES, cache_folder, check_size, make_once
 from mszoo.common.log import log, quiet
 
 TIMEOUT_SECONDS = 30  # without any data from the server
@@ -26,8 +25,11 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
-def download(url: str) -> Path:
-    """Return the local copy of a URL. If the URL ends in #sha256=HASH, the download must have this hash."""
+def download(url: str, checksum: str = "") -> Path:
+    """Return the local copy of a URL. The download must have the `checksum`, or the URL's own #sha256=HASH.
+
+    `checksum` is ALGORITHM=DIGITS. The digits may be only the first ones, since some publishers give no more.
+    """
     try:
         parts = urllib.parse.urlsplit(url)
     except ValueError:
@@ -36,15 +38,14 @@ def download(url: str) -> Path:
     shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/.../{name}"
     if parts.fragment and not re.fullmatch(r"sha256=[0-9a-fA-F]{64}", parts.fragment):
         raise UserError(f"{shown} has a # in it; a hash is written as #sha256= and 64 hexadecimal digits")
-    key = hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()[:16]
+    key = hashlib.sha256((url + checksum).encode(errors="surrogateescape")).hexdigest()[:16]
     path = _downloads() / (key + "-" + re.sub(r"[^\w.-]", "_", name)[-100:])
-    if not path.exists():  # where it does, a read-only cache serves too
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(_downloads() / f".{key}.lock", patience=math.inf):  # ranks and threads share one download
-            if not path.exists():
-                log.info("downloading %s to %s", shown, path)
-                with atomic(path) as draft:
-                    _fetch(url, shown, draft, parts.fragment.replace("=", ":") or None)
+
+    def write(draft: Path) -> None:
+        log.info("downloading %s to %s", shown, path)
+        _fetch(url, shown, draft, checksum or parts.fragment)
+
+    make_once(path, write)
     return path
 
 
@@ -67,7 +68,7 @@ def _downloads() -> Path:
     return cache_folder() / "downloads"
 
 
-def _fetch(url: str, shown: str, path: Path, known_hash: str | None) -> None:
+def _fetch(url: str, shown: str, path: Path, checksum: str) -> None:
     import pooch  # here, so that --help need not wait for these
     from requests import RequestException
     from tqdm import tqdm
@@ -93,8 +94,11 @@ def _fetch(url: str, shown: str, path: Path, known_hash: str | None) -> None:
                 get(url, CallbackIOWrapper(count_bytes, file, "write"), None)
             except (RequestException, ValueError) as error:
                 raise ValueError(_reason(error)) from None  # pooch tries again after a ValueError
+        algorithm, _, expected = checksum.lower().partition("=")
+        if checksum and not (actual := pooch.file_hash(draft, algorithm)).startswith(expected):
+            raise ValueError(f"expected the {algorithm} checksum {expected}, but got {actual}")
 
-    files = pooch.Pooch(path.parent, "", {path.name: known_hash}, {path.name: shown}, retry_if_failed=RETRIES)
+    files = pooch.Pooch(path.parent, "", {path.name: None}, {path.name: shown}, retry_if_failed=RETRIES)
     try:
         with quiet(pooch.get_logger()):  # also for urllib3, whose log quotes whole URLs
             files.fetch(path.name, downloader=attempt)

@@ -12,9 +12,14 @@ from .header import ZOO, model_folder
 PREFIX = "shipped:"  # before a name in --ckpt_path or --pre_trained
 
 
+def in_weights_folders(pattern: str) -> list[Path]:
+    """List files of the models' weights/ folders: first those beside this code, and then the installed ones."""
+    return [path for root in (ZOO, *mszoo.__path__) for path in sorted(Path(str(root)).glob(f"*/weights/{pattern}"))]
+
+
 def find_shipped(name: str) -> Path:
     """Return the file of that name from the models beside this code, or else from the installed ones."""
-    files = [path for root in (ZOO, *mszoo.__path__) for path in sorted(Path(str(root)).glob("*/weights/*.ckpt"))]
+    files = in_weights_folders("*.ckpt")
     named = [path for path in files if path.stem == name]
     if not named:
         known = ", ".join(dict.fromkeys(PREFIX + path.stem for path in files)) or "none"

@@ -9,7 +9,7 @@ A checkpoint of this zoo needs no code of the model's. For other people's files,
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +22,7 @@ from mszoo.common.log import log
 
 from ..data.overlap import warn_of_overlap
 from ..nn.parameters import Arrays, check_fit, load_into, named_parameters
+from ..sources.catalog import catalog_thresholds
 from ..sources.download import discarding_damaged_download
 from ..sources.header import Header, SettingsType, WrongModel, read_settings, wrong_model
 from .format import Checkpoint
@@ -70,10 +71,15 @@ def read_any(
 
 
 def read_whole(path: str | Path, cls: SettingsType[Settings], name: str, **options: object) -> Weights[Settings]:
-    """Read a file that must hold the whole network, which messages call `name`. Otherwise it is like `read_any`."""
+    """Read a file that must hold the whole network, which messages call `name`. Otherwise it is like `read_any`.
+
+    A shipped file gets the thresholds of its catalog, so that they can change while the file stays as it is.
+    """
     checkpoint, weights = read_any(Path(path), cls, **options)
     if weights is None:
         raise wrong_model(checkpoint.header, path) if checkpoint.header else UserError(f"{path} does not hold {name}")
+    if thresholds := catalog_thresholds(Path(path).resolve()):
+        return replace(weights, architecture=replace(weights.architecture, **thresholds))  # type: ignore[type-var]
     return weights
 
 

@@ -1,0 +1,69 @@
+"""Each model's weights/zoo_catalog.yaml, which describes its shipped and published weights. See docs/checkpoints.md."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mszoo.common.errors import UserError
+
+from .download import download
+from .shipped import in_weights_folders
+
+PUBLISHED = "published:"  # before a name in --ckpt_path or --pre_trained
+_CATALOG = "zoo_catalog.yaml"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One file of weights. A shipped file lies beside its catalog, and a published file has a URL."""
+
+    name: str  # with its prefix
+    folder: Path
+    score: str
+    licence: str
+    thresholds: Mapping[str, Any] = field(default_factory=dict)  # replace those in a shipped file's header
+    url: str = ""
+    checksum: str = ""  # as `download` takes it
+    size: str = "size unknown"
+    check: str = ""  # the options with which eval.py measures `score`
+
+    @property
+    def path(self) -> Path:
+        """Where a shipped file lies."""
+        return self.folder / f"{self.name.partition(':')[2]}.ckpt"
+
+
+def all_entries() -> dict[str, Entry]:
+    """Return the entries of all models by name. The models beside this code win over the installed ones."""
+    entries: dict[str, Entry] = {}
+    for catalog in in_weights_folders(_CATALOG):
+        for entry in _read(catalog):
+            entries.setdefault(entry.name, entry)
+    return entries
+
+
+def download_published(name: str) -> Path:
+    """Return the local copy of the weights `published:NAME`."""
+    published = {name: entry for name, entry in all_entries().items() if entry.url}
+    if name not in published:
+        raise UserError(f"{name} is not known; this zoo has {', '.join(published) or 'no published weights'}")
+    entry = published[name]
+    try:
+        return download(entry.url, entry.checksum)
+    except UserError as error:
+        raise UserError(f"{error}. You can also download {entry.url} by other means, and give its path") from None
+
+
+def catalog_thresholds(path: Path) -> Mapping[str, Any]:
+    """Return the thresholds that the catalog sets for a shipped file. Any other file has none."""
+    catalog = path.with_name(_CATALOG)
+    entries = _read(catalog) if catalog.is_file() else ()
+    return next((entry.thresholds for entry in entries if entry.path == path), {})
+
+
+def _read(catalog: Path) -> Iterator[Entry]:
+    for name, facts in yaml.safe_load(catalog.read_bytes()).items():
+        yield Entry(name=name, folder=catalog.parent, **facts)
