@@ -41,10 +41,11 @@ def score(config: EvalConfig) -> dict[str, object]:
         return evaluate(estimator, held_out, results_file=config.results)
     use_device(config)
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    held_out = as_held_out(labelled, weights.skeleton, config.boxes, named=weights.is_ours)
+    settings, names_joints = weights.architecture, bool(weights.header)
+    held_out = as_held_out(labelled, settings.skeleton, config.boxes, named=names_joints)
     warn_of_overlap(weights.header, [person.image_path for person in held_out.persons])
-    skeleton = weights.skeleton if weights.is_ours else held_out.ground_truth.skeleton
-    estimator = Estimator(network, weights.architecture, skeleton, config.flip_test)
+    skeleton = settings.skeleton if names_joints else held_out.ground_truth.skeleton
+    estimator = Estimator(network, settings, skeleton, config.flip_test)
     return evaluate(estimator, held_out, results_file=config.results)
 
 

@@ -5,11 +5,12 @@ if not __package__:  # started as a file
 
     __package__ = find_package()
 
+from dataclasses import asdict
+
 from mszoo.toolkit.device import use_device
 from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
-from .src.architecture import settings_for_checkpoint
 from .src.config import ExportConfig
 from .src.weights import load_network, shipped_weights
 
@@ -27,8 +28,7 @@ def main(argv: Argv) -> None:
     path = config.ckpt_path or shipped_weights()
     network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
     example = {"images": example_images(config.batch_size or 1, weights.architecture.image_size)}
-    settings = settings_for_checkpoint(weights.architecture, weights.skeleton)
-    export_network(network, example, config, settings, __file__, INTERFACE)
+    export_network(network, example, config, asdict(weights.architecture), __file__, INTERFACE)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from mszoo.common.events import Callback
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
-from .src.architecture import settings_for_checkpoint
 from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
@@ -53,7 +53,7 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
                 score=lambda: evaluate(estimator, scored, run.ranks),
                 draw=lambda: draw_predictions(estimator, scored),
             )
-        settings = settings_for_checkpoint(architecture, skeleton)
+        settings = asdict(architecture) | {"skeleton": asdict(skeleton)}
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, settings, callbacks)
 
 

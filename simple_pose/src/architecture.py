@@ -1,10 +1,9 @@
 """Everything that weights need in order to be used rightly. It travels in checkpoints."""
 
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 from mszoo.toolkit.options import IMAGENET_MEAN, IMAGENET_STD, Internal, Rare, ResNetOptions
-from mszoo.toolkit.sources import Header, read_settings, wrong_model
 
 from .conventions import ConventionName
 from .skeleton import Skeleton
@@ -42,13 +41,12 @@ class Architecture(ResNetOptions):
         return Normalise(IMAGENET_MEAN[::order], IMAGENET_STD[::order], to_bgr=self.colours != "rgb")
 
 
-def settings_for_checkpoint(architecture: Architecture, skeleton: Skeleton) -> dict[str, Any]:
-    return asdict(architecture) | {"skeleton": asdict(skeleton)}
+@dataclass(frozen=True, kw_only=True)
+class Settings(Architecture):
+    """What a file's header records: the architecture, and the joints."""
 
+    skeleton: Skeleton  # for other people's files, a guess from the number of joints
 
-def settings_in_header(header: Header, source: object) -> tuple[Architecture, Skeleton]:
-    settings = dict(header.get("network", {}))
-    if "skeleton" not in settings:
-        raise wrong_model(header, source)
-    skeleton = Skeleton.from_json(settings.pop("skeleton"))
-    return read_settings({**header, "network": settings}, Architecture, source), skeleton
+    def __post_init__(self) -> None:
+        if isinstance(self.skeleton, dict):  # as the header's JSON holds it
+            object.__setattr__(self, "skeleton", Skeleton.from_json(self.skeleton))

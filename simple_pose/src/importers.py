@@ -11,7 +11,8 @@ from mszoo.toolkit.weights import (
     standard_names,
 )
 
-from .architecture import Architecture
+from .architecture import Settings
+from .skeleton import Skeleton
 
 _RENAMING = (
     (r"^(conv1|bn1|layer\d)\.", r"backbone.\1."),
@@ -28,7 +29,7 @@ _FAMILIES: dict[str, dict[str, Any]] = {
 }
 
 
-def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Architecture] | None:
+def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Settings] | None:
     """Bring a whole network to our names. Returns None for anything else, which may still have a backbone."""
     unrecorded = next((family for name, family in _FAMILIES.items() if name in checkpoint.arrays), None)
     if unrecorded is None:
@@ -37,7 +38,7 @@ def import_weights(checkpoint: Checkpoint, source: object) -> Weights[Architectu
     if "final_layer.weight" not in arrays:
         raise UserError(f"{source} does not fit this network. Tensors missing: final_layer.weight")
     arrays = {name: a.ravel() if a.ndim == 4 and not name.endswith("weight") else a for name, a in arrays.items()}
-    _, width, kernel, _ = arrays["final_layer.weight"].shape
+    joints, width, kernel, _ = arrays["final_layer.weight"].shape
     shown = settings_of(arrays, source, "backbone.")
     shown.update(head_width=width, final_kernel=kernel)
-    return Weights(arrays, Architecture(**shown, **unrecorded))
+    return Weights(arrays, Settings(**shown, **unrecorded, skeleton=Skeleton.guess(joints)))

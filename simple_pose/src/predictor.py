@@ -11,7 +11,7 @@ from mszoo.common.errors import UserError
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.predict import Exported, WeightsPath, building_on, is_exported, read_load_options
 
-from .architecture import settings_in_header
+from .architecture import Settings
 from .config import LoadOptions
 from .estimate import Estimator, Pose
 from .persons import Person
@@ -59,15 +59,15 @@ def load(weights: WeightsPath = None, **options: object) -> PoseFinder:
 def load_with(config: LoadOptions) -> PoseFinder:
     """Do what `load` does, with options that a script has read already."""
     if (path := config.ckpt_path) and is_exported(path):
-        exported = Exported(path, settings_in_header)
-        exported.refuse_options(config, ["image_size", "strided_conv"])
-        return PoseFinder(Estimator(exported, *exported.architecture, config.flip_test))
+        network = Exported(path, Settings)
+        network.refuse_options(config, ["image_size", "strided_conv"])
+        return PoseFinder(Estimator(network, network.architecture, network.architecture.skeleton, config.flip_test))
     with building_on(config):
         from .weights import load_network, shipped_weights  # an ONNX file needs no MindSpore
 
         path = path or shipped_weights()
         network, found = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    return PoseFinder(Estimator(network, found.architecture, found.skeleton, config.flip_test))
+    return PoseFinder(Estimator(network, found.architecture, found.architecture.skeleton, config.flip_test))
 
 
 def _checked(boxes: ArrayLike) -> np.ndarray:

@@ -13,7 +13,7 @@ from mszoo.common.errors import DamagedFile, UserError, first_line
 from ..cores import count_cores
 from ..options.device import DeviceOptions
 from ..sources.download import discarding_damaged_download
-from ..sources.header import HEADER, SettingsType, read_settings
+from ..sources.header import HEADER, read_settings
 from .lock import mindspore_lock
 
 Settings = TypeVar("Settings")
@@ -22,7 +22,7 @@ Settings = TypeVar("Settings")
 class Exported(Generic[Settings]):
     """An ONNX file on onnxruntime's CPU provider. `size` is its one height and width, or None if it takes any."""
 
-    def __init__(self, path: Path, cls: SettingsType[Settings]) -> None:
+    def __init__(self, path: Path, cls: type[Settings]) -> None:
         """Open the file. `cls` is the model's dataclass of network settings."""
         import onnxruntime
 

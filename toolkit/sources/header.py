@@ -1,6 +1,6 @@
 """The JSON header of our checkpoints and ONNX files: which model wrote it, and how to build its network again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from ..upgrade import upgrade
 
 T = TypeVar("T")
 Header = Mapping[str, Any]
-SettingsType = type[T] | Callable[[Header, object], T]  # a dataclass, or a function of the header and its file
+
 HEADER = "mszoo"  # the name of its entry in a file
 ZOO = Path(__file__).resolve().parents[2]
 
@@ -32,10 +32,8 @@ def model_folder(source_file: str) -> Path:
     return folder.parent if folder.name == "src" else folder
 
 
-def read_settings(header: Header, cls: SettingsType[T], source: object) -> T:
+def read_settings(header: Header, cls: type[T], source: object) -> T:
     """Return the header's network settings as the model's own dataclass."""
-    if not isinstance(cls, type):
-        return cls(header, source)
     try:
         settings = upgrade(header["network"], cls)
         if settings:

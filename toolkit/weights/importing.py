@@ -24,7 +24,7 @@ from ..data.overlap import warn_of_overlap
 from ..nn.parameters import Arrays, check_fit, load_into, named_parameters
 from ..sources.catalog import catalog_thresholds
 from ..sources.download import discarding_damaged_download
-from ..sources.header import Header, SettingsType, WrongModel, read_settings, wrong_model
+from ..sources.header import Header, WrongModel, read_settings, wrong_model
 from .format import Checkpoint
 from .readers import kind_of, read_weights
 
@@ -47,9 +47,7 @@ class Weights(Generic[Settings]):
             raise DamagedFile(f"{source} claims more than it holds: {count:,} blocks in {len(self.arrays):,} tensors")
 
 
-def read_any(
-    source: str | Path, cls: SettingsType[Settings], **options: object
-) -> tuple[Checkpoint, Weights[Settings] | None]:
+def read_any(source: str | Path, cls: type[Settings], **options: object) -> tuple[Checkpoint, Weights[Settings] | None]:
     """Read a --pre_trained file. Return all that it holds, and the whole network if it holds one of this model.
 
     `cls` is the model's dataclass of network settings. `options` are passed on to the model's `import_weights`.
@@ -70,7 +68,7 @@ def read_any(
     return checkpoint, Weights(checkpoint.arrays, settings, header=checkpoint.header)
 
 
-def read_whole(path: str | Path, cls: SettingsType[Settings], name: str, **options: object) -> Weights[Settings]:
+def read_whole(path: str | Path, cls: type[Settings], name: str, **options: object) -> Weights[Settings]:
     """Read a file that must hold the whole network, which messages call `name`. Otherwise it is like `read_any`.
 
     A shipped file gets the thresholds of its catalog, so that they can change while the file stays as it is.
@@ -83,7 +81,7 @@ def read_whole(path: str | Path, cls: SettingsType[Settings], name: str, **optio
     return weights
 
 
-def _importer(cls: SettingsType[Any], name: str) -> Any:
+def _importer(cls: type[Any], name: str) -> Any:
     """Return a function of the importers.py that lies beside the definition of `cls`, or None."""
     module = cls.__module__.rpartition(".")[0] + ".importers"
     return getattr(importlib.import_module(module), name, None) if importlib.util.find_spec(module) else None
