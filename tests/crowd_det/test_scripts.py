@@ -19,11 +19,11 @@ from mszoo.crowd_det import eval as eval_script
 from mszoo.crowd_det import export, load, predict, train
 from mszoo.crowd_det.src.boxes import iou
 from mszoo.crowd_det.src.config import EvalConfig
-from mszoo.crowd_det.src.demo import write_demo_data
+from mszoo.crowd_det.src.demo import SIDE, draw_crowd
 from mszoo.crowd_det.src.lr import build_schedule
 from mszoo.crowd_det.src.weights import load_network
 from mszoo.simple_pose.src.boxes import persons_in
-from mszoo.toolkit.demo.photos import demo_folder, photo
+from mszoo.toolkit.demo import HELD_OUT_PHOTOS, TRAINING_PHOTOS, photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.nn.parameters import named_parameters, to_arrays
 from mszoo.toolkit.options.command_line import parse
@@ -33,24 +33,45 @@ TINY = words(*SMALLEST["crowd_det"], "--preset", "demo")
 IMAGE = photo("astronaut.png")[:70, 150:250]
 
 
+def write_two_classes(folder, photo_names, count, seed):
+    """Write the demo's crowds with COCO labels. The colour of an image's light is the class of its figures."""
+    photos, images, annotations = [photo(name) for name in photo_names], [], []
+    for number in range(count):
+        image, figures = draw_crowd(photos, np.random.default_rng([seed, number]))
+        category = number % 2
+        image[..., (0, 2)[category]] = 0  # without red it is cyan, and without blue it is yellow
+        write_png(folder / f"{seed}_{number}.png", image)
+        images.append({"id": number, "file_name": f"{seed}_{number}.png", "width": SIDE, "height": SIDE})
+        for box in (figure["fbox"] for figure in figures):
+            annotations.append({"id": len(annotations), "image_id": number, "category_id": category, "bbox": box})
+    categories = [{"id": 0, "name": "cyan"}, {"id": 1, "name": "yellow"}]
+    labels = {"images": images, "annotations": annotations, "categories": categories}
+    (folder / "labels.json").write_text(json.dumps(labels))
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowd_det")
-    train.main(words("--num_steps", 120, "--width", 8, "--print_freq", 10, "--output", folder))
+    write_two_classes(folder / "data/train", TRAINING_PHOTOS, 600, seed=0)
+    write_two_classes(folder / "data/val", HELD_OUT_PHOTOS, 60, seed=1)
+    options = "--preset", "demo", "--num_steps", 120, "--width", 8, "--print_freq", 10
+    train.main(words(*options, "--data_dir", folder / "data", "--output", folder / "run"))
     return folder
 
 
-def test_it_learns_and_its_predictions_score_as_the_checkpoint_does(trained, tmp_path, capsys):
-    logged, data = read_metrics(trained)[-1], demo_folder(write_demo_data)
-    assert logged["ap"] > 0.4
-    image_paths = sorted(data.glob("Images/1,*"))
-    predict.main(words("--ckpt_path", trained / "last.ckpt", "--min_score", 0.01, "--output", tmp_path, *image_paths))
+def test_it_learns_two_classes_and_its_predictions_score_as_the_checkpoint_does(trained, tmp_path, capsys):
+    logged, data = read_metrics(trained / "run")[-1], trained / "data"
+    assert logged["ap50/cyan"] > 0.4 and logged["ap50/yellow"] > 0.4
+    image_paths, weights = sorted(data.glob("val/*.png")), trained / "run/last.ckpt"
+    predict.main(words("--ckpt_path", weights, "--min_score", 0.01, "--output", tmp_path, *image_paths))
+    best = [json.loads((tmp_path / f"1_{number}.json").read_text())[0]["label"] for number in range(60)]
+    assert np.mean(np.equal(best, ["cyan", "yellow"] * 30)) > 0.8  # chance gives 0.5
     eval_script.main(words("--predictions", tmp_path / "boxes.json", "--data_dir", data, "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 120} == pytest.approx(logged)
 
 
 def test_exported_files_find_what_the_checkpoint_does(trained, tmp_path):
-    weights, path = trained / "last.ckpt", demo_folder(write_demo_data) / "Images/1,0000.jpg"
+    weights, path = trained / "run/last.ckpt", trained / "data/val/1_0.png"
     for kind in ("MINDIR", "ONNX"):
         options = "--file_name", tmp_path / "a", "--file_format", kind, "--image_size", 128, 192
         export.main(words("--ckpt_path", weights, *options))
