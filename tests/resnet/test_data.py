@@ -89,6 +89,26 @@ def test_cifar_has_its_own_names_and_numbers(shared):
     assert any((padded[:, y : y + 32, x : x + 32] == crop).all() for y in range(9) for x in range(9))
 
 
+def test_cifars_list_of_names_may_be_saved_by_notepad_but_may_not_have_a_title(tmp_path):
+    np.arange(10, dtype=np.uint8).repeat(3073).tofile(tmp_path / "data_batch_1.bin")
+    names = [f"类 {number}" for number in range(10)]
+    (tmp_path / "batches.meta.txt").write_text("\r\n".join(names), "utf-8-sig")
+    assert data_in(tmp_path).training.classes == tuple(names)
+    (tmp_path / "batches.meta.txt").write_text("\n".join(["names", *names]), "utf-8")
+    with pytest.raises(UserError, match="has 11 lines"):
+        data_in(tmp_path)
+
+
+def test_files_that_operating_systems_leave_are_neither_images_nor_classes(tmp_path):
+    write_images(tmp_path, "a/1.png", "b/2.png", "b/.ipynb_checkpoints/2-checkpoint.png")
+    (tmp_path / "a/1.png").rename(tmp_path / "a/1.PNG")
+    for name in (".DS_Store", "a/._1.PNG", "a/Thumbs.db", "__MACOSX/a/._1.PNG", "LICENSE.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(b"\0\5\26\7")
+    images = data_in(tmp_path).training
+    assert images.classes == ("a", "b") and images.labels.tolist() == [0, 1]
+
+
 def test_a_shift_reaches_all_81_places():
     image, rng = photo("coffee.png")[:32, :32], np.random.default_rng(0)
     assert len({random_shift(image, 32, rng).tobytes() for _ in range(1000)}) == 81

@@ -22,9 +22,10 @@ from ..data.splits import Split, hold_out, readable
 from ..images.files import image_size, read_reduced, read_rgb
 from ..images.finding import find_files
 from ..labels.class_folders import read_class_folders
+from ..labels.parsing import read_lines
 
 _CIFAR_NAMES = {"train": r"data_batch_\d+\.bin|train\.bin", "test": r"test_batch\.bin|test\.bin"}
-_CIFAR_CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
+_CIFAR_CLASS_LISTS = {"batches.meta.txt": 10, "fine_label_names.txt": 100}
 _MAX_CIFAR_BYTES = 2 * 2**30
 _PIXELS = 3 * 32 * 32
 _BATCH_SIZE = 32
@@ -86,8 +87,12 @@ class ImageSet:
         assert self.labels is not None
         labels = np.unique(self.labels.astype(str)).tolist()
         lists = [path for name in _CIFAR_CLASS_LISTS if (path := self.source / name).is_file()]
-        names = lists[0].read_text().split() if lists and isinstance(self.items, np.ndarray) else []
-        return [names[int(label)] for label in labels] if names and len(names) > self.labels.max() else labels
+        if not lists or not isinstance(self.items, np.ndarray):
+            return labels
+        names, most = [name for _, name in read_lines(lists[0])], _CIFAR_CLASS_LISTS[lists[0].name]
+        if not self.labels.max() < len(names) <= most:
+            raise UserError(f"{lists[0]} has {len(names)} lines, which do not fit the labels; give each class one line")
+        return [names[int(label)] for label in labels]
 
     def divide(self, fraction: float, version: int = 2) -> tuple[Self, Self]:
         """Return those that train, and those that --val_fraction holds out."""
