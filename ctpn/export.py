@@ -12,14 +12,12 @@ from mszoo.toolkit.export import Interface, example_images, export_network
 from mszoo.toolkit.options import Argv, entry_point, parse
 
 from .src.config import ExportConfig
-from .src.onnx_forms import FORMS
 from .src.weights import load_network, shipped_weights
 
 INTERFACE = Interface(
     "For each anchor of each 16 pixels, the logits of background and text, and the deltas of x, y, width and height",
     axes=("batch", "rows", "columns", "anchors", "values"),
     sizes=((96, 128), (144, 80)),
-    forms=FORMS,
 )
 
 

@@ -4,11 +4,10 @@ from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Normal, Zero
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.nn import BatchNorm, Conv2d, MakeNorm, Normalise, ResNet, Tensors, chain, he_conv
+from mszoo.toolkit.nn import BatchNorm, BidirectionalLSTM, Conv2d, MakeNorm, Normalise, ResNet, Tensors, chain, he_conv
 
 from .anchors import HEIGHTS
 from .architecture import Architecture
-from .lstm import BidirectionalLSTM
 
 VGG_STAGES = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # times --width, and convolutions
 

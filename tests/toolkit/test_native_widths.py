@@ -181,17 +181,35 @@ def test_resizing(library, old, new, corners):
     check(library, "Resize", [x, np.full(new[0], corners), np.zeros(new[1])], expected)
 
 
-@pytest.mark.parametrize(("steps", "rows", "inputs", "hidden"), [(1, 1, 1, 1), (5, 37, 9, 11)])
+@pytest.mark.parametrize(("steps", "rows", "inputs", "hidden"), [(1, 1, 1, 1), (5, 37, 9, 11), (3, 2, 4, 35)])
 def test_the_lstm(library, steps, rows, inputs, hidden):
     arrays = draw((steps, rows, inputs), (2, 4 * hidden, inputs), (2, 4 * hidden, hidden), (2, 4 * hidden))
     (x, *weights), expected = arrays, np.zeros((steps, rows, 2, hidden))
+    history, terms = {}, np.ones((2, steps, rows, inputs + hidden + 1))
     for direction, (from_input, from_state, bias) in enumerate(zip(*weights, strict=True)):
         state = memory = np.zeros((rows, hidden))
         for step in range(steps)[:: 1 - 2 * direction]:
-            let_in, keep, new, let_out = np.hsplit(x[step] @ from_input.T + state @ from_state.T + bias, 4)
-            memory = expit(keep) * memory + expit(let_in) * np.tanh(new)
-            expected[step, :, direction] = state = expit(let_out) * np.tanh(memory)
+            terms[direction, step, :, :-1] = np.hstack([x[step], state])
+            sums = np.hsplit(x[step] @ from_input.T + state @ from_state.T + bias, 4)
+            let_in, keep, new, let_out = expit(sums[0]), expit(sums[1]), np.tanh(sums[2]), expit(sums[3])
+            before, memory = memory, keep * memory + let_in * new
+            expected[step, :, direction] = state = let_out * np.tanh(memory)
+            history[direction, step] = let_in, keep, new, let_out, before, np.tanh(memory)
     check(library, "Recur", arrays, expected.reshape(steps, rows, -1))
+
+    by_gates, (grad,) = np.zeros((2, steps, rows, 4 * hidden)), draw(expected.shape)
+    for direction in (0, 1):
+        by_state = by_memory = 0
+        for step in range(steps)[:: 2 * direction - 1]:
+            let_in, keep, new, let_out, before, squashed = history[direction, step]
+            by_state = by_state + grad[step, :, direction]
+            by_memory = by_memory + by_state * let_out * (1 - squashed**2)
+            by_outputs = np.hstack([by_memory * new, by_memory * before, by_memory * let_in, by_state * squashed])
+            slopes = np.hstack([let_in * (1 - let_in), keep * (1 - keep), 1 - new**2, let_out * (1 - let_out)])
+            by_gates[direction, step] = by_outputs * slopes
+            by_state, by_memory = by_gates[direction, step] @ weights[1][direction], by_memory * keep
+    flat = (each.reshape(2, steps * rows, -1) for each in (by_gates, terms))
+    check(library, "RecurGradient", [*arrays, grad.reshape(steps, rows, -1)], *flat)
 
 
 @pytest.mark.parametrize("side", [1, 3, 9])

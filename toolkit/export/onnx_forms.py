@@ -8,9 +8,11 @@ import json
 from collections.abc import Callable, Mapping
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, nn, ops
 
 from ..nn.layers import MaxPool, Resize
+from ..nn.lstm import BidirectionalLSTM
 
 Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its ONNX version
 
@@ -21,6 +23,13 @@ Pool (maps) => (pooled) {
 _RESIZE = """
 Resize (maps, shape) => (resized) {
     resized = Resize <mode = "linear", coordinate_transformation_mode = "%s"> (maps, , , shape)
+}"""
+_BOTH_WAYS = """
+BothWays (x, from_input, from_state, biases) => (joined) {
+    states = LSTM <direction = "bidirectional", hidden_size = %d> (x, from_input, from_state, biases)
+    by_row = Transpose <perm = [0, 2, 1, 3]> (states)
+    shape = Constant <value_ints = [0, 0, -1]> ()
+    joined = Reshape (by_row, shape)
 }"""
 
 
@@ -50,9 +59,28 @@ class _Resize(nn.Cell):
         return x if shape == x.shape else onnx_function(self.text, shape, 2)(x, Tensor(shape, ms.int64))
 
 
+class _LSTM(nn.Cell):
+    def __init__(self, layer: BidirectionalLSTM) -> None:
+        super().__init__()
+        self.hidden, self.text = layer.hidden, _BOTH_WAYS % layer.hidden
+        rows = np.arange(4 * layer.hidden).reshape(4, -1)[[0, 3, 1, 2]].ravel()  # input, output, forget, cell
+        from_input, from_state, bias = (each.asnumpy()[:, rows] for each in layer.get_parameters())
+        self.from_input, self.from_state = Tensor(from_input.copy()), Tensor(from_state.copy())
+        self.biases = Tensor(np.hstack([bias, np.zeros_like(bias)]))
+
+    def construct(self, x: Tensor) -> Tensor:
+        shape = (x.shape[0], x.shape[1], 2 * self.hidden)
+        return onnx_function(self.text, shape, 4)(x, self.from_input, self.from_state, self.biases)
+
+
 def use_forms(network: nn.Cell, more: Forms) -> nn.Cell:
     """Replace shared layers and those of `more` by ONNX versions. The result can be exported, and can no longer run."""
-    forms = {MaxPool: lambda layer: layer if layer.pad_after else _Pool(), Resize: _Resize, **more}
+    forms = {
+        MaxPool: lambda layer: layer if layer.pad_after else _Pool(),
+        Resize: _Resize,
+        BidirectionalLSTM: _LSTM,
+        **more,
+    }
     for name, cell in network.name_cells().items():
         if (replacement := use_forms(cell, more)) is not cell:
             setattr(network, name, replacement)

@@ -187,11 +187,16 @@ int resize_maps(Arguments given) {
 }
 
 // (input, the weights for the input, those for the state, the bias) -> (the states in both directions)
+// With `back`, it is (the same four, the states' gradient) -> (the gates' gradient, the terms of their sums).
+template <bool back>
 int recur(Arguments given) {
   const int64_t *shape = given.shapes[0];
   if (shape[2] != given.shapes[1][2]) return kRefused;
-  Lstm{shape[0], shape[1], shape[2], given.shapes[2][2], given.floats(1), given.floats(2), given.floats(3)}
-      .run(given.floats(0), given.floats(4));
+  Lstm lstm{shape[0], shape[1], shape[2], given.shapes[2][2], given.floats(1), given.floats(2), given.floats(3)};
+  if (back)
+    lstm.differentiate(given.floats(0), given.floats(4), given.floats(5), given.floats(6));
+  else
+    lstm.run(given.floats(0), given.floats(4));
   return kDone;
 }
 
@@ -313,7 +318,8 @@ OPERATOR(RegionsGradient, regions_gradient, 0, 3)
 OPERATOR(SampleWindows, sample_windows, 0, 3)
 OPERATOR(WindowsGradient, windows_gradient, 0, 3)
 OPERATOR(Resize, resize_maps, 0, 4)
-OPERATOR(Recur, recur, 0, 3)
+OPERATOR(Recur, recur<false>, 0, 3)
+OPERATOR(RecurGradient, recur<true>, 0, 3)
 OPERATOR(Pool, pool, 0, 4)
 OPERATOR(PoolGradient, pool_gradient, 0, 4)
 OPERATOR(SumSquares, sum_squares, count - 1, 1)

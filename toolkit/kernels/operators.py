@@ -118,6 +118,10 @@ def _pooled_regions(regions: Shape, side: Shape, *levels: Shape) -> Shape:
     return [regions[0] * regions[1], levels[0][1], side[0], side[0]]
 
 
+def _gates_and_terms(x: Shape, from_input: Shape, from_state: Shape, *others: Shape) -> tuple[Shape, Shape]:
+    return [2, x[0] * x[1], from_state[1]], [2, x[0] * x[1], x[2] + from_state[2] + 1]
+
+
 def _like_last(*shapes: Shape) -> Shape:
     return shapes[-1]
 
@@ -185,6 +189,13 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     def windows_back(maps: T, x: T, y: T, side: T, out: T, grad: T) -> Tensors:
         return to_maps(maps, x, y, grad), ops.zeros_like(x), ops.zeros_like(y), side
 
+    def recur_back(x: T, from_input: T, from_state: T, bias: T, out: T, grad: T) -> Tensors:
+        by_gates, terms = to_gates(x, from_input, from_state, bias, grad)
+        by_x, by_weights = a_b(in_float32, by_gates, from_input), at_b(in_float32, by_gates, terms)
+        by_from_input, by_from_state, by_bias = ops.split(by_weights, [x.shape[2], from_state.shape[2], 1], axis=2)
+        forwards, backwards = ops.split(by_x, 1)
+        return (forwards + backwards).reshape(x.shape), by_from_input, by_from_state, by_bias.reshape(bias.shape)
+
     def pool_back(x: T, out: T, grad: T) -> Tensors:
         return (unpool(grad, x),)
 
@@ -197,6 +208,7 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     behind_fixed_add = operator("RescaleAddGradient", lambda grad, *_: (grad, grad), outputs=2)
     to_levels = operator("RegionsGradient", lambda regions, side, grad, *levels: levels, outputs=4)
     to_maps = operator("WindowsGradient", _like_first)
+    to_gates, in_float32 = operator("RecurGradient", _gates_and_terms, outputs=2), convolution_settings(1)[0]
     unpool = operator("PoolGradient", _like_last)
     convolve = operator("Convolve", _convolved, convolve_back)
     a_b = operator("MultiplyAB", lambda _, a, b: [a[0], a[1], b[2]])
@@ -207,7 +219,7 @@ def _operators(library: Path) -> dict[str, ops.Custom]:
     operator("Transposed", _enlarged, transpose_back)
     operator("ConvolvePrepared", _convolved)
     operator("TransposedPrepared", _enlarged)
-    operator("Recur", lambda x, _, from_state, bias: [x[0], x[1], 2 * from_state[2]])
+    operator("Recur", lambda x, _, from_state, bias: [x[0], x[1], 2 * from_state[2]], recur_back)
     operator("Resize", lambda x, rows, columns: [x[0], x[1], rows[0], columns[0]])
     operator("Normalise", _like_first, norm_back)
     operator("NormaliseAdd", _like_first, add_back)

@@ -5,8 +5,9 @@ import math
 from mindspore import Tensor, nn, ops
 from mindspore.common.initializer import Uniform
 
-from mszoo.toolkit.kernels import find_for_prediction
-from mszoo.toolkit.nn import Tensors, new_parameter
+from ..kernels import operators as native
+from .parameters import new_parameter
+from .tensors import Tensors
 
 
 class BidirectionalLSTM(nn.Cell):
@@ -22,7 +23,7 @@ class BidirectionalLSTM(nn.Cell):
             new_parameter(Uniform(1 / math.sqrt(hidden)), (2, 4 * hidden, *rest)) for rest in ((inputs,), (hidden,), ())
         )
         self.from_input, self.from_state = ops.MatMul(transpose_b=True), ops.BatchMatMul(transpose_b=True)
-        self.native = find_for_prediction("Recur")
+        self.native = native.find("Recur")
 
     def construct(self, x: Tensor) -> Tensor:
         if self.native is not None:
