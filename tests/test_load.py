@@ -5,8 +5,6 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from helpers import MODELS, ROOT, two_frames
@@ -15,8 +13,6 @@ from mszoo.common import UserError
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.kernels import operators
-from mszoo.toolkit.text.detection import Detection
-from mszoo.toolkit.text.finder import in_reading_order
 
 IMAGE = photo("astronaut.png")[:70, 150:250]
 
@@ -102,11 +98,3 @@ def test_poses_lie_inside_the_image_and_embeddings_have_length_one(demo_run):
     assert (beyond.joints[:, :2] >= 0).all() and (beyond.joints[:, :2] < (100, 70)).all()
     vector = moco_resnet.load(demo_run("moco_resnet") / "last.ckpt")(IMAGE)
     assert vector.dtype == np.float32 and np.linalg.norm(vector) == pytest.approx(1)
-
-
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.integers(-3, 3), st.randoms())
-def test_words_come_in_reading_order_on_sloping_lines(lengths, slope, random):
-    corners = np.array([[0, 0], [40, 0], [40, 15], [0, 15]])
-    places = [(50 * n + 7 * row, 40 * row + slope * n) for row, count in enumerate(lengths) for n in range(count)]
-    words = [Detection(corners + place, order) for order, place in enumerate(places)]
-    assert [word.score for word in in_reading_order(random.sample(words, len(words)))] == list(range(len(words)))

@@ -11,19 +11,21 @@ from mszoo.common.files import is_own_result
 from ..images.augment import warp
 from ..images.files import write_png
 
-_MARGIN = 0.15  # of the text's height
 _STEEP_ASPECT = 3  # a polygon this much taller than wide is a steep word, and not a narrow letter
 
 
-def cut_crop(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Cut a polygon's smallest rectangle out of its image, level and with a margin."""
+def cut_crop(image: np.ndarray, points: np.ndarray, tilt: float = 0, margin: float = 0.15) -> np.ndarray:
+    """Cut a polygon's smallest rectangle out of its image, level and with a `margin`, a fraction of its height.
+
+    The side that is nearer to the page's `tilt`, in degrees clockwise, is taken to be the line of writing.
+    """
     centre, (length, height), degrees = cv2.minAreaRect(points.astype(np.float32))
-    quarter_turns = round(degrees / 90)
-    degrees -= 90 * quarter_turns  # the side that is nearer to level is taken to be the line of writing
+    quarter_turns = round((degrees - tilt) / 90)
+    degrees -= 90 * quarter_turns
     length, height = (height, length) if quarter_turns % 2 else (length, height)
     if height > _STEEP_ASPECT * (length + 1):
-        length, height, degrees = height, length, degrees - 90 if degrees >= 0 else degrees + 90
-    size = np.rint(np.add((length, height), 1 + 2 * _MARGIN * height)).astype(int)
+        length, height, degrees = height, length, degrees - 90 if degrees >= tilt else degrees + 90
+    size = np.rint(np.add((length, height), 1 + 2 * margin * height)).astype(int)
     matrix = cv2.getRotationMatrix2D(centre, degrees, 1)
     matrix[:, 2] += (size - 1) / 2 - centre
     return warp(image, matrix, size[::-1].tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

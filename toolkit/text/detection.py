@@ -58,10 +58,10 @@ def draw_samples(detect: Detect, samples: Sequence[TextSample]) -> dict[str, np.
     drawings = {}
     for sample in samples[:3]:
         image = sample.read_image()
-        ground_truth = draw(image, (word.points for word in sample.words if word.ignored), _GREY)
-        ground_truth = draw(ground_truth, (word.points for word in sample.words if not word.ignored))
+        ground_truth = draw_polygons(image, (word.points for word in sample.words if word.ignored), _GREY)
+        ground_truth = draw_polygons(ground_truth, (word.points for word in sample.words if not word.ignored))
         drawings[sample.image_path.stem] = side_by_side(
-            [draw(image, (each.points for each in detect(image))), ground_truth]
+            [draw_polygons(image, (each.points for each in detect(image))), ground_truth]
         )
     return drawings
 
@@ -88,12 +88,15 @@ def write_predictions(
         if source in cropped:
             names = write_crops(image, [each.points for each in found], crop_folder(outputs[source]))
             records = [{**record, "crop": name} for record, name in zip(records, names, strict=True)]
-        return draw(image, (each.points for each in found)), records
+        return draw_polygons(image, (each.points for each in found)), records
 
     annotate(outputs, find_text, "outlines", frames, why_none)
 
 
-def draw(image: np.ndarray, polygons: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN) -> np.ndarray:
+def draw_polygons(
+    image: np.ndarray, polygons: Iterable[np.ndarray], colour: tuple[int, int, int] = _GREEN
+) -> np.ndarray:
+    """Return a copy of a uint8 RGB image with the polygons drawn on it."""
     thickness = max(round(max(image.shape) / 640), 1)
     corners = [points.astype(np.int32) for points in polygons]
     return cv2.polylines(image.copy(), corners, True, colour, thickness, cv2.LINE_AA)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..images.files import ImageLike, as_rgb
 from .detection import Detect, Detection
+from .layout import find_lines, find_tilt, level_boxes
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,7 @@ class TextFinder:
 
 
 def in_reading_order(detections: Sequence[Detection]) -> list[Detection]:
-    """Sort into lines from the top, and each line from the left. Columns are not told apart.
-
-    A word joins the line whose last word shares most of its height, so a line may slope.
-    """
-    lines: list[list[Detection]] = []
-    last_spans = np.zeros((0, 2))  # the top and the bottom of each line's last word
-    for word in sorted(detections, key=lambda each: each.points[:, 0].min()):
-        top, bottom = word.points[:, 1].min(), word.points[:, 1].max() + 1
-        shared = np.minimum(last_spans[:, 1], bottom) - np.maximum(last_spans[:, 0], top)
-        overlaps = shared / np.minimum(last_spans[:, 1] - last_spans[:, 0], bottom - top)
-        if overlaps.max(initial=0) > 0.5:
-            lines[overlaps.argmax()].append(word)
-            last_spans[overlaps.argmax()] = top, bottom
-        else:
-            lines.append([word])
-            last_spans = np.vstack([last_spans, (top, bottom)])
-    lines.sort(key=lambda line: line[0].points[:, 1].mean())
-    return [word for line in lines for word in line]
+    """Sort by column, by line and by word. A page may be tilted by up to 45 degrees."""
+    polygons = [each.points for each in detections]
+    boxes = level_boxes(polygons, (find_tilt(polygons) + 45) % 90 - 45)
+    return [detections[index] for line in find_lines(boxes) for index in line]

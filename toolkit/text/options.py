@@ -15,9 +15,9 @@ from .scoring import Protocol
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TextOptions:
-    protocol: Protocol = "iou"
-    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
+class TextLabelOptions:
+    """How the label files of text datasets are read."""
+
     label_format: Rare[LabelFormat] = "auto"
     """What a line of a label file holds. auto goes by all lines of the split."""
     labels_upright: Rare[bool] = False
@@ -25,6 +25,12 @@ class _TextOptions:
 
     def formats(self) -> tuple[Format, ...]:
         return text_formats(self.label_format, self.labels_upright)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TextOptions(TextLabelOptions):
+    protocol: Protocol = "iou"
+    """How to score: iou is ICDAR 2015's way; deteval is ICDAR 2013's, which accepts one line for several words."""
 
 
 @dataclass(frozen=True, kw_only=True)

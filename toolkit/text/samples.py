@@ -37,7 +37,7 @@ class TextSample:
 
 def find_text_data(data_dir: Path, config: TextTrainOptions) -> RunData[list[TextSample], list[TextSample]]:
     """Return the samples that train and those that validate."""
-    training, held_out, origin = find_training_data(data_dir, config, config.formats(), _mark_dont_care)
+    training, held_out, origin = find_training_data(data_dir, config, config.formats(), mark_dont_care)
     return RunData(_samples(training), _for_scoring(held_out), origin, [each.image_path for each in held_out])
 
 
@@ -50,7 +50,7 @@ def find_scored_samples(data_dir: Path | None, config: TextEvalOptions) -> list[
         and (images := _unlabelled_test_images(data_dir, config))
     ):
         return [TextSample(image, [], config.labels_upright) for image in images]
-    labelled = find_scored_data(data_dir, config, config.formats(), "test", _mark_dont_care)
+    labelled = find_scored_data(data_dir, config, config.formats(), "test", mark_dont_care)
     if not any(each.has_objects for each in labelled):
         raise UserError(f"{config.labels or data_dir} has no word to score: all are marked as don't care (###)")
     return _for_scoring(labelled)
@@ -60,7 +60,7 @@ def find_tuning_samples(data_dir: Path, config: TextEvalOptions, scored: Sequenc
     """Return the samples of the training split that are not among the `scored` ones."""
     labels, taken = config.labels if config.val_fraction else None, {each.image_path for each in scored}
     training = LabelledFolder(data_dir, labels, config.formats(), config.split_version).read("train")
-    if not (samples := [each for each in _samples(_mark_dont_care(training)) if each.image_path not in taken]):
+    if not (samples := [each for each in _samples(mark_dont_care(training)) if each.image_path not in taken]):
         raise UserError(f"--tune_on needs a training split, and {data_dir} has only the images to be scored")
     return samples
 
@@ -75,7 +75,7 @@ def _unlabelled_test_images(root: Path, config: TextEvalOptions) -> list[Path]:
     return [image for image in images if image.parent in folders]
 
 
-def _mark_dont_care(labelled: list[Labelled]) -> list[Labelled]:
+def mark_dont_care(labelled: list[Labelled]) -> list[Labelled]:
     """In a labelling tool, ### may be a word's class or its text."""
     return [
         replace(each, shapes=[replace(s, ignored=s.ignored or "###" in (s.name, s.text)) for s in each.shapes])

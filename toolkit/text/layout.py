@@ -1,0 +1,107 @@
+"""From the polygons of words to lines in reading order, on a page that may be tilted and may have columns."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+LEFT, TOP, RIGHT, BOTTOM = range(4)
+# These are in multiples of a word's height.
+_GUTTER_WIDTH = 0.6
+_COLUMN_WIDTH = 10  # a narrower column is taken for a table's, and a table is read row by row
+_COLUMN_LINES = 3
+_LONG_ASPECT = 1.8  # a shorter word does not show its direction
+
+
+def find_tilt(polygons: Sequence[np.ndarray]) -> float:
+    """Return the direction of most of the text, in degrees clockwise from level, between -90 and 90."""
+    rectangles = [cv2.minAreaRect(points.astype(np.float32))[1:] for points in polygons]
+    long = [(sides, degrees) for sides, degrees in rectangles if max(sides) > _LONG_ASPECT * min(sides) > 0]
+    if not long:
+        return 0.0
+    angles = np.array([degrees + 90 * (height > length) for (length, height), degrees in long])
+    weights = np.array([max(sides) ** 2 / min(sides) for sides, _ in long])
+    # Doubling makes opposite directions equal. Words in another direction, such as a caption's, then drop out.
+    rough = np.degrees(np.angle(weights @ np.exp(2j * np.radians(angles)))) / 2
+    offsets = (angles - rough + 90) % 180 - 90
+    near = np.abs(offsets) <= max(np.median(np.abs(offsets)), 10)
+    return float((rough + np.average(offsets[near], weights=weights[near]) + 90) % 180 - 90)
+
+
+def level_boxes(polygons: Sequence[np.ndarray], tilt: float) -> np.ndarray:
+    """Return each polygon's left, top, right and bottom, as they are once the page is rotated to be level."""
+    cos, sin = np.cos(np.radians(tilt)), np.sin(np.radians(tilt))
+    rotated = (points @ [[cos, -sin], [sin, cos]] for points in polygons)
+    return np.array([[*points.min(axis=0), *points.max(axis=0) + 1] for points in rotated]).reshape(-1, 4)
+
+
+def find_lines(boxes: np.ndarray) -> list[list[int]]:
+    """Group the indices of level boxes into lines. Lines go from the top, and columns and words from the left."""
+    return [block[line].tolist() for block in _blocks(boxes) for line in _lines_of_block(boxes[block])]
+
+
+def _blocks(boxes: np.ndarray) -> Iterator[np.ndarray]:
+    """Divide the words at gutters: into what is above the two columns, each column, and what is below."""
+    waiting = [np.arange(len(boxes))]
+    while waiting:
+        block = waiting.pop()
+        if gutter := _find_gutter(boxes[block]):
+            x, top, bottom = gutter
+            across, down = (boxes[block, :2] + boxes[block, 2:]).T / 2
+            beside = (top <= down) & (down <= bottom)
+            waiting += [
+                block[part] for part in (down > bottom, beside & (across > x), beside & (across <= x), down < top)
+            ]
+        else:
+            yield block
+
+
+def _find_gutter(boxes: np.ndarray) -> tuple[float, float, float] | None:
+    """Return the middle, the top and the bottom of the tallest blank strip that has running text on both sides."""
+    if len(boxes) < 2 * _COLUMN_LINES:
+        return None
+    height = float(np.median(boxes[:, BOTTOM] - boxes[:, TOP]))
+    width, step = _GUTTER_WIDTH * height, height / 8
+    strips = set()
+    for left in np.unique(np.ceil(boxes[:, RIGHT] / step)) * step:
+        crossing = boxes[(boxes[:, LEFT] < left + width) & (boxes[:, RIGHT] > left)]
+        crossing = crossing[np.argsort(crossing[:, TOP])]
+        tops = np.r_[boxes[:, TOP].min(), np.maximum.accumulate(crossing[:, BOTTOM])]
+        bottoms = np.r_[crossing[:, TOP], boxes[:, BOTTOM].max()]
+        tall = bottoms - tops > _COLUMN_LINES * height
+        strips |= {(left + width / 2, top, bottom) for top, bottom in zip(tops[tall], bottoms[tall], strict=True)}
+
+    middles = (boxes[:, TOP] + boxes[:, BOTTOM]) / 2
+    for x, top, bottom in sorted(strips, key=lambda strip: (strip[1] - strip[2], strip)):
+        spans = boxes[(top <= middles) & (middles <= bottom)][:, [LEFT, RIGHT]] - x
+        on_right = spans.mean(axis=1) > 0
+        if _is_running_text(spans[on_right], height) and _is_running_text(-spans[~on_right, ::-1], height):
+            return x, top, bottom
+    return None
+
+
+def _is_running_text(spans: np.ndarray, height: float) -> bool:
+    """Tell if words fill a column's width in several lines. `spans` are their distances from the gutter."""
+    if not len(spans):
+        return False
+    places = spans.min() + np.arange(0.25, _COLUMN_WIDTH, 0.25) * height
+    lines_at = ((spans[:, :1] < places) & (places < spans[:, 1:])).sum(axis=0)
+    return bool(lines_at.min() > 0 and lines_at.mean() >= _COLUMN_LINES)
+
+
+def _lines_of_block(boxes: np.ndarray) -> list[list[int]]:
+    """A word joins the line whose last word shares most of its height, so a line may bend."""
+    lines: list[list[int]] = []
+    last = np.zeros_like(boxes)  # the last word of each line
+    for index in np.argsort(boxes[:, LEFT], kind="stable").tolist():
+        (left, top, right, bottom), ends = boxes[index], last[: len(lines)]
+        shared = np.minimum(ends[:, BOTTOM], bottom) - np.maximum(ends[:, TOP], top)
+        lower, higher = (bound(ends[:, BOTTOM] - ends[:, TOP], bottom - top) for bound in (np.minimum, np.maximum))
+        is_beside = ends[:, RIGHT] < (left + right) / 2
+        fits = np.where(is_beside & (shared > lower / 2) & (shared > higher / 3), shared / higher, 0)
+        line = int(fits.argmax()) if fits.any() else len(lines)
+        if line == len(lines):
+            lines.append([])
+        lines[line].append(index)
+        last[line] = boxes[index]
+    return sorted(lines, key=lambda line: np.median(boxes[line, TOP] + boxes[line, BOTTOM]))
