@@ -9,7 +9,7 @@ from mszoo.toolkit.options import DeviceOptions, ExportOptions, OptimizerName, R
 from mszoo.toolkit.text import MAX_INPUT_SIDE, TextEvalOptions, TextPredictOptions, TextTrainOptions
 
 from .architecture import Architecture
-from .decode import Decoding
+from .decode import Decoding, Fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +78,9 @@ class InferenceOptions(DeviceOptions):
 
     test_size: int | None = None
     """Images are scaled to this many pixels, on the side that --fit names. Default: the checkpoint's."""
-    fit: Literal["short", "long", "square"] | None = None
-    """short then rounds both sides up to a multiple of 32; square pads right and below."""
+    fit: Fit | None = None
+    """short then rounds both sides up to a multiple of 32, and square pads right and below. text starts as short does,
+    and looks again at another scale if the words are very small or very large."""
     threshold: float | None = None
     """A pixel is in a kernel if its logit is above this."""
     min_seed_area: float | None = None

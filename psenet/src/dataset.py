@@ -13,8 +13,10 @@ from mszoo.toolkit.images import image_size, jitter_colours, read_warped
 from mszoo.toolkit.text import TextSample, Word, find_text_data
 
 from .config import Config
+from .decode import first_scale
 from .demo import write_demo_data
 from .rendered import render_crop
+from .scale import zoom_to_text
 from .targets import draw_targets
 
 MAX_ANGLE = 10  # degrees
@@ -57,12 +59,14 @@ class Crops:
     def _cut(self, sample: TextSample, rng: np.random.Generator) -> tuple[np.ndarray, list[Word], np.ndarray | int]:
         """Return a crop of the image, the words in the crop's pixels, and where the crop shows the image."""
         side, sides = self.config.crop_size, image_size(sample.image_path, sample.upright)
-        matrix, canvas = self._distortion(np.array(sides[::-1]), rng)
+        matrix, canvas = self._distortion(np.array(sides[::-1]), sample.words, rng)
         matrix[:, 2] -= self._corner(_moved(sample.words, matrix), canvas, rng)
         crop = read_warped(sample.image_path, sample.upright, matrix, (side, side), reduce=self.config.reduced_decoding)
         return crop, _moved(sample.words, matrix), _covered(sides, matrix, side)
 
-    def _distortion(self, size: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _distortion(
+        self, size: np.ndarray, words: Sequence[Word], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Draw a scaling, a flip and a rotation. Return them as one matrix, with the scaled width and height."""
         if self.config.scaling == "paper":
             zoom = min(1280 / size.max(), 1) * rng.choice([0.5, 1, 2, 3])
@@ -70,7 +74,9 @@ class Crops:
                 zoom = (self.config.crop_size + 10) / size.min()
             scale = np.array([zoom, zoom])
         else:
-            fitted = self.config.test_size / (size.min() if self.config.fit == "short" else size.max())
+            fitted = first_scale(size.tolist(), self.config)
+            if self.config.fit == "text":
+                fitted = zoom_to_text((word.points for word in words if not word.ignored), fitted)
             scale = fitted * rng.uniform(0.7, 1.3) * rng.uniform(0.9, 1.1) ** np.array([0.5, -0.5])
         rotation = cv2.getRotationMatrix2D((0, 0), rng.uniform(-MAX_ANGLE, MAX_ANGLE), 1)[:, :2]
         linear = rotation * scale * (rng.choice([-1, 1]), 1)

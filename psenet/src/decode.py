@@ -1,6 +1,7 @@
 """From the network's logits to polygons in an image's own pixels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,9 @@ from mszoo.toolkit.options import Rare
 from mszoo.toolkit.text import MAX_INPUT_SIDE, Detection
 
 from .expand import expand
+from .scale import MAX_ENLARGEMENT
+
+Fit = Literal["text", "short", "long", "square"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +25,9 @@ class Decoding:
 
     test_size: int = 736
     """Images are scaled to this many pixels, on the side that --fit names."""
-    fit: Literal["short", "long", "square"] = "short"
-    """short then rounds both sides up to a multiple of 32; square pads right and below."""
+    fit: Fit = "short"
+    """short then rounds both sides up to a multiple of 32, and square pads right and below. text starts as short does,
+    and looks again at another scale if the words are very small or very large."""
     threshold: float = 0.0
     """A pixel is in a kernel if its logit is above this. 0 is a probability of 0.5, and 1 of 0.73."""
     min_seed_area: Rare[float] = 16
@@ -42,13 +47,19 @@ class Region(Detection):
     area: float  # in pixels of the scaled image
 
 
-def prepare(image: np.ndarray, decoding: Decoding) -> tuple[np.ndarray, tuple[int, int]]:
+def first_scale(sides: Sequence[float], decoding: Decoding) -> float:
+    """Return the factor by which --test_size and --fit scale an image, before any of its words are known."""
+    scale = decoding.test_size / (min if decoding.fit in ("text", "short") else max)(sides)
+    return min(scale, MAX_ENLARGEMENT) if decoding.fit == "text" else scale
+
+
+def prepare(image: np.ndarray, decoding: Decoding, scale: float | None = None) -> tuple[np.ndarray, tuple[int, int]]:
     """Return the network's input, and the height and width that it covers in the image's pixels."""
     sides = image.shape[:2]
-    scale = min(decoding.test_size / (min if decoding.fit == "short" else max)(sides), MAX_INPUT_SIDE / max(sides))
+    scale = min(scale or first_scale(sides, decoding), MAX_INPUT_SIDE / max(sides))
     if decoding.fit == "square":
         image = np.pad(image, ((0, max(sides) - sides[0]), (0, max(sides) - sides[1]), (0, 0)))
-    multiple = 32 if decoding.fit == "short" else 1
+    multiple = 32 if decoding.fit in ("text", "short") else 1
     height, width = (math.ceil(max(round(side * scale), 1) / multiple) * multiple for side in image.shape[:2])
     return resized(image, (height, width)), (image.shape[0], image.shape[1])
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mszoo.toolkit.predict import Exported, infer
-from mszoo.toolkit.text import Thresholds, threshold_grid
+from mszoo.toolkit.predict import Exported, fixed_size, infer
+from mszoo.toolkit.text import MAX_INPUT_SIDE, Thresholds, threshold_grid
 
-from .decode import Decoding, Region, decode, prepare
+from .decode import Decoding, Region, decode, first_scale, prepare
+from .scale import zoom_to_text
 
 if TYPE_CHECKING:
     from .network import PSENet
@@ -25,7 +26,17 @@ class Detector:
 
     def logits(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Return the logits of an RGB image, and the height and width of it that they cover."""
-        scaled, covered = prepare(image, self.decoding)
+        output = self._logits_at(image, scale := first_scale(image.shape[:2], self.decoding))
+        if self.decoding.fit != "text" or fixed_size(self.network):
+            return output
+        # These thresholds are fixed, so that choosing the others does not change the scale.
+        words = decode(*output, Decoding(min_seed_area=4, decode_stride=self.decoding.decode_stride))
+        better = zoom_to_text((word.points for word in words), scale)
+        limit = MAX_INPUT_SIDE / max(image.shape[:2])
+        return output if min(better, limit) == min(scale, limit) else self._logits_at(image, better)
+
+    def _logits_at(self, image: np.ndarray, scale: float) -> tuple[np.ndarray, tuple[int, int]]:
+        scaled, covered = prepare(image, self.decoding, scale)
         if isinstance(self.network, Exported):
             scaled, (height, width) = self.network.fit(scaled)
             return self.network(scaled.transpose(2, 0, 1)[None])[0, :, :height, :width], covered

@@ -1,4 +1,4 @@
-"""Crops of rendered text: lines of made-up words on paper and on photographs, which a set of street scenes lacks."""
+"""Crops of rendered text, which a set of street scenes lacks: pages, tables, screens and signs of made-up words."""
 
 import functools
 import string
@@ -14,64 +14,108 @@ from mszoo.toolkit.text import Word
 
 _FONTS = (
     *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif", "DejaVuSerif-Bold"),
-    *("STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic", "cmr10", "cmss10", "cmtt10"),
+    *("STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic", "cmr10", "cmss10", "cmtt10", "DejaVuSansMono-Bold"),
 )
 _LETTERS = list(string.ascii_lowercase + "eeeeetttaaaoooiinnssrrhld")  # about as common as in English
-_BODY_SIZES, _SIGN_SIZES = (13, 40), (20, 130)  # of the font, in pixels
+_PUNCTUATION = ("{}.", "{},", "{},", "{}:", "({})", "{}-{}", "{}'s", "{}/{}", "{}?", "${}", "{}%", "{}.{}")
+_BODY_SIZES, _SIGN_SIZES = (8, 40), (20, 150)  # of the font, in pixels
 _MARGIN = 0.12  # around a word's ink, in font sizes: ICDAR 2015's polygons are about as loose
-PAPER_FRACTION = 0.6
-MAX_ANGLE = 12  # degrees
+PAPER_FRACTION = 0.75
+TILTED_FRACTION = 0.12  # these lie at any angle, so that a page on its side is found and can be turned
 
 
 def render_crop(side: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Word]]:
     """Return an RGB crop of `side` pixels a side, and its words. Those at its edge reach beyond it."""
     on_paper, sheet = rng.random() < PAPER_FRACTION, round(1.5 * side)
     ink, words = _typeset(sheet, on_paper, rng)
-    matrix = cv2.getRotationMatrix2D((sheet / 2, sheet / 2), rng.uniform(-1, 1) ** 3 * MAX_ANGLE, 1)
-    matrix[:, 2] -= (sheet - side) / 2
+    degrees = rng.uniform(-1, 1) ** 5 * 15
+    if rng.random() < TILTED_FRACTION:
+        degrees = 90 * rng.integers(4) + rng.uniform(-1, 1) ** 3 * 45
+    matrix = cv2.getRotationMatrix2D((sheet / 2, sheet / 2), degrees, 1)
+    matrix[:, :2] *= (np.exp(rng.normal(-0.05, 0.12)), 1)  # narrower and wider fonts
+    matrix[:, 2] = side / 2 - matrix[:, :2].sum(axis=1) * sheet / 2
     alpha = cv2.warpAffine(ink, matrix, (side, side))[..., None] / np.float32(255)
 
     surface = _paper(side, rng) if on_paper else background(_photos(), (side, side), rng)
     colour = rng.uniform(0, 70, 3) + rng.uniform(0, 25) + (165 if surface.mean() < 120 else 0)
-    crop = cv2.GaussianBlur((surface * (1 - alpha) + colour * alpha).astype(np.float32), (0, 0), rng.uniform(0.2, 1))
-    crop += rng.normal(0, rng.uniform(0, 6), (side, side, 1))
-    placed = [Word(word.points @ matrix[:, :2].T + matrix[:, 2], word.text) for word in words]
-    return crop.clip(0, 255).astype(np.uint8), placed
+    if rng.random() < 0.3:  # faded or grey print
+        alpha *= rng.uniform(0.35, 1)
+    crop = _photograph(surface * (1 - alpha) + colour * alpha, rng)
+    return crop, [Word(word.points @ matrix[:, :2].T + matrix[:, 2], word.text) for word in words]
 
 
 def _typeset(side: int, dense: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Word]]:
-    """Set a paragraph if `dense`, or else a sign's few words. Returns the ink's uint8 mask, and the words."""
-    size = round(np.exp(rng.uniform(*np.log(_BODY_SIZES if dense and rng.random() < 0.8 else _SIGN_SIZES))))
+    """Set a paragraph or a table if `dense`, or else a sign's few words. Returns the uint8 ink, and the words."""
+    size = round(np.exp(rng.uniform(*np.log(_BODY_SIZES if dense and rng.random() < 0.85 else _SIGN_SIZES))))
     font, sheet, words = _font(_FONTS[rng.integers(len(_FONTS))], size), Image.new("L", (side, side)), []
-    pen, pitch, capitals = ImageDraw.Draw(sheet), size * rng.uniform(1.2, 1.9), rng.random() < (0.15 if dense else 0.5)
-    space = max(font.getlength(" "), size / 3) * rng.uniform(1, 1.6)
+    pen, capitals = ImageDraw.Draw(sheet), rng.random() < (0.15 if dense else 0.5)
+    is_table = dense and rng.random() < 0.35
+    pitch = size * (rng.uniform(1.4, 2.6) if is_table else rng.uniform(1.1, 1.7))
+    space = max(font.getlength(" "), size / 4) * rng.uniform(1, 1.6)
     for y in np.arange(-rng.uniform(0, pitch), side, pitch).round():
-        x, is_blank = round(rng.uniform(-3 * size, 0)), rng.random() < (0.15 if dense else 0.5)
-        if dense and rng.random() < 0.05:  # a table's rule is no text
-            pen.line((0, y, side, y), fill=255, width=int(rng.integers(1, 3)))
+        x, is_blank = round(rng.uniform(-3 * size, 0)), rng.random() < (0.1 if dense else 0.5)
+        if rng.random() < (0.5 if is_table else 0.04):
+            _draw_rule(pen, y - 0.15 * size, side, rng)
         while x < side and not is_blank:
-            text = _word(rng).upper() if capitals else _word(rng)
-            if rng.random() < (0.9 if dense else 0.6):
+            text = _word(is_table, rng).upper() if capitals else _word(is_table, rng)
+            box = np.add(font.getbbox(text), (x, y, x, y)) + _MARGIN * size * np.array([-0.5, -1, 0.5, 1])
+            if rng.random() < (0.5 if is_table or not dense else 0.95):
                 pen.text((x, y), text, fill=255, font=font)
-                box = np.add(font.getbbox(text), (x, y, x, y)) + _MARGIN * size * np.array([-0.5, -1, 0.5, 1])
                 words.append(Word(box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2), text))
+            elif is_table and rng.random() < 0.3:
+                _draw_ornament(pen, box, pitch, rng)
             x += round(font.getlength(text) + space)
     return np.asarray(sheet), words
 
 
-def _word(rng: np.random.Generator) -> str:
-    kind, length = rng.random(), 1 + rng.binomial(12, 0.3)
-    if kind < 0.1:
-        return "".join(rng.choice(list(string.digits), length))
-    letters = "".join(rng.choice(_LETTERS, length))
-    return letters.capitalize() if kind < 0.3 else letters + rng.choice(list(".,:")) if kind < 0.4 else letters
+def _draw_rule(pen: ImageDraw.ImageDraw, y: float, length: int, rng: np.random.Generator) -> None:
+    dash = length if rng.random() < 0.7 else int(rng.integers(3, 12))
+    shade, thickness = int(rng.integers(60, 256)), int(rng.integers(1, 3))
+    for x in range(0, length, dash):
+        pen.line((x, y, x + dash - 3, y), shade, thickness)
+
+
+def _draw_ornament(pen: ImageDraw.ImageDraw, box: np.ndarray, pitch: float, rng: np.random.Generator) -> None:
+    """Draw something in a word's place that is no text: the side of a cell, a bar code or an icon."""
+    left, top, right, bottom = box
+    kind, shade = rng.random(), int(rng.integers(80, 256))
+    if kind < 0.5:
+        pen.line(((left + right) / 2, top - pitch / 4, (left + right) / 2, bottom + pitch / 4), shade)
+    elif kind < 0.6:
+        for x in rng.uniform(left, right, round((right - left) / 3)):
+            pen.line((x, top, x, bottom), 255)
+    else:
+        pen.rounded_rectangle((left, top, min(right, left + bottom - top), bottom), rng.integers(4), shade)
+
+
+def _word(in_table: bool, rng: np.random.Generator) -> str:
+    def letters() -> str:
+        return "".join(rng.choice(characters, 1 + rng.binomial(12, rng.uniform(0.02, 0.5))))
+
+    characters = list(string.digits) if rng.random() < (0.4 if in_table else 0.08) else _LETTERS
+    word = rng.choice(_PUNCTUATION).format(letters(), letters()[:3]) if rng.random() < 0.22 else letters()
+    return word.capitalize() if rng.random() < 0.2 else word
 
 
 def _paper(side: int, rng: np.random.Generator) -> np.ndarray:
-    """Return a tinted sheet in uneven light. One in six is dark, as a screen or a board is."""
-    shade = rng.uniform(15, 80) if rng.random() < 1 / 6 else rng.uniform(170, 255)
-    light = cv2.resize(rng.uniform(1 - rng.uniform(0, 0.25), 1, (3, 3)), (side, side))
-    return light[..., None] * (shade - rng.uniform(0, 15, 3))
+    """Return a sheet or a screen. One in five is dark, and some have a panel of another tint."""
+    shade = rng.uniform(15, 90) if rng.random() < 0.2 else min(rng.uniform(170, 280), 255)
+    tints = shade - rng.uniform(0, 1, (2, 3)) * rng.choice([0, 15, 70])
+    sheet = np.tile(tints[0], (side, side, 1))
+    if rng.random() < 0.3:
+        (top, bottom), (left, right) = np.sort(rng.integers(0, side, (2, 2)))
+        sheet[top:bottom, left:right] = tints[1] * rng.uniform(0.8, 1)
+    return sheet
+
+
+def _photograph(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a scene as a camera or a scanner gives it, or now and then as sharp as a screenshot."""
+    scene = scene.astype(np.float32)
+    if rng.random() < 0.7:
+        light = rng.uniform(1 - 0.7 * rng.random() ** 2, 1, (3, 3)).astype(np.float32)
+        scene = cv2.GaussianBlur(scene * cv2.resize(light, scene.shape[:2])[..., None], (0, 0), rng.uniform(0.2, 1))
+        scene += rng.normal(0, rng.uniform(0, 6), (*scene.shape[:2], 1))
+    return scene.clip(0, 255).astype(np.uint8)
 
 
 @functools.cache
