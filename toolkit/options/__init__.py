@@ -1,6 +1,6 @@
 """From a command line to options, and from an error to an exit status."""
 
-from .command_line import parse
+from .command_line import from_keywords, parse
 from .device import DeviceOptions
 from .evaluation import EvalOptions
 from .export import ExportOptions

@@ -1,0 +1,40 @@
+"""Joining the words of a line into pieces. A piece is read as one crop, with the punctuation between its words."""
+
+import itertools
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from mszoo.toolkit.text import find_lines, level_boxes
+
+# These are in multiples of the words' height.
+_WIDEST_SPACE = 1.0
+_TALLEST_PIECE = 1.3  # a line that bends more is cut, or its crop would show the next line too
+
+
+def find_pieces(words: Sequence[np.ndarray], tilt: float) -> list[list[np.ndarray]]:
+    """Return the lines in reading order, each as the polygons of its pieces."""
+    boxes, lines = level_boxes(words, tilt), []
+    for line in find_lines(boxes):
+        pieces = [[words[line[0]]]]
+        for before, index in itertools.pairwise(line):
+            gap, piece = boxes[index, 0] - boxes[before, 2], [*pieces[-1], words[index]]
+            if gap < _WIDEST_SPACE * _thickness(piece) and _thickness(piece) < _TALLEST_PIECE * _tallest(piece):
+                pieces[-1] = piece
+            else:
+                pieces.append([words[index]])
+        lines.append([_rectangle(piece) for piece in pieces])
+    return lines
+
+
+def _thickness(words: Sequence[np.ndarray]) -> float:
+    return min(cv2.minAreaRect(np.concatenate(words).astype(np.float32))[1])
+
+
+def _tallest(words: Sequence[np.ndarray]) -> float:
+    return max(_thickness([word]) for word in words)
+
+
+def _rectangle(words: Sequence[np.ndarray]) -> np.ndarray:
+    return cv2.boxPoints(cv2.minAreaRect(np.concatenate(words).astype(np.float32)))
