@@ -32,6 +32,7 @@ TIMES = ("step_time", "data_time", "samples_per_s")
 # As pyproject.toml lists them, so that a user's copy in the clone is none.
 MODELS = sorted(re.findall(r'"mszoo\.(\w+)\.src"', (ROOT / "pyproject.toml").read_text()))
 SMALLEST = {  # options that make a demo's step and its validation as cheap as they get
+    "crnn": ("--width", 4, "--hidden_size", 4, "--row_width", 64, "--global_batch_size", 2),
     "crowd_det": (
         *("--width", 4, "--neck_width", 4, "--head_width", 8, "--test_size", 64, "--crop_size", 64, 64),
         *("--proposals", 16, "--rois", 8, "--test_proposals", 8, "--global_batch_size", 2),

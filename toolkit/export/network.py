@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,6 @@ from .onnx_forms import Forms, use_forms
 Example = Mapping[str, np.ndarray]  # by the arguments of the network's `construct`
 Run = Callable[[Example], np.ndarray]
 TOLERANCE = 1e-4  # of the output's largest value
-_INPUT_MEANING = (
-    "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
-)
 _COARSEST_STRIDE = 64
 
 
@@ -40,6 +37,10 @@ class Interface:
     axes: tuple[str, ...]  # of the output
     sizes: tuple[tuple[int, int], ...] = ()  # at which such a file is checked; without any, its size is fixed
     forms: Forms = field(default_factory=dict)  # for the model's own layers
+    inputs: str = (
+        "float32 RGB in 0..255, as (batch, 3, height, width); the file itself applies the mean and the deviation"
+    )
+    has_fixed_height: bool = False  # if so, only the batch and the width are open
 
 
 def example_images(batch_size: int, size: tuple[int, int]) -> np.ndarray:
@@ -92,9 +93,12 @@ def export_network(
     return path
 
 
-def _moving_example(names: Iterable[str], images: np.ndarray) -> Example:
+def _moving_example(example: Example, images: np.ndarray) -> Example:
     """Give each input the images, shifted a little further, so that a network for optical flow sees motion."""
-    return {name: np.roll(images, 3 * index, axis=(2, 3)) for index, name in enumerate(names)}
+    return {
+        name: np.roll(images[:, : array.shape[1]], 3 * index, axis=(2, 3))
+        for index, (name, array) in enumerate(example.items())
+    }
 
 
 def _difference(actual: np.ndarray, expected: np.ndarray, advice: str) -> float:
@@ -121,7 +125,9 @@ def _onnx(
     inputs = [Tensor(array) for array in example.values()]
     if interface and any_size:
         batch, rows, columns = primes = unused_primes(n for param in network.get_parameters() for n in param.shape)
-        shape = (batch, 3, rows * _COARSEST_STRIDE, columns * _COARSEST_STRIDE)
+        _, channels, height, _ = inputs[0].shape
+        height = height if interface.has_fixed_height else rows * _COARSEST_STRIDE
+        shape = (batch, channels, height, columns * _COARSEST_STRIDE)
         network = use_forms(network, interface.forms)
         inputs = [Tensor(shape=shape, dtype=ms.float32, init=Zero()) for _ in example]
     ms.onnx.export(network, *inputs, file_name=str(path))
@@ -134,7 +140,7 @@ def _onnx(
         _name_open_axes(model.graph.output[0], interface.axes, primes)
     if interface:
         output = f"{interface.meaning}, as ({', '.join(interface.axes)})"
-        header = {**header, "inputs": dict.fromkeys(example, _INPUT_MEANING), "outputs": {"output": output}}
+        header = {**header, "inputs": dict.fromkeys(example, interface.inputs), "outputs": {"output": output}}
     onnx.helper.set_model_props(model, {HEADER: json.dumps(header)})
     path.unlink()  # it is read-only
     onnx.save(model, path)

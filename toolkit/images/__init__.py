@@ -14,5 +14,5 @@ from .files import (
     side_by_side,
     write_png,
 )
-from .finding import SUFFIXES, find_images, is_hidden
+from .finding import SUFFIXES, find_files, find_images, is_hidden
 from .video import FrameRange, VideoFrame, read_video

@@ -71,6 +71,7 @@ def read_bytes(file: LabelFile, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(file: LabelFile, limit: int = MAX_FILE_BYTES) -> str:
+    """Read a UTF-8 file of up to `limit` bytes."""
     return _decode(file, read_bytes(file, limit))
 
 

@@ -42,7 +42,7 @@ class Exported(Generic[Settings]):
         self.inputs = [each.name for each in self.session.get_inputs()]
         batch, _, height, width = self.session.get_inputs()[0].shape  # an open axis has a name instead of a length
         self.batch_size: int | None = batch if isinstance(batch, int) else None
-        self.size: tuple[int, int] | None = (height, width) if isinstance(height, int) else None
+        self.size: tuple[int, int] | None = (height, width) if isinstance(width, int) else None
 
     def __call__(self, *batches: np.ndarray) -> np.ndarray:
         """Run the network on any number of images. A batch of a fixed size is filled up with blank ones."""

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Usage: bash run_distribute_train.sh [DEVICE_NUM] [RANK_TABLE] [WEIGHTS] [DATA_DIR] [CONFIG.yaml] [train.py options]
+# It runs $PYTHON, or else the first Python that can import this model.
+model=$(cd "$(dirname "$0")/.." && pwd)
+probe='import numpy, train; assert numpy.__version__ < "2"'
+for python in python3 python "$model/../.venv/bin/python"; do
+    if [[ -z $PYTHON ]] && (cd "$model" && "$python" -c "$probe") 2>/dev/null; then PYTHON=$python; fi
+done
+[[ -n $PYTHON ]] && exec "$PYTHON" "$model/train.py" "$@" --run_distribute
+echo "error: no Python here can run this model; run \`make install\`, or set PYTHON" >&2
+exit 2

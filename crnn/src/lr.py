@@ -1,0 +1,13 @@
+"""The learning rate of each step."""
+
+from mszoo.common.lr import Schedule, linear, warm_up
+
+from .config import Config
+
+FALLING_FRACTION = 0.4
+
+
+def build_schedule(config: Config, num_steps: int) -> Schedule:
+    """Hold --lr, and fall straight to 0 at the end. Until the fall begins, a resumed run may be made longer."""
+    fall = linear(config.lr / FALLING_FRACTION, num_steps)
+    return warm_up(lambda step: min(config.lr, fall(step)), config.count_warmup_steps(num_steps))
