@@ -10,7 +10,7 @@ import numpy as np
 from mszoo.common import UserError
 from mszoo.toolkit.data import Packed, Sample, leave_out
 
-from .alphabet import count_frames, extend_alphabet
+from .alphabet import BLANK, count_frames, extend_alphabet
 from .augment import augment
 from .config import Config
 from .crops import FRAME_WIDTH, HEIGHT, PADDING, standardise
@@ -41,8 +41,8 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def sample(self, index: int, rng: np.random.Generator) -> Sample:
-        """Return a uint8 row (1, 32, width), its classes, their count, and 1 if the classes do not tell the case."""
+    def sample(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return a uint8 row (1, 32, width), its classes padded with blanks, and 1 if they do not tell the case."""
         is_rendered = rng.random() < self.config.rendered
         is_uncased = bool(self.uncased) and not is_rendered and rng.random() < self.config.uncased_fraction
         if is_uncased:
@@ -61,9 +61,9 @@ class Dataset:
                 row[0, :, left : left + crop.shape[1]] = standardise(crop)
                 left += crop.shape[1] + _GAP + int(rng.integers(_GAP))
 
-        targets = np.zeros(self.width // FRAME_WIDTH, np.int32)
+        targets = np.full(self.width // FRAME_WIDTH, BLANK, np.int32)
         targets[: len(text)] = [self.classes[character] for character in text]
-        return row, targets, np.int32(len(text)), np.float32(is_uncased)  # type: ignore[return-value]
+        return row, targets, float(is_uncased)
 
     def files(self) -> list[Path]:
         """List the images, so that eval.py can warn if it scores any of them."""
@@ -71,8 +71,8 @@ class Dataset:
 
     def draw(self, sample: Sample) -> np.ndarray:
         """Show a sample for --check_data."""
-        row, targets, count, _ = sample
-        return with_text(row[0], "".join(self.alphabet[number - 1] for number in targets[:count]))
+        row, targets, _ = sample
+        return with_text(row[0], "".join(self.alphabet[number - 1] for number in targets if number != BLANK))
 
     def _cut(self, line: Line, room: int, rng: np.random.Generator) -> tuple[np.ndarray, str] | None:
         """Augment a line, unless it needs more than `room`. A line that is wider than a whole row is squeezed."""

@@ -37,7 +37,7 @@ def dataset_of(folder, **options):
 
 
 def text_of(dataset, sample):
-    return "".join(dataset.alphabet[number - 1] for number in sample[1][: sample[2]])
+    return "".join(dataset.alphabet[number - 1] for number in sample[1] if number)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_rendered_and_uncased_rows(tmp_path):
     assert set(dataset.alphabet) == set("12XY żółwŻÓŁW")
 
     samples = [dataset.sample(0, np.random.default_rng(seed)) for seed in range(40)]
-    kinds = {(frozenset(text_of(dataset, sample).lower()) - {" "}, float(sample[3])) for sample in samples}
+    kinds = {(frozenset(text_of(dataset, sample).lower()) - {" "}, sample[2]) for sample in samples}
     sources = {("żółw", 0), ("12", 0), ("xy", 1)}
     assert {
         next(each for each in sources if seen <= set(each[0]) and flag == each[1]) for seen, flag in kinds

@@ -44,17 +44,19 @@ def test_the_loss_and_its_gradients_are_pytorchs(kernels, folds_case):
     rng = np.random.default_rng(0)
     rows = rng.integers(1, 256, (3, 1, 32, 40)).astype(np.uint8)
     rows[0, ..., 24:] = 0
-    targets = np.array([[2, 2, 3, 1], [4, 1, 5, 0], [0, 0, 0, 0]], np.int32)  # AAB1, a1b, and no text
-    lengths, is_uncased = np.array([4, 3, 0], np.int32), np.array([folds_case, 0, 0], np.float32)
+    targets = np.array(
+        [[2, 2, 3, 1], [4, 1, 5, 0], [0, 0, 0, 0]], np.int32
+    )  # AAB1, a1b, and no text, which is left out
+    lengths, is_uncased = [4, 3], np.array([folds_case, 0, 0], np.float32)
     network = Network(Architecture(width=4, hidden_size=19, alphabet=ALPHABET)).set_train()
     params = {name: param for name, param in named_parameters(network).items() if param.requires_grad}
     w = {name: torch.tensor(array).double().requires_grad_() for name, array in to_arrays(params).items()}
-    loss, grads = differentiate(Loss(network, folds_case), list(params.values()), (rows, targets, lengths, is_uncased))
+    loss, grads = differentiate(Loss(network, folds_case), list(params.values()), (rows, targets, is_uncased))
 
     # An uncased row is right in every spelling of each frame. PyTorch's gradient needs classes that sum to 1.
     probabilities = torch_logits(w, torch.tensor(rows).double()).softmax(2)
     expected = 0
-    for row, target, length, folds in zip(probabilities, targets, lengths, is_uncased, strict=True):
+    for row, target, length, folds in zip(probabilities, targets, lengths, is_uncased, strict=False):
         row = torch.cat([row[:, :2], row[:, 2:4] + row[:, 4:]], 1) if folds else row
         spelling = torch.tensor(target[:length]).long()
         expected = expected + F.ctc_loss(row.log(), spelling, [len(row)], [length], reduction="sum") / 7
