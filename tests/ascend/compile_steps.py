@@ -2,7 +2,7 @@
 
     python tests/ascend/stubs.py run DIR -- python tests/ascend/compile_steps.py "wdsr --amp_level O2"
 
-An operator that would fall back to the CPU is an error.
+An operator that would fall back to the CPU is an error. Each stage keeps only its first residual block.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ SIZE = 8
 # At level 2 MindSpore plays one rank of a job on an NPU. Level 1 would bypass the stub and name no chip.
 os.environ.update(MS_SIMULATION_LEVEL="2", RANK_SIZE=str(SIZE), RANK_ID="0", MS_DISABLE_KERNEL_BACKOFF="1")
 
-from mindspore import communication  # noqa: E402
+from mindspore import communication, nn  # noqa: E402
 
 from mszoo.common.distributed.ranks import Ranks  # noqa: E402
 from mszoo.common.errors import Diverged  # noqa: E402
@@ -55,12 +55,19 @@ def take_one(runner, *arguments, take_steps=StepRunner.take_steps):
     raise Compiled({"chip": chip_name("Ascend"), "scales": runner.step.scales})
 
 
+def chain_first_block(chain, *cells, build=nn.SequentialCell.__init__):
+    """Compiling takes time for every layer, and the later blocks of a stage only repeat operators."""
+    are_blocks = all(type(cell).__name__ == "Block" for cell in cells)
+    build(chain, *(cells[:1] if are_blocks else cells))
+
+
 def compile_step(model, *options):
     script = importlib.import_module(f"mszoo.{model}.train")
     with (
         tempfile.TemporaryDirectory() as output,
         patch("mszoo.toolkit.training.run.join_job", join_job),
         patch.object(StepRunner, "take_steps", take_one),
+        patch.object(nn.SequentialCell, "__init__", chain_first_block),
     ):
         script.main([*options, "--num_workers", "0", "--output", output])
 

@@ -9,15 +9,19 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import MODELS, ROOT, SMALLEST, Background, rank_table, run_script, words
+from mszoo import wdsr
+from mszoo.toolkit.demo.photos import photo
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 STUB = runpy.run_path(str(HERE / "stubs.py"))
 CHIPS = {"910B": "Ascend910B1", "910A": "Ascend910ProA"}
-OTHER_PATHS = {  # what the 910A compiles instead of each demo, so that the two chips cover more between them
+# A compilation takes 5 to 40 s, so CI compiles each network and loss for one chip.
+OPTIONS_ON_910A = {  # it compiles every model, with the options that add most to the demo's step
     "crowd_det": ("--head", "refine", "--optimizer", "sgd"),
     "ctpn": ("--backbone", "vgg16", "--optimizer", "sgd"),
     "moco_resnet": ("--preset", "cpu_ava"),
@@ -25,6 +29,11 @@ OTHER_PATHS = {  # what the 910A compiles instead of each demo, so that the two 
     "resnet": ("--stem", "3x3", "--label_smoothing", 0.1),
     "simple_pose": ("--preset", "demo_mspn", "--mspn_stages", 1),
     "wdsr": ("--accumulate", 2, "--global_batch_size", 16),
+}
+OPTIONS_ON_910B = {  # it compiles the demos that those options replace by another network or loss
+    "moco_resnet": (),
+    "raft_gma": (),
+    "simple_pose": ("--optimizer", "sgd"),
 }
 
 
@@ -48,13 +57,25 @@ def compile_steps(environ, *lines):
     return [json.loads(verdict) for verdict in re.findall(r"^compiled (.*)", printed, re.M)]
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-def test_every_eight_rank_step_compiles_with_nothing_on_the_cpu(node, chip):
-    variants = OTHER_PATHS if chip == "910A" else {}
-    mixed = [line_of(model, "--amp_level", "O2", *variants.get(model, ())) for model in MODELS]
-    *verdicts, plain = compile_steps(node(chip), *mixed, line_of("wdsr"))
-    assert verdicts == [{"chip": CHIPS[chip], "scales": True}] * len(MODELS)
+def in_mixed_precision(models, options):
+    return [line_of(model, "--amp_level", "O2", *options.get(model, ())) for model in models]
+
+
+@pytest.mark.parametrize(
+    ("chip", "models", "options"),
+    [("910A", MODELS, OPTIONS_ON_910A), ("910B", list(OPTIONS_ON_910B), OPTIONS_ON_910B)],
+    ids=["910A", "910B"],
+)
+def test_eight_rank_steps_compile_with_nothing_on_the_cpu(node, chip, models, options):
+    *verdicts, plain = compile_steps(node(chip), *in_mixed_precision(models, options), line_of("wdsr"))
+    assert verdicts == [{"chip": CHIPS[chip], "scales": True}] * len(models)
     assert plain["scales"] == (chip == "910A")
+
+
+@pytest.mark.long
+def test_the_other_models_compile_for_a_910b_too(node):
+    lines = in_mixed_precision([model for model in MODELS if model not in OPTIONS_ON_910B], {})
+    assert compile_steps(node("910B"), *lines) == [{"chip": CHIPS["910B"], "scales": True}] * len(lines)
 
 
 def test_an_operator_that_ascend_lacks_would_be_noticed(node, tmp_path):
@@ -98,7 +119,11 @@ def test_an_export_is_checked_on_the_cpu(node, tmp_path):
     """The stub's device computes nothing, so only the CPU can pass the check."""
     options = ["--ckpt_path", ROOT / "wdsr/weights/x2.ckpt", "--file_format", "ONNX", "--device_target", "Ascend"]
     result = run_script(ROOT / "wdsr/export.py", *options, env=node("910B"), cwd=tmp_path)
-    assert "checked on the CPU" in result.stderr and (tmp_path / "model.onnx").is_file()
+    assert "checked on the CPU" in result.stderr
+    image = photo("coffee.png")[:20, :30]
+    np.testing.assert_allclose(
+        wdsr.load(tmp_path / "model.onnx")(image).astype(int), wdsr.load("shipped:x2")(image), atol=1
+    )
 
 
 def test_the_doctor_sees_the_devices(node, tmp_path):
