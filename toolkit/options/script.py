@@ -1,6 +1,8 @@
 """What every script does around its `main`: logging, error messages and the exit status."""
 
+import atexit
 import functools
+import gc
 import json
 import os
 import signal
@@ -23,6 +25,8 @@ def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
     @functools.wraps(main)
     @console_log()
     def run(argv: Argv = None) -> None:
+        if argv is None:  # the process ends with this script
+            atexit.register(gc.freeze)  # or Python spends a second on collecting MindSpore's objects as it exits
         warnings.filterwarnings("ignore", module="PIL")  # about odd EXIF tags, and sizes that the zoo checks itself
         try:
             refuse_windows()
