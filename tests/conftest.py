@@ -40,6 +40,12 @@ def pytest_itemcollected(item):
         item.add_marker("slow")
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the files that have slow tests, so that the workers end together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """With MSZOO_NO_SKIPS set, as in CI, a test may skip only for what its machine lacks."""
