@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import mindspore as ms
 import numpy as np
 import pytest
+from safetensors import safe_open
 
 from helpers import nchw, words
 from mszoo import moco_resnet
@@ -75,7 +76,6 @@ def test_neighbours_are_listed_and_a_gallery_is_embedded_again_only_when_it_chan
 
 def test_torchvisions_resnet_gives_our_features(tmp_path, torchvision):
     import torch
-    from safetensors import safe_open
     from safetensors.torch import load_file
 
     encoder, rng = Encoder(Architecture(stem="7x7")).set_train(False), np.random.default_rng(0)
@@ -94,7 +94,8 @@ def test_torchvisions_resnet_gives_our_features(tmp_path, torchvision):
 
 def test_export_says_where_torchvision_differs(weights, tmp_path, capsys):
     export.main(words("--ckpt_path", weights, "--file_format", "safetensors", "--file_name", tmp_path / "a"))
-    assert "it has --stem 3x3 and --width 4" in capsys.readouterr().err and (tmp_path / "a.safetensors").exists()
+    assert "it has --stem 3x3 and --width 4" in capsys.readouterr().err
+    assert safe_open(tmp_path / "a.safetensors", "np").get_tensor("conv1.weight").shape == (4, 3, 3, 3)
     with pytest.raises(UserError, match="--pad_after all"):
         write_backbone(Encoder(Architecture(width=4, pad_after="all")), tmp_path / "b.safetensors")
 

@@ -262,7 +262,7 @@ def test_mocos_neighbours_and_probe(demo_run, small_data, scores, capsys):
     assert len(record["classes"]) == 5 and len(record["neighbours"]) == 3
     assert record["neighbours"][0].keys() >= {"file", "score"}
     with np.load("predictions/embeddings.npz") as saved:
-        assert saved["paths"].tolist() == ["person.png"] and Path("predictions/neighbours.png").exists()
+        assert saved["paths"].tolist() == ["person.png"] and np.std(Image.open("predictions/neighbours.png")) > 10
         expected = load("moco_resnet", "named.ckpt", features="head")("person.png")
         np.testing.assert_allclose(saved["embeddings"], [expected], atol=1e-5)
     assert expected.shape == (128,) and np.linalg.norm(expected) == pytest.approx(1)

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from promises.documented import STORED_RUNS, train_module
 
+from helpers import saved_step
+
 TIMES = ("step_time", "data_time", "samples_per_s")
 pytestmark = pytest.mark.slow
 
@@ -38,7 +40,7 @@ def test_a_stored_run_resumes_to_the_same_losses_and_scores(release, model, shar
     fractions = {name: value for name, value in stored_scores.items() if isinstance(value, float)}
     # An untrained network has many near ties, so rounding may change a sample or two.
     assert {name: scores[name] for name in fractions} == pytest.approx(fractions, rel=1e-3, abs=0.01)
-    assert (tmp_path / "last.ckpt").exists() and (tmp_path / "best.ckpt").exists()
+    assert saved_step(tmp_path / "last.ckpt") == saved_step(tmp_path / "best.ckpt") == scores["step"]
 
 
 @pytest.mark.parametrize(("release", "model"), STORED_RUNS)

@@ -11,6 +11,7 @@ from mszoo.common import UserError
 from mszoo.raft_gma import train
 from mszoo.raft_gma.src.synthetic import SyntheticPairs, compose
 from mszoo.toolkit.demo.photos import photo
+from mszoo.toolkit.images import read_rgb
 
 BACK, FRONT = (cv2.GaussianBlur(photo(name), (0, 0), 2) for name in ("coffee.png", "astronaut.png"))
 SIZE = (64, 96)
@@ -47,7 +48,7 @@ def test_objects_move_by_themselves_and_motions_are_small_and_large():
 def test_a_folder_of_photographs_is_a_training_set(tmp_path):
     options = ["--preset", "cpu", "--from_photos", "--data_dir", two_frames(tmp_path / "in")]
     train.main(words(*options, "--check_data", "--output", tmp_path / "out"))
-    assert (tmp_path / "out/check_data.png").is_file()
+    assert len(np.unique(read_rgb(tmp_path / "out/check_data.png"))) > 200
     config = train.configure(words(*options))
     one, again, other = (
         SyntheticPairs.of_folder(tmp_path / "in", config).sample(0, np.random.default_rng(n)) for n in (1, 1, 2)

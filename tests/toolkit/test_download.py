@@ -150,7 +150,7 @@ def test_a_damaged_file_of_the_users_own_stays(site, tmp_path):
     (path := tmp_path / "mine.ckpt").write_bytes(WEIGHTS[:9000])
     with pytest.raises(UserError, match="is damaged"):
         wdsr.load(path)
-    assert path.exists()
+    assert path.read_bytes() == WEIGHTS[:9000]
 
 
 @pytest.fixture

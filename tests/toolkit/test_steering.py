@@ -13,6 +13,7 @@ from helpers import REGRESSION, assert_resumes_exactly, read_metrics, run_script
 from mszoo.common.callbacks import time_limit
 from mszoo.common.errors import UserError
 from mszoo.toolkit.cli import compare, shrink
+from mszoo.toolkit.images import read_rgb
 from mszoo.toolkit.options.training import TrainOptions
 from mszoo.toolkit.training import run as run_module
 from mszoo.toolkit.training.validation import Validation
@@ -54,7 +55,8 @@ def finished(tmp_path_factory):
 def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
     run = train(tmp_path / "run", *RESTLESS, "--patience", 3)
     assert_ended_by_patience(run, 3)
-    assert "--patience ends the run, after 3 validations" in capsys.readouterr().err and (run / "curves.png").exists()
+    assert "--patience ends the run, after 3 validations" in capsys.readouterr().err
+    assert read_rgb(run / "curves.png").std() > 10
     end = saved_step(run / "last.ckpt")
     assert_resumes_exactly(regression.main, run, end - 10, tmp_path / "resumed")
     assert saved_step(train(run, "--resume") / "last.ckpt") == end
@@ -137,7 +139,7 @@ def test_best_is_the_start_if_training_only_harms(tmp_path, finished, capsys):
 def test_a_changed_resume_points_to_continue_from(tmp_path, finished, capsys):
     run = shutil.copytree(finished, tmp_path / "my run")
     assert f"--continue_from '{run}/last.ckpt'" in refusal(capsys, run, "--resume", "--lr", 0.3)
-    assert (run / "last.ckpt").exists()
+    assert (run / "last.ckpt").read_bytes() == (finished / "last.ckpt").read_bytes()
 
 
 @pytest.mark.parametrize(
