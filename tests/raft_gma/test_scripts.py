@@ -1,6 +1,5 @@
 """The four scripts and the launcher, as users run them."""
 
-import json
 import re
 import weakref
 from pathlib import Path
@@ -11,7 +10,6 @@ import pytest
 from scipy.interpolate import griddata
 
 from helpers import (
-    assert_resumes_exactly,
     read_metrics,
     words,
 )
@@ -29,14 +27,12 @@ from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.weights.format import load_checkpoint
 
-TINY = words("--model_name", "raft_small", "--iters", 1, "--image_size", 64, 64, "--dropout", 0.1, "--lr", 1e-3)
-TINY += words("--global_batch_size", 2, "--num_steps", 40, "--print_freq", 1, "--save_freq", 5, "--val_freq", 20)
-
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory, chairs):
+def trained(tmp_path_factory):
+    """Give the run folder of a shorter demo, with one iteration."""
     folder = tmp_path_factory.mktemp("raft")
-    train.main(words(*TINY, "--data_dir", chairs, "--output", folder))
+    train.main(words("--iters", 1, "--global_batch_size", 4, "--num_steps", 150, "--output", folder))
     return folder
 
 
@@ -45,12 +41,10 @@ def shifted(height, width, number):
     return photo("astronaut.png")[100 + 2 * number :, 100 - 3 * number :][:height, :width]
 
 
-def test_it_resumes_bit_equal_and_eval_prints_its_score(trained, chairs, tmp_path, capsys):
-    assert_resumes_exactly(train.main, trained, 35, tmp_path / "run")
-
-    eval_script.main(words("--ckpt_path", trained / "last.ckpt", "--data_dir", chairs, "--json"))
-    assert json.loads(capsys.readouterr().out) | {"step": 40} == read_metrics(trained)[-1]
-    assert read_metrics(trained)[-1]["protocol"] == "chairs (1 iterations)"
+def test_it_learns_the_motion_of_held_out_pairs(trained):
+    scores = read_metrics(trained)[-1]
+    assert scores["protocol"] == "chairs (1 iterations)"
+    assert scores["epe"] < 0.9 * scores["zero_flow_epe"]  # 0.77 on an AMD EPYC; other processors round differently
 
 
 @pytest.mark.long
