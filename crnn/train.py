@@ -13,7 +13,6 @@ from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.launch import train_script
 from mszoo.toolkit.training import Validation, build_optimizer, fit, inspect_data, start_run
 
-from .src import weights
 from .src.config import Architecture, Config
 from .src.data import find_data
 from .src.dataset import Dataset
@@ -24,21 +23,21 @@ from .src.lr import build_schedule
 from .src.network import Network
 from .src.predictor import Predictor
 from .src.presets import PRESETS
+from .src.weights import known_alphabet, load_pre_trained
 
 
 def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
     with start_run(config, __file__) as run:
-        initial = weights.read(config.pre_trained) if config.pre_trained else None
         data = find_data(config.data_dir or demo_folder(write_demo_data), config)
-        dataset = Dataset(data.training, config, known=initial.architecture.alphabet if initial else "")
+        dataset = Dataset(data.training, config, known=known_alphabet(run, config), may_add=not run.resuming)
         if config.only_inspects_data:  # --check_data or --time_data
             inspect_data(run, dataset, data)
             return
 
         architecture = Architecture(width=config.width, hidden_size=config.hidden_size, alphabet=dataset.alphabet)
         network = Network(architecture)
-        if initial and config.pre_trained and not run.resuming:
-            weights.load_pre_trained(network, initial, config.pre_trained)
+        if config.pre_trained and not run.resuming:
+            load_pre_trained(network, config.pre_trained)
         loss = Loss(network, folds_case=config.uncased_dir is not None)
 
         num_steps = run.count_steps(steps_per_epoch=len(dataset) / run.global_batch_size)

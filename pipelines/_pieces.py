@@ -20,7 +20,7 @@ def find_pieces(words: Sequence[np.ndarray], tilt: float) -> list[list[np.ndarra
         pieces = [[words[line[0]]]]
         for before, index in itertools.pairwise(line):
             gap, piece = boxes[index, 0] - boxes[before, 2], [*pieces[-1], words[index]]
-            if gap < _WIDEST_SPACE * _thickness(piece) and _thickness(piece) < _TALLEST_PIECE * _tallest(piece):
+            if gap < _WIDEST_SPACE * thickness(piece) and thickness(piece) < _TALLEST_PIECE * _tallest(piece):
                 pieces[-1] = piece
             else:
                 pieces.append([words[index]])
@@ -28,12 +28,13 @@ def find_pieces(words: Sequence[np.ndarray], tilt: float) -> list[list[np.ndarra
     return lines
 
 
-def _thickness(words: Sequence[np.ndarray]) -> float:
-    return min(cv2.minAreaRect(np.concatenate(words).astype(np.float32))[1])
+def thickness(words: Sequence[np.ndarray]) -> float:
+    """Return the shorter side of the smallest rectangle round the words, in pixels."""
+    return min(cv2.minAreaRect(np.concatenate(words).astype(np.float32))[1]) + 1
 
 
 def _tallest(words: Sequence[np.ndarray]) -> float:
-    return max(_thickness([word]) for word in words)
+    return max(thickness([word]) for word in words)
 
 
 def _rectangle(words: Sequence[np.ndarray]) -> np.ndarray:

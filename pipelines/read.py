@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from mszoo import crnn, psenet
-from mszoo.common.log import printable
+from mszoo.common.log import log, printable
 from mszoo.toolkit.images import ImageLike, as_rgb
 from mszoo.toolkit.options import Argv, DeviceOptions, entry_point, from_keywords, parse, part_of
 from mszoo.toolkit.predict import Annotated, MediaOptions, Source, annotate
 from mszoo.toolkit.text import cut_crop, draw_polygons, find_tilt, level_boxes
 
-from ._pieces import find_pieces
+from ._pieces import find_pieces, thickness
 
-_MARGIN = 0.08  # round a crop, in its heights; the detector's polygons are loose already
+_MARGINS = (0.1, -0.03)  # the detector's polygons are taller than their text, and a tighter crop has larger letters
 _TRIAL_WORDS = 12  # the longest ones show which way is up
-_CLEAR_GAIN = 0.03  # in score, for which a page is turned upside down
-_STEEP_ASPECT = 3  # a piece this much taller than wide runs up or down the page
+_CLEAR_GAIN = 0.03  # in score, for which a page is rotated
+_STEEP_ASPECT = 2  # a piece this much taller than wide may run up or down the page
+_RULE_ASPECT = 200  # so long a word is the rule of a table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class LoadOptions(DeviceOptions):
     detector_ckpt_path: Path | None = None
     """PSENet's weights, or their ONNX file. Default: those that come with it."""
     recognizer_ckpt_path: Path | None = None
-    """The same for CRNN. Those that come with it read Latin script."""
+    """CRNN's weights, or their ONNX file. Default: those that come with it, which read Latin script."""
     min_score: float = 0.6
     """A piece of text with a lower score is left out, as it is likely no text."""
 
@@ -53,6 +54,7 @@ class Piece:
 class Page:
     lines: list[list[Piece]]  # in reading order
     rotation: int  # the degrees anticlockwise by which the image was rotated to stand upright
+    doubtful: list[Piece]  # left out of the lines for their low scores
 
     @property
     def text(self) -> str:
@@ -77,49 +79,58 @@ class Reader:
         tilt = (find_tilt(words) + 45) % 90 - 45
         polygons = find_pieces(words, tilt)
         pieces = iter(self._read(pixels, [points for line in polygons for points in line], tilt))
-        lines = []
-        for line in polygons:
-            read = [next(pieces) for _ in line]
-            kept = [piece for piece in read if piece.text and piece.score >= self.min_score]
-            lines.append([dataclasses.replace(p, points=_turned_back(p.points, pixels, turns)) for p in kept])
-        return Page([line for line in lines if line], 90 * turns)
+        lines = [[_rotated_back(next(pieces), pixels, turns) for _ in line] for line in polygons]
+        kept = [[piece for piece in line if piece.text and piece.score >= self.min_score] for line in lines]
+        doubtful = [piece for line in lines for piece in line if piece.text and piece.score < self.min_score]
+        return Page([line for line in kept if line], 90 * turns, doubtful)
 
     def _detect(self, pixels: np.ndarray) -> list[np.ndarray]:
-        return [word.points for word in self.detector(pixels)]
+        polygons = [word.points for word in self.detector(pixels)]
+        return [points for points in polygons if np.ptp(points, axis=0).max() < _RULE_ASPECT * thickness([points])]
 
     def _count_quarter_turns(self, pixels: np.ndarray, words: Sequence[np.ndarray]) -> int:
-        """The words' shapes show whether a page lies on its side. Only reading them shows which end is up."""
+        """The words' shapes show whether a page may lie on its side. Only reading them shows which way is up."""
         if not words:
             return 0
-        tilt = find_tilt(words)
-        left, top, right, bottom = level_boxes(words, tilt).T
+        along = find_tilt(words)
+        left, top, right, bottom = level_boxes(words, along).T
         longest = np.argsort((bottom - top) / (right - left), kind="stable")[:_TRIAL_WORDS]
-        crops = [cut_crop(pixels, words[index], tilt, _MARGIN) for index in longest]
-        scores = np.reshape([each.score for each in self.recognizer([*crops, *map(_upside_down, crops)])], (2, -1))
-        as_they_are, upside_down = np.average(scores, axis=1, weights=(right - left)[longest])
-        return (round(tilt / 90) + 2 * int(upside_down > as_they_are + _CLEAR_GAIN)) % 4
+        tilt = (along + 45) % 90 - 45
+
+        def score(turns: int) -> float:
+            readings = self.recognizer([cut_crop(pixels, words[n], tilt + 90 * turns, _MARGINS) for n in longest])
+            mean = np.average([each.score for each in readings], weights=(right - left)[longest])
+            return mean - _CLEAR_GAIN if turns else mean
+
+        return max((0, 2) if abs(along) < 45 else (0, 1, 3), key=score)
 
     def _read(self, pixels: np.ndarray, polygons: Sequence[np.ndarray], tilt: float) -> list[Piece]:
-        crops = [cut_crop(pixels, points, tilt, _MARGIN) for points in polygons]
-        readings = self.recognizer(crops)
-        for index, (left, top, right, bottom) in enumerate(level_boxes(polygons, tilt)):
-            if bottom - top > _STEEP_ASPECT * (right - left):  # it may run either way, or be a narrow letter such as l
-                others = self.recognizer([np.rot90(crops[index], turns) for turns in (1, 2, 3)])
-                readings[index] = max([readings[index], *others], key=lambda each: each.score * len(each.text) ** 0.1)
-        return [Piece(points, each.text, each.score) for points, each in zip(polygons, readings, strict=True)]
+        """A steep piece may run up or down the page, or be a narrow character. It is read in all three ways."""
+        tries = [
+            (index, tilt + 90 * turns)
+            for index, (left, top, right, bottom) in enumerate(level_boxes(polygons, tilt))
+            for turns in ((0, 1, 3) if bottom - top > _STEEP_ASPECT * (right - left) else (0,))
+        ]
+        readings = self.recognizer([cut_crop(pixels, polygons[n], direction, _MARGINS) for n, direction in tries])
+        choices: list[list[Piece]] = [[] for _ in polygons]
+        for (index, direction), reading in zip(tries, readings, strict=True):
+            choices[index].append(Piece(_from_top_left(polygons[index], direction), reading.text, reading.score))
+        # A word that is read across its line shrinks to one character, which may have a high score by chance.
+        return [max(own, key=lambda piece: piece.score + _CLEAR_GAIN * len(piece.text)) for own in choices]
 
 
-def _upside_down(image: np.ndarray) -> np.ndarray:
-    return np.rot90(image, 2)
+def _from_top_left(corners: np.ndarray, direction: float) -> np.ndarray:
+    left, top, _, _ = level_boxes(list(corners[:, None]), direction).T
+    return np.roll(corners, -(left + top).argmin(), axis=0)
 
 
-def _turned_back(points: np.ndarray, upright: np.ndarray, turns: int) -> np.ndarray:
-    """Map a rectangle in the upright image to the given one. It starts at the text's top left, and goes clockwise."""
+def _rotated_back(piece: Piece, upright: np.ndarray, turns: int) -> Piece:
+    """Map a piece from the upright image into the given one."""
     height, width = upright.shape[:2]
-    points = np.roll(points, -points.sum(axis=1).argmin(), axis=0).round().clip(0, (width - 1, height - 1))
+    points = piece.points.round().clip(0, (width - 1, height - 1))
     for _ in range(turns):
         points, height, width = np.column_stack([height - 1 - points[:, 1], points[:, 0]]), width, height
-    return points.astype(int)
+    return dataclasses.replace(piece, points=points.astype(int))
 
 
 def load(**options: object) -> Reader:
@@ -136,6 +147,8 @@ def read_files(config: Config) -> None:
             heading = [f"==> {source} <=="] if len(outputs) > 1 else []
             for line in heading + page.text.splitlines():
                 print(printable(line), flush=True)
+            if page.doubtful:
+                log.info("%s: %d pieces scored under --min_score, and are left out", source, len(page.doubtful))
         records = [
             {"line": number, "text": piece.text, "score": round(piece.score, 3), "points": piece.points.tolist()}
             for number, line in enumerate(page.lines, 1)

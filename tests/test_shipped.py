@@ -31,7 +31,7 @@ FILES = sorted(ROOT.glob("*/weights/*.ckpt"))
 
 def test_they_are_small_enough_to_ship_and_each_is_described():
     sizes = [file.stat().st_size for file in FILES]
-    assert len(sizes) == 9 and max(sizes) <= 10e6 and sum(sizes) <= 40e6
+    assert len(sizes) == 10 and max(sizes) <= 10e6 and sum(sizes) <= 40e6
     assert [file for file in FILES if f"`{file.name}`" not in file.with_name("README.md").read_text()] == []
 
 

@@ -9,7 +9,7 @@ from mszoo.common import UserError
 from mszoo.toolkit.labels import Format, LabelledEvalOptions, LabelledTrainOptions
 from mszoo.toolkit.options import DeviceOptions, ExportOptions, OptimizerName, Rare
 from mszoo.toolkit.predict import MediaOptions
-from mszoo.toolkit.text import TextLabelOptions
+from mszoo.toolkit.text import TextEvalOptions, TextLabelOptions
 
 from .crops import STRIDE
 from .lists import LIST
@@ -35,7 +35,7 @@ class Architecture(NetworkOptions):
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(TextLabelOptions):
     ignore: tuple[Difference, ...] = ()
-    """Differences from the ground truth that the scores forgive, as in --ignore case spaces."""
+    """Differences from the ground truth that the scores ignore, as in --ignore case spaces."""
 
     def formats(self) -> tuple[Format, ...]:
         return LIST, *super().formats()
@@ -90,11 +90,15 @@ class EvalConfig(LoadOptions, DataOptions, LabelledEvalOptions):
     """Score a text recognizer by the fraction of lines that it reads right, and by its character error rate."""
 
     predictions: Path | None = None
-    """Instead of weights, results to score: what predict.py prints. The ground truth must be such a list too."""
+    """Score a list that predict.py printed, instead of running a network. The ground truth must be a list too."""
 
     @staticmethod
     def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:
         return {"ignore": run.get("ignore")}
+
+    @staticmethod
+    def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
+        return TextEvalOptions.data_of(run)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,17 @@
 """From a dataset's folder to lines of text: the crops of a list, or those that are cut from a detector's dataset."""
 
+import functools
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from mszoo.common import UserError
+from mszoo.common.log import log
 from mszoo.toolkit.data import Packed, RunData, keep_good, leave_out
 from mszoo.toolkit.images import read_rgb
 from mszoo.toolkit.labels import Labelled, LabelledTrainOptions, Shape, find_scored_data, find_training_data
@@ -19,6 +22,9 @@ from .crops import HEIGHT, resize, scaled_width, to_grey
 from .lists import WHOLE_IMAGE
 
 _STORED_HEIGHT = HEIGHT * 5 // 4  # augmentation zooms in a little
+# Round a crop from a detector's dataset, in its heights. Training cuts a random part of its margin off.
+_TRAINING_MARGIN, _SCORED_MARGIN = 0.15, 0.07
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\ufeff"))
 
 
 @dataclass(frozen=True)
@@ -38,46 +44,61 @@ class Line:
 def find_data(data_dir: Path, config: Config) -> RunData[Sequence[Line], Sequence[Line]]:
     """Return the lines that train and those that validate. The lines of one image stay together."""
     training, held_out, origin = find_training_data(data_dir, config, config.formats(), mark_dont_care)
-    validation = list(cut_lines(held_out)) if held_out else []
-    return RunData(Packed(cut_lines(training)), validation, origin, [each.image_path for each in held_out])
+    validation = list(cut_lines(held_out, _SCORED_MARGIN)) if held_out else []
+    return RunData(
+        Packed(cut_lines(training, _TRAINING_MARGIN)), validation, origin, [each.image_path for each in held_out]
+    )
 
 
 def find_training_lines(data_dir: Path, config: Config) -> Iterator[Line]:
     """Return the whole training split of another dataset than the run's own."""
     options = LabelledTrainOptions(data_dir=data_dir)
-    return cut_lines(find_training_data(data_dir, options, config.formats(), mark_dont_care)[0])
+    return cut_lines(find_training_data(data_dir, options, config.formats(), mark_dont_care)[0], _TRAINING_MARGIN)
 
 
 def find_scored_lines(data_dir: Path, config: EvalConfig) -> list[Line]:
-    return list(cut_lines(find_scored_data(data_dir, config, config.formats(), "test", mark_dont_care)))
+    return list(cut_lines(find_scored_data(data_dir, config, config.formats(), "test", mark_dont_care), _SCORED_MARGIN))
 
 
-def cut_lines(images: Sequence[Labelled]) -> Iterator[Line]:
-    shapes = [(image, shape) for image in images for shape in image.shapes if not shape.ignored]
-    if len({text_of(shape) for _, shape in shapes}) < min(len(shapes), 2) or not any(text_of(s) for _, s in shapes):
-        raise UserError(f"the labels in {images[0].file} and beside it say where the text is, but not what it reads")
-    leave_out("labels have no text", (image.image_path for image, shape in shapes if not text_of(shape)))
+def cut_lines(images: Sequence[Labelled], margin: float) -> Iterator[Line]:
+    images = _with_texts(images)
+    blank = (image.image_path for image in images for shape in image.shapes if not (shape.ignored or text_of(shape)))
+    leave_out("labels have no text", blank)
     for image in tqdm(images, "cutting crops", leave=False, disable=None):
-        for lines in keep_good(_lines_of, [image]):
+        for lines in keep_good(functools.partial(_lines_of, margin=margin), [image]):
             yield from lines
 
 
 def text_of(shape: Shape) -> str:
-    """A labelling tool may hold the text as the class. Accents and spaces get one spelling."""
-    text = shape.text if shape.name == WHOLE_IMAGE else shape.text or shape.name
-    return " ".join(unicodedata.normalize("NFC", text or "").split())
+    """Give accents and spaces one spelling, and remove characters that have no width."""
+    return " ".join(unicodedata.normalize("NFC", (shape.text or "").translate(_INVISIBLE)).split())
 
 
-def _lines_of(image: Labelled) -> list[Line]:
+def _with_texts(images: Sequence[Labelled]) -> Sequence[Labelled]:
+    """LabelMe has no field for a text, so its users type the text as the class."""
+    shapes = [shape for image in images for shape in image.shapes if not shape.ignored]
+    if any(map(text_of, shapes)):
+        return images
+    names = Counter(shape.name for shape in shapes if shape.name not in ("", WHOLE_IMAGE))
+    if not names or 2 * max(names.values()) > len(shapes) > 1:
+        raise UserError(f"the labels in {images[0].file} and beside it say where the text is, but not what it reads")
+    log.info("the labels have no texts, so their class names are taken as the texts, such as %r", shapes[0].name)
+    return [replace(image, shapes=[replace(shape, text=shape.name) for shape in image.shapes]) for image in images]
+
+
+def _lines_of(image: Labelled, margin: float) -> list[Line]:
     shapes = [shape for shape in image.shapes if text_of(shape) and not shape.ignored]
     if not shapes:
         return []
     if shapes[0].name == WHOLE_IMAGE and image.size:
         return [Line(text_of(shapes[0]), scaled_width(*image.size[::-1]), image.image_path)]
-    pixels = read_rgb(image.image_path, image.upright)
-    crops = [_reduced(cut_crop(pixels, shape.points)) for shape in shapes]
-    pairs = zip(shapes, crops, strict=True)
-    return [Line(text_of(shape), scaled_width(*crop.shape), image.image_path, crop) for shape, crop in pairs]
+    pixels, lines = read_rgb(image.image_path, image.upright), []
+    for shape in shapes:
+        text = text_of(shape)
+        direction = 0 if len(text) == 1 else None  # a 1 is no steep word
+        crop = _reduced(cut_crop(pixels, shape.points, direction, (margin, margin)))
+        lines.append(Line(text, scaled_width(*crop.shape), image.image_path, crop))
+    return lines
 
 
 def _reduced(image: np.ndarray) -> np.ndarray:

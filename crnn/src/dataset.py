@@ -25,7 +25,7 @@ _TRIES = 12  # to find crops that fill the rest of a row
 class Dataset:
     """Rows of the labelled `lines`, and any that --uncased_dir and --rendered add. `known` starts the alphabet."""
 
-    def __init__(self, lines: Sequence[Line], config: Config, known: str = "") -> None:
+    def __init__(self, lines: Sequence[Line], config: Config, known: str = "", may_add: bool = True) -> None:
         self.config, self.width = config, config.row_width
         self.lines = self._that_fit(lines)
         self.uncased: Sequence[Line] = ()
@@ -36,6 +36,11 @@ class Dataset:
 
         texts = (line.text for line in itertools.chain(self.lines, self.uncased))
         self.alphabet = extend_alphabet(known, [*texts, *(self.renderer.alphabet if self.renderer else ())])
+        if not may_add and (new := self.alphabet[len(known) :]):
+            raise UserError(
+                f"the data has characters that this run has no classes for ({new[:20]}); to add them, start a new run "
+                "with its checkpoint as --pre_trained"
+            )
         self.classes = {character: number for number, character in enumerate(self.alphabet, 1)}
 
     def __len__(self) -> int:

@@ -32,7 +32,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "ignore": ("case", "spaces", "punctuation"),
         "amp_level": "O2",
         "global_batch_size": 16,
-        "num_steps": 20000,
+        "num_steps": 18000,
         "print_freq": 250,
         "val_freq": 2000,
     },

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from mszoo.common import UserError
 from mszoo.common.log import log
 from mszoo.toolkit.nn import named_parameters, to_arrays
+from mszoo.toolkit.training import Run
 from mszoo.toolkit.weights import Weights, for_inference, read_whole, start_from
 
-from .config import Architecture
+from .config import Architecture, Config
 from .network import FRAMES_PER_COLUMN, Network
 
 
@@ -19,8 +21,18 @@ def load_network(path: Path) -> Network:
     return for_inference(lambda: Network(weights.architecture), weights.arrays, path)
 
 
-def load_pre_trained(network: Network, weights: Weights[Architecture], source: str) -> None:
+def known_alphabet(run: Run, config: Config) -> str:
+    """Return the characters that already have a class: those of the run's checkpoint, or else of --pre_trained."""
+    if run.resuming:
+        return run.ranks.share(run.checkpoint and run.checkpoint.header["network"]["alphabet"])
+    return read(config.pre_trained).architecture.alphabet if config.pre_trained else ""
+
+
+def load_pre_trained(network: Network, source: str) -> None:
     """Load weights whose alphabet is the start of the network's. Each new character keeps its random weights."""
+    weights = read(source)
+    if (hidden := weights.architecture.hidden_size) != network.architecture.hidden_size:
+        raise UserError(f"{source} has --hidden_size {hidden}; leave that option out")
     arrays, fresh = dict(weights.arrays), to_arrays(named_parameters(network))
     known = len(weights.architecture.alphabet) + 1
     for name in ("classify.weight", "classify.bias"):

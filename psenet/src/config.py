@@ -79,8 +79,8 @@ class InferenceOptions(DeviceOptions):
     test_size: int | None = None
     """Images are scaled to this many pixels, on the side that --fit names. Default: the checkpoint's."""
     fit: Fit | None = None
-    """short then rounds both sides up to a multiple of 32, and square pads right and below. text starts as short does,
-    and looks again at another scale if the words are very small or very large."""
+    """The side that gets --test_size. `short` rounds both sides up to a multiple of 32, and `square` pads the image.
+    `text` first scales like `short`, and runs again at another scale if the words are very small or very large."""
     threshold: float | None = None
     """A pixel is in a kernel if its logit is above this."""
     min_seed_area: float | None = None

@@ -26,8 +26,8 @@ class Decoding:
     test_size: int = 736
     """Images are scaled to this many pixels, on the side that --fit names."""
     fit: Fit = "short"
-    """short then rounds both sides up to a multiple of 32, and square pads right and below. text starts as short does,
-    and looks again at another scale if the words are very small or very large."""
+    """The side that gets --test_size. `short` rounds both sides up to a multiple of 32, and `square` pads the image.
+    `text` first scales like `short`, and runs again at another scale if the words are very small or very large."""
     threshold: float = 0.0
     """A pixel is in a kernel if its logit is above this. 0 is a probability of 0.5, and 1 of 0.73."""
     min_seed_area: Rare[float] = 16
@@ -53,10 +53,15 @@ def first_scale(sides: Sequence[float], decoding: Decoding) -> float:
     return min(scale, MAX_ENLARGEMENT) if decoding.fit == "text" else scale
 
 
+def largest_scale(sides: Sequence[float], decoding: Decoding) -> float:
+    """--fit text limits the area and not the long side, so that a scrolling screenshot keeps its small print."""
+    return MAX_INPUT_SIDE / (math.sqrt(max(sides) * max(min(sides), 32)) if decoding.fit == "text" else max(sides))
+
+
 def prepare(image: np.ndarray, decoding: Decoding, scale: float | None = None) -> tuple[np.ndarray, tuple[int, int]]:
     """Return the network's input, and the height and width that it covers in the image's pixels."""
     sides = image.shape[:2]
-    scale = min(scale or first_scale(sides, decoding), MAX_INPUT_SIDE / max(sides))
+    scale = min(scale or first_scale(sides, decoding), largest_scale(sides, decoding))
     if decoding.fit == "square":
         image = np.pad(image, ((0, max(sides) - sides[0]), (0, max(sides) - sides[1]), (0, 0)))
     multiple = 32 if decoding.fit in ("text", "short") else 1

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mszoo.toolkit.predict import Exported, fixed_size, infer
-from mszoo.toolkit.text import MAX_INPUT_SIDE, Thresholds, threshold_grid
+from mszoo.toolkit.text import Thresholds, threshold_grid
 
-from .decode import Decoding, Region, decode, first_scale, prepare
+from .decode import Decoding, Region, decode, first_scale, largest_scale, prepare
 from .scale import zoom_to_text
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ class Detector:
         # These thresholds are fixed, so that choosing the others does not change the scale.
         words = decode(*output, Decoding(min_seed_area=4, decode_stride=self.decoding.decode_stride))
         better = zoom_to_text((word.points for word in words), scale)
-        limit = MAX_INPUT_SIDE / max(image.shape[:2])
+        if not words and scale < 0.5:  # its text may have shrunk to nothing
+            better = 2 * scale
+        limit = largest_scale(image.shape[:2], self.decoding)
         return output if min(better, limit) == min(scale, limit) else self._logits_at(image, better)
 
     def _logits_at(self, image: np.ndarray, scale: float) -> tuple[np.ndarray, tuple[int, int]]:

@@ -21,7 +21,7 @@ _PUNCTUATION = ("{}.", "{},", "{},", "{}:", "({})", "{}-{}", "{}'s", "{}/{}", "{
 _BODY_SIZES, _SIGN_SIZES = (8, 40), (20, 150)  # of the font, in pixels
 _MARGIN = 0.12  # around a word's ink, in font sizes: ICDAR 2015's polygons are about as loose
 PAPER_FRACTION = 0.75
-TILTED_FRACTION = 0.12  # these lie at any angle, so that a page on its side is found and can be turned
+TILTED_FRACTION = 0.12  # these lie at any angle, so that a page on its side is found and can be rotated
 
 
 def render_crop(side: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Word]]:

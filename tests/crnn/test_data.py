@@ -47,8 +47,10 @@ def text_of(dataset, sample):
         lambda listed: "\ufeff" + listed.replace("\n", " \r\n").replace("/", "\\") + "\r\n",
         lambda listed: listed.replace("é", "e\u0301"),
         lambda listed: listed.replace('a 4" nail', '"a 4"" nail"').replace("Café 1,50", '"Café 1,50"'),
+        lambda listed: "image\ttext\n" + listed,
+        lambda listed: listed.replace("nail", "na\u200bil").replace("crops/0.png", '["crops/0.png"]'),
     ],
-    ids=["plain", "Windows", "macOS", "spreadsheet"],
+    ids=["plain", "Windows", "macOS", "spreadsheet", "heading", "pasted"],
 )
 def test_a_list_gives_the_same_lines_however_it_was_saved(spell, tmp_path):
     dataset = dataset_of(write_list(tmp_path, spell=spell))
@@ -81,7 +83,21 @@ def test_crops_are_cut_from_a_detectors_dataset_which_must_have_texts(tmp_path):
     lines = dataset_of(write("black", "grey", "###")).lines
     assert [(line.text, np.median(line.read())) for line in lines] == [("black", 0), ("grey", 90)]
     with pytest.raises(UserError, match="where the text is, but not what it reads"):
-        dataset_of(write("text", "text", "text"))
+        dataset_of(write("", "", ""))
+
+
+def test_class_names_are_texts_only_if_they_vary(tmp_path):
+    Image.new("RGB", (99, 99)).save(tmp_path / "a.png")
+
+    def write(*names):
+        shapes = [{"label": name, "shape_type": "rectangle", "points": [[9, 9], [17, 49]]} for name in names]
+        (tmp_path / "a.json").write_text(json.dumps({"imagePath": "a.png", "shapes": shapes}))
+        return tmp_path
+
+    lines = dataset_of(write("1", "I")).lines
+    assert [line.text for line in lines] == ["1", "I"] and lines[0].width < 32  # upright, though it is steep
+    with pytest.raises(UserError, match="where the text is, but not what it reads"):
+        dataset_of(write("text", "text", "logo"))
 
 
 def test_a_label_that_is_too_long_is_named_and_every_row_can_be_spelt(tmp_path, messages):

@@ -45,6 +45,20 @@ def test_fine_tuning_keeps_the_known_characters_and_adds_new_ones(demo_run, smal
     np.testing.assert_allclose(new[..., : len(known) + 1], old, atol=1e-6)
 
 
+def test_a_continued_run_keeps_each_characters_class(demo_run, small_data, tmp_path):
+    data, source = shutil.copytree(small_data("crnn"), tmp_path / "data"), demo_run("crnn") / "last.ckpt"
+
+    def continue_on(text):
+        (data / "train_list.txt").write_text(f"train/train_0.png\t{text}\ntrain/train_1.png\t7\n")
+        options = "--num_steps", 3, "--mode", "pynative", "--num_workers", 0, "--output", tmp_path / text
+        train.main(words("--continue_from", source, "--data_dir", data, *options))
+        return load_checkpoint(tmp_path / text / "last.ckpt").header["network"]["alphabet"]
+
+    assert continue_on("8") == load_checkpoint(source).header["network"]["alphabet"]
+    with pytest.raises(SystemExit):
+        continue_on("x")
+
+
 def test_the_shipped_weights_read_a_line_of_any_width_whatever_is_read_with_it():
     read, long = crnn.load(), " ".join([SENTENCE] * 8)
     together = read([draw("7"), draw(SENTENCE), draw(long), draw("Word")])

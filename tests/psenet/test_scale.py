@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from mszoo import psenet
+from mszoo.psenet.src.decode import Decoding, prepare
 from mszoo.psenet.src.scale import zoom_to_text
 
 
@@ -25,6 +26,10 @@ def words(*heights):
 )
 def test_the_scale_follows_the_words(heights, scale, expected):
     assert zoom_to_text(words(*heights), scale) == pytest.approx(expected)
+
+
+def test_a_scrolling_screenshot_is_not_shrunk_to_a_thread():
+    assert prepare(np.zeros((20_000, 1080, 3), np.uint8), Decoding(fit="text"))[0].shape == (13_632, 736, 3)
 
 
 def test_small_print_is_found_by_default():

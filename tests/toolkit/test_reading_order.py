@@ -55,6 +55,23 @@ def test_a_receipt_and_a_table_are_read_row_by_row(seed, degrees):
     assert_found(lines, degrees, rng)
 
 
+def test_a_table_with_two_wide_columns_keeps_its_amounts_in_their_rows():
+    rng = np.random.default_rng(0)
+    names, things = paragraph(rng, 0, 0, 300, 6, True), paragraph(rng, 340, 0, 300, 6, True)
+    rows = [[*name, *thing, [690, name[0][1], 750, name[0][3]]] for name, thing in zip(names, things, strict=True)]
+    assert_found(rows, 0, rng)
+
+
+def test_a_title_whose_space_lies_over_the_gutter_stays_whole():
+    rng, title = np.random.default_rng(0), [[200, 0, 452, 60], [477, 0, 700, 60]]
+    assert_found([title, *paragraph(rng, 0, 80, 450, 9, True), *paragraph(rng, 480, 80, 450, 9, True)], 0, rng)
+
+
+def test_a_vertical_banner_does_not_tilt_the_level_words():
+    boxes = [[0, 0, 40, 400], *([x, y, x + 110, y + 40] for x in (60, 180, 300) for y in (100, 160))]
+    assert find_tilt(list(np.array(boxes)[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))) == pytest.approx(0)
+
+
 def test_a_tall_word_does_not_swallow_the_lines_beside_it():
     boxes = np.array([[0, 0, 30, 100], [40, 10, 90, 30], [100, 10, 150, 30], [40, 70, 90, 90]])
     assert find_lines(boxes) == [[1, 2], [0], [3]]

@@ -14,18 +14,22 @@ from ..images.files import write_png
 _STEEP_ASPECT = 3  # a polygon this much taller than wide is a steep word, and not a narrow letter
 
 
-def cut_crop(image: np.ndarray, points: np.ndarray, tilt: float = 0, margin: float = 0.15) -> np.ndarray:
-    """Cut a polygon's smallest rectangle out of its image, level and with a `margin`, a fraction of its height.
+def cut_crop(
+    image: np.ndarray, points: np.ndarray, direction: float | None = None, margins: tuple[float, float] = (0.15, 0.15)
+) -> np.ndarray:
+    """Cut a polygon's smallest rectangle out of its image, so that its text is level.
 
-    The side that is nearer to the page's `tilt`, in degrees clockwise, is taken to be the line of writing.
+    The text runs along the side that is nearest to `direction`, in degrees clockwise. By default that is the side
+    which is nearer to level, unless the polygon is very steep. The `margins`, at the ends and at the top and
+    bottom, are fractions of the height.
     """
     centre, (length, height), degrees = cv2.minAreaRect(points.astype(np.float32))
-    quarter_turns = round((degrees - tilt) / 90)
+    quarter_turns = round((degrees - (direction or 0)) / 90)
     degrees -= 90 * quarter_turns
     length, height = (height, length) if quarter_turns % 2 else (length, height)
-    if height > _STEEP_ASPECT * (length + 1):
-        length, height, degrees = height, length, degrees - 90 if degrees >= tilt else degrees + 90
-    size = np.rint(np.add((length, height), 1 + 2 * margin * height)).astype(int)
+    if direction is None and height > _STEEP_ASPECT * (length + 1):
+        length, height, degrees = height, length, degrees - 90 if degrees >= 0 else degrees + 90
+    size = np.rint(np.add((length, height), 1 + 2 * height * np.array(margins))).astype(int)
     matrix = cv2.getRotationMatrix2D(centre, degrees, 1)
     matrix[:, 2] += (size - 1) / 2 - centre
     return warp(image, matrix, size[::-1].tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

@@ -11,6 +11,7 @@ _GUTTER_WIDTH = 0.6
 _COLUMN_WIDTH = 10  # a narrower column is taken for a table's, and a table is read row by row
 _COLUMN_LINES = 3
 _LONG_ASPECT = 1.8  # a shorter word does not show its direction
+_TILT_WINDOW = 15  # degrees
 
 
 def find_tilt(polygons: Sequence[np.ndarray]) -> float:
@@ -20,12 +21,12 @@ def find_tilt(polygons: Sequence[np.ndarray]) -> float:
     if not long:
         return 0.0
     angles = np.array([degrees + 90 * (height > length) for (length, height), degrees in long])
-    weights = np.array([max(sides) ** 2 / min(sides) for sides, _ in long])
-    # Doubling makes opposite directions equal. Words in another direction, such as a caption's, then drop out.
-    rough = np.degrees(np.angle(weights @ np.exp(2j * np.radians(angles)))) / 2
-    offsets = (angles - rough + 90) % 180 - 90
-    near = np.abs(offsets) <= max(np.median(np.abs(offsets)), 10)
-    return float((rough + np.average(offsets[near], weights=weights[near]) + 90) % 180 - 90)
+    lengths, thicknesses = np.sort([sides for sides, _ in long])[:, ::-1].T
+    # Each whole degree gets the votes of the words near it, so that a vertical banner does not pull on level text.
+    offsets = (angles - np.arange(180)[:, None] + 90) % 180 - 90
+    best = int((np.maximum(_TILT_WINDOW - np.abs(offsets), 0) @ lengths).argmax())
+    weights = (np.abs(offsets[best]) < _TILT_WINDOW) * lengths**2 / thicknesses
+    return float((best + np.average(offsets[best], weights=weights) + 90) % 180 - 90)
 
 
 def level_boxes(polygons: Sequence[np.ndarray], tilt: float) -> np.ndarray:
@@ -62,7 +63,10 @@ def _find_gutter(boxes: np.ndarray) -> tuple[float, float, float] | None:
         return None
     height = float(np.median(boxes[:, BOTTOM] - boxes[:, TOP]))
     width, step = _GUTTER_WIDTH * height, height / 8
-    strips = set()
+    # A title has wider spaces than the text, and they are no gutter. A tall initial is no title.
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    growth = np.maximum(heights - height, 0) * (widths > heights) * _GUTTER_WIDTH / 2
+    boxes, strips = boxes + growth[:, None] * (-1, 0, 1, 0), set()
     for left in np.unique(np.ceil(boxes[:, RIGHT] / step)) * step:
         crossing = boxes[(boxes[:, LEFT] < left + width) & (boxes[:, RIGHT] > left)]
         crossing = crossing[np.argsort(crossing[:, TOP])]
@@ -84,9 +88,16 @@ def _is_running_text(spans: np.ndarray, height: float) -> bool:
     """Tell if words fill a column's width in several lines. `spans` are their distances from the gutter."""
     if not len(spans):
         return False
-    places = spans.min() + np.arange(0.25, _COLUMN_WIDTH, 0.25) * height
-    lines_at = ((spans[:, :1] < places) & (places < spans[:, 1:])).sum(axis=0)
-    return bool(lines_at.min() > 0 and lines_at.mean() >= _COLUMN_LINES)
+    step = height / 4
+    starts, ends = np.rint((spans - spans.min()) / step).astype(int).T
+    lines_at = np.cumsum(np.bincount(starts, minlength=ends.max() + 1) - np.bincount(ends))
+    width = round(_COLUMN_WIDTH * height / step)
+    if len(lines_at) <= width or not lines_at[:width].all() or lines_at[:width].mean() < _COLUMN_LINES:
+        return False
+    # A narrow column further out, with a word in most rows, holds the amounts or the dates of a table.
+    inked = np.flatnonzero(lines_at)
+    columns = np.split(inked, np.flatnonzero(np.diff(inked) > _GUTTER_WIDTH * height / step) + 1)
+    return not any(len(each) < width and lines_at[each].max() > 0.7 * lines_at[:width].max() for each in columns)
 
 
 def _lines_of_block(boxes: np.ndarray) -> list[list[int]]:
