@@ -1,3 +1,3 @@
-"""Callbacks, learning-rate generators and distributed helpers. README.md is the map."""
+"""Callbacks, learning-rate generators and distributed helpers. common/README.md describes the files."""
 
 from .errors import UserError

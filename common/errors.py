@@ -11,17 +11,17 @@ class ZooError(Exception):
 
 
 class UserError(ZooError):
-    """A mistake in an option or a file. The message names it, and the fix."""
+    """A mistake in an option or a file. The message names the option or file, and says how to fix it."""
 
     status = 2
 
 
 class DamagedFile(UserError):
-    """A file of weights that is not as it was written."""
+    """A file of weights that is truncated or corrupted."""
 
 
 class Diverged(ZooError):
-    """Training met a number that is not finite."""
+    """Training produced a NaN or an infinity."""
 
     status = 3
 
@@ -46,5 +46,6 @@ def listing(names: list[str], most: int = 5) -> str:
 
 
 def refuse_windows() -> None:
+    """Raise UserError on Windows, with the advice to use WSL."""
     if sys.platform == "win32":
         raise UserError("mszoo needs Linux or macOS; on Windows, run it inside WSL: wsl --install")

@@ -1,4 +1,4 @@
-"""Where a run stands: what the loop tells its callbacks, and what a checkpoint remembers."""
+"""The state of a run: what the training loop gives its callbacks, and the counters that a checkpoint stores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-Record = dict[str, Any]  # one line of metrics.jsonl
+Record = dict[str, Any]
+"""One line of metrics.jsonl."""
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Progress:
 
 @dataclass
 class Event:
-    """One step or one validation. Callbacks add to it in turn, and later ones write down what earlier ones found."""
+    """What the callbacks receive for one step or one validation. A callback may add values for later callbacks."""
 
     progress: Progress
     num_steps: int
@@ -45,7 +46,9 @@ class Event:
         return step == self.num_steps or (step > 0 and step % every == 0)
 
     def records(self) -> list[Record]:
+        """Return the records that this event adds to metrics.jsonl."""
         return [record for record in (self.training, self.validation) if record]
 
 
 Callback = Callable[[Event], None]
+"""A function that `fit` calls before the first step, after each step and after each validation."""

@@ -1,4 +1,4 @@
-"""Writing files without harm: a crash never leaves half of one, and nobody else's is ever overwritten."""
+"""Writing files safely: a crash never leaves a partial file, and a user's own file is never overwritten."""
 
 import contextlib
 import errno
@@ -16,13 +16,15 @@ from .errors import UserError
 from .log import log
 
 PARTIAL = ".partial-"
+"""Part of the name of everything that `atomic` has not finished writing."""
 MAX_WEIGHT_BYTES = 8 * 2**30
+"""The size limit for a file of weights."""
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path of the same name. What is written there replaces `path`, whole or not at all."""
+    """Yield a temporary path to write to. It replaces `path` only if the block ends without an error."""
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
@@ -54,7 +56,7 @@ def locked(path: Path, patience: float) -> Iterator[bool]:
 
 
 def make_once(path: Path, write: Callable[[Path], object], patience: float = math.inf) -> None:
-    """Have `write` make a missing file or folder of the cache. Other ranks and threads wait, as `locked` does."""
+    """Create a file or folder of the cache with `write`, unless it exists. Other ranks and threads wait for it."""
     if path.exists():  # so that a read-only cache serves too
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +68,10 @@ def make_once(path: Path, write: Callable[[Path], object], patience: float = mat
 
 @contextlib.contextmanager
 def result_file(path: Path) -> Iterator[Path]:
-    """Write a result as `atomic` does, and record it. A different file there that is not on record is kept aside."""
+    """Write a result as `atomic` does, and record its checksum in the cache.
+
+    If `path` holds a different file that the zoo did not write, `keep_aside` moves that file first.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         yield draft
@@ -81,7 +86,10 @@ def result_file(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def export_file(path: Path) -> Iterator[Path]:
-    """Write as `atomic` does. A different file there is kept aside, even our own: its checkpoint may be gone."""
+    """Write an exported model as `atomic` does. If `path` holds a different file, `keep_aside` moves it first.
+
+    An earlier export is kept too, because its checkpoint may no longer exist.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         yield draft
@@ -98,7 +106,7 @@ def is_own_result(path: Path) -> bool:
 
 
 def keep_aside(path: Path, advice: str = "") -> None:
-    """Move a file that is in the way into the hidden folder .replaced beside it, where no data reader looks."""
+    """Move a file into the hidden folder .replaced beside it, and warn. Data readers skip that folder."""
     places = (path.parent / ".replaced" / str(number) / path.name for number in itertools.count(1))
     place = next(place for place in places if not place.exists())
     place.parent.mkdir(parents=True, exist_ok=True)
@@ -107,19 +115,20 @@ def keep_aside(path: Path, advice: str = "") -> None:
 
 
 def write_json(path: Path, content: object) -> None:
+    """Write `content` as JSON, through `result_file`."""
     with result_file(path) as draft:
         draft.write_text(json.dumps(content) + "\n")
 
 
 def check_size(path: object, size: int, limit: int) -> None:
-    """Refuse a file over `limit` before it is read. `size` is the bytes that it holds, or claims to unpack to."""
+    """Raise UserError if `size` is over `limit`. `size` is a file's bytes, or the bytes that it would unpack to."""
     if size > limit:
         most = f"{limit >> 30} GB" if limit >= 2**30 else f"{limit >> 20} MB"
         raise UserError(f"{path} is over the limit of {most} for such a file; is it the right one?")
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear away what `atomic` was writing when its process was killed."""
+    """Delete the temporary files that `atomic` left in `folder` when its process was killed."""
     for scratch in folder.glob(PARTIAL + "*"):
         shutil.rmtree(scratch)
 
@@ -131,6 +140,7 @@ def cache_folder() -> Path:
 
 
 def sha256_of(path: Path) -> str:
+    """Return a file's SHA-256 as hexadecimal text."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while piece := file.read(2**20):  # a video may not fit in memory

@@ -14,7 +14,7 @@ _CONTINUATION = "\n  "
 
 
 def printable(text: object) -> str:
-    """Escape what a terminal would obey and not show. Use it to print file names, class names and other users' text."""
+    """Escape control characters. Use it to print file names, class names and other text from users."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
@@ -25,6 +25,7 @@ def _escape(record: logging.LogRecord) -> bool:
 
 
 log = logging.getLogger("mszoo")
+"""The logger of the whole zoo."""
 log.addFilter(_escape)
 
 
@@ -39,7 +40,7 @@ class _Console(logging.Handler):
 
 @contextlib.contextmanager
 def console_log() -> Iterator[None]:
-    """Show the log inside this block, and leave a caller's logging afterwards as it was."""
+    """Print the log to stderr inside this block. Afterwards, the caller's logging settings are as before."""
     handlers, level, propagate = list(log.handlers), log.level, log.propagate
     if not any(isinstance(handler, _Console) for handler in handlers):
         log.addHandler(_Console())
@@ -75,10 +76,12 @@ def quiet(*others: logging.Logger) -> Iterator[None]:
 
 
 def describe(scores: Mapping[str, object]) -> str:
+    """Format scores as one line for the log, such as "psnr 31.2000, images 5"."""
     parts = (f"{key} {value:.4f}" if isinstance(value, float) else f"{key} {value}" for key, value in scores.items())
     return printable(", ".join(parts))
 
 
 @functools.cache
 def warn_once(message: str) -> None:
+    """Log a warning, unless this process has already logged the same one."""
     log.warning("%s", message)

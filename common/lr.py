@@ -5,16 +5,18 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 Schedule = Callable[[int], float]
-Curve = Callable[[float], float]  # a schedule that also takes fractions, such as of an epoch
+"""A function from a step's number, counted from 0, to its learning rate."""
+Curve = Callable[[float], float]
+"""A schedule that also accepts fractional steps, such as 2.5 epochs."""
 
 
 def linear(lr: float, num_steps: float, final: float = 0.0) -> Curve:
-    """Follow a straight line from `lr` that arrives at `final` after `num_steps` steps."""
+    """Go linearly from `lr` to `final` in `num_steps` steps, and then stay at `final`."""
     return lambda step: lr + (final - lr) * min(step / (num_steps if num_steps > 0 else 1), 1.0)
 
 
 def cosine(lr: float, num_steps: float, final: float = 0.0) -> Curve:
-    """Follow half a cosine from `lr` that arrives at `final` after `num_steps` steps."""
+    """Go from `lr` to `final` along half a cosine in `num_steps` steps, and then stay at `final`."""
     angle = linear(0.0, num_steps, math.pi)
     return lambda step: final + (lr - final) * (1 + math.cos(angle(step))) / 2
 
@@ -31,7 +33,7 @@ def multi_step(lr: float, milestones: Iterable[float], factor: float) -> Curve:
 
 
 def in_stages(curves: Sequence[Curve], milestones: Sequence[float]) -> Curve:
-    """Start the next of `curves` from its own beginning at each of the rising `milestones`."""
+    """Use `curves` one after another. At each of the increasing `milestones`, the next curve starts at its step 0."""
 
     def lr_at(step: float) -> float:
         stage = bisect.bisect_right(milestones, step)
@@ -59,11 +61,11 @@ def one_cycle(
 
 
 def rise_into(schedule: Schedule, num_steps: int, ratio: float) -> Schedule:
-    """Rise straight from `ratio` times the first learning rate of `schedule`, which only begins after `num_steps`."""
+    """Put a linear warm-up of `num_steps` steps before `schedule`. It starts at `ratio * schedule(0)`."""
     rise = linear(schedule(0) * ratio, num_steps, schedule(0))
     return lambda step: rise(step) if step < num_steps else schedule(step - num_steps)
 
 
 def warm_up(schedule: Schedule, num_steps: int) -> Schedule:
-    """Scale the first `num_steps` learning rates of `schedule` by a ramp that ends at 1."""
+    """Apply a linear warm-up: for the first `num_steps` steps, multiply `schedule` by (step + 1) / `num_steps`."""
     return lambda step: schedule(step) * min((step + 1) / max(num_steps, 1), 1.0)

@@ -39,20 +39,20 @@ def empty_means_none(flags: Flags, name: str) -> None:
 
 
 def drop_with_warning(flags: Flags, names: Iterable[str]) -> None:
-    """Drop the keys that have nothing to set here, and name them in one warning."""
+    """Drop the named flags, which have no effect in the zoo, and list them in one warning."""
     if dropped := [name for name in list(names) if flags.pop(name, None) is not None]:
         log.warning("these keys of the replaced script have nothing to set here: %s", ", ".join(dropped))
 
 
 def drop_placeholder(flags: Flags, name: str, placeholder: str) -> None:
-    """Drop a path that still has the value which the replaced script's config file shipped with, and say so."""
+    """Drop a path that is still the `placeholder` from the old script's config file, and log that."""
     if flags.get(name) == [placeholder]:
         del flags[name]
         log.warning("%s is still the placeholder %s, and so is not used", name, placeholder)
 
 
 def drop_if(flags: Flags, name: str, value: str, reason: str) -> None:
-    """Accept an old flag with the one value that is true here, and refuse any other."""
+    """Drop an old flag if it has `value`, the only one that the zoo supports. Refuse any other, with the `reason`."""
     given = flags.pop(name, [value])
     if value in ("true", "false"):
         same = switch(name, given) == (value == "true")
@@ -73,11 +73,13 @@ def allow_fraction(flags: Flags, name: str) -> None:
 
 
 def refuse_modelarts(flags: Flags) -> None:
+    """Refuse --enable_modelarts and --enable_profiling unless they are false, and say what to do instead."""
     drop_if(flags, "enable_modelarts", "false", "copy the data to the machine, and name it in --data_dir")
     drop_if(flags, "enable_profiling", "false", "use --profile START:STOP")
 
 
 def refuse_resuming_a_file(flags: Flags) -> None:
+    """Refuse `--resume FILE`, because only a run folder can be resumed."""
     if any(Path(word).suffix for word in flags.get("resume", [])):
         raise UserError("only a run's folder can be resumed, with --resume --output DIR; a file is for --pre_trained")
 

@@ -101,12 +101,13 @@ class Ranks:
         return self.gather(value if self.rank == 0 else None)[0]
 
     def wait_for_all(self) -> None:
+        """Return only when every rank has called this method (a barrier)."""
         self.gather(None)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
-        """Return `function` of each item, on every rank. Each is computed once, and must suit `gather`.
+        """Return `[function(item) for item in items]` on every rank. The ranks divide the work.
 
-        With a `label`, rank 0 shows a progress bar where stderr is a terminal.
+        The results must be values that `gather` accepts. With a `label`, rank 0 shows a progress bar in a terminal.
         """
         hidden = label is None or self.rank > 0
         own = tqdm(range(self.rank, len(items), self.size), desc=label, leave=False, disable=hidden or None)
@@ -121,6 +122,7 @@ class Ranks:
             broadcast_parameters(params)
 
     def check_equal(self, params: Mapping[str, "Parameter"], when: str) -> None:
+        """Raise ZooError if `params` differ between ranks. `when` ends the message, such as "at the start"."""
         checksum = 0
         for param in params.values():
             checksum = zlib.crc32(param.asnumpy().tobytes(), checksum)

@@ -1,4 +1,4 @@
-"""What models of whole images share: class folders and CIFAR's files, crops, the linear probe, the confusion matrix."""
+"""Image classification: class folders and CIFAR's files, crops, the linear probe and the confusion matrix."""
 
 from .confusion import ConfusionMatrix
 from .crops import centre_crop, random_crop, random_shift

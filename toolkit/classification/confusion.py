@@ -31,7 +31,7 @@ class ConfusionMatrix:
         return cls(classes, np.bincount(cells.ravel(), minlength=size**2).reshape(size, size))
 
     def table(self) -> list[str]:
-        """Return lines of text. The columns go by the numbers of their classes."""
+        """Return the matrix as lines of text. Each column is headed by the number of its class."""
         shown, names, title = self._shown()
         width = len(str(max(self.counts.max(), len(self.classes)))) + 2
         rows = [(shown, ""), *zip(self.counts[np.ix_(shown, shown)], names, strict=True)]
@@ -64,7 +64,7 @@ class ConfusionMatrix:
         return np.array(canvas.buffer_rgba())[..., :3]
 
     def write_csv(self, path: Path) -> None:
-        """Write every class. A name follows its number, so no spreadsheet takes it for a formula."""
+        """Write the whole matrix. Each class name follows its number, so that no spreadsheet runs it as a formula."""
         names = [f"{number} {printable(name)}" for number, name in enumerate(self.classes)]
         with result_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)

@@ -23,7 +23,7 @@ def centre_crop(
 
 
 def random_crop(image: np.ndarray, side: int, min_area: float, rng: np.random.Generator) -> np.ndarray:
-    """Return a random part of the image that has at least the fraction `min_area` of it, resized to `side`."""
+    """Return a random crop that covers at least the fraction `min_area` of the image, resized to `side` x `side`."""
     top, left, height, width = random_box(image.shape[0], image.shape[1], min_area, rng)
     shrinks = min(height, width) > side  # where plain interpolation would alias
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
@@ -42,7 +42,7 @@ def random_box(height: int, width: int, min_area: float, rng: np.random.Generato
 
 
 def random_shift(image: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the centre, moved by up to an eighth of `side` and filled with black. This is usual on CIFAR."""
+    """Return the centre crop, shifted by up to `side` / 8 and padded with black. This is usual on CIFAR."""
     margin = side // 8
     padded = np.pad(centre_crop(image, side), ((margin, margin), (margin, margin), (0, 0)))
     top, left = rng.integers(2 * margin + 1, size=2)

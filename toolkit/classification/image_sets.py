@@ -55,6 +55,7 @@ class ImageSet:
         return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
     def subset(self, chosen: Sequence[int] | np.ndarray) -> Self:
+        """Return the images with the `chosen` indices."""
         indices = np.asarray(chosen, int)
         items = self.items[indices] if isinstance(self.items, np.ndarray) else Packed(self.items[i] for i in indices)
         labels = None if self.labels is None else self.labels[indices]
@@ -76,7 +77,7 @@ class ImageSet:
         return np.concatenate(ranks.map(call, range(0, len(self), _BATCH_SIZE), "batches"))
 
     def files(self) -> list[str]:
-        """Name each image. One of CIFAR's has no file of its own, and goes by its checksum."""
+        """Return a name for each image: its path, or its checksum if it has no file of its own, as in CIFAR."""
         if isinstance(self.items, np.ndarray):
             # Checkpoints hold checksums of these names, so their wording cannot change.
             return [f"{self.source}{os.sep}picture {zlib.crc32(planes.tobytes()):08x}" for planes in self.items]
@@ -95,13 +96,13 @@ class ImageSet:
         return [names[int(label)] for label in labels]
 
     def divide(self, fraction: float, version: int = 2) -> tuple[Self, Self]:
-        """Return those that train, and those that --val_fraction holds out."""
+        """Return the training images, and the `fraction` that is held out for validation."""
         files = self.files()
         trained, held_out = hold_out(range(len(self)), lambda index: Path(files[index]), fraction, version)
         return self.subset(trained), self.subset(held_out)
 
     def without_bad(self) -> Self:
-        """Under --skip_bad, leave out those that cannot be read."""
+        """With --skip_bad, leave out the images that cannot be read."""
         good = readable(range(len(self)), self.__getitem__)
         return self if len(good) == len(self) else self.subset(good)
 
@@ -123,7 +124,7 @@ def training_images(root: Path) -> ImageSet:
 def held_out_images(
     data_dir: Path, eval_data_dir: Path | None, wanted: Sequence[Split] = ("val", "test")
 ) -> ImageSet | None:
-    """Return the first of the `wanted` splits that exists. An `eval_data_dir` without splits is held out as a whole."""
+    """Return the first of the `wanted` splits that exists. If `eval_data_dir` has no splits, return all its images."""
     if eval_data_dir:
         wanted = [*wanted, "val", "test"]
     images = find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)

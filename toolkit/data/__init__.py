@@ -1,4 +1,4 @@
-"""From samples to batches: the loader, splits, and what a bad file does."""
+"""From samples to batches: the data loader, dataset splits, and the handling of bad files."""
 
 from .loader import Sample
 from .overlap import warn_of_overlap

@@ -26,6 +26,7 @@ from mszoo.common.errors import UserError, ZooError
 from .problems import report
 
 Sample = tuple[np.ndarray, ...]
+"""What a dataset's `sample(index, rng)` returns: arrays of fixed shapes."""
 _MOST_BAD_IN_A_ROW = 100
 _ORDER, _AUGMENTATION = 0, 1  # keep the two kinds of generator apart
 

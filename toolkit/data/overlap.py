@@ -25,7 +25,7 @@ def sketch_files(files: Iterable[File]) -> Sketch:
 
 
 def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> None:
-    """Warn if any of the `scored` files are among those that trained the checkpoint with this `header`."""
+    """Warn if the checkpoint with this `header` was trained on any of the `scored` files."""
     known = _sketch_in(header)
     limit = max(known)[0] if len(known) >= SKETCH_FILES else 2**32
     sample = [file for file in dict.fromkeys(map(str, scored)) if _name_sum(file) <= limit]

@@ -32,7 +32,10 @@ def is_tolerant() -> bool:
 
 
 def report(problem: UserError | str) -> None:
-    """Raise a problem, or name it once if problems are tolerated. The message must name the file, and the line."""
+    """Raise `problem` as a UserError. With --skip_bad or --check_data, log it once and continue.
+
+    The message must name the file, and the line.
+    """
     if _found is None:
         raise problem if isinstance(problem, UserError) else UserError(problem)
     if str(problem) not in _named:
@@ -42,7 +45,7 @@ def report(problem: UserError | str) -> None:
 
 
 def leave_out(reason: str, items: Iterable[object]) -> None:
-    """Count and name what is dropped without being a fault, as in `leave_out("images have no labels", paths)`."""
+    """Warn of items that are skipped but are not errors, as in `leave_out("images have no labels", paths)`."""
     if names := list(map(str, items)):
         warn_once(f"{len(names)} {reason}, and are left out: {listing(names)}")
         _left_out.setdefault(reason, {}).update(dict.fromkeys(names))
@@ -57,10 +60,10 @@ def reported() -> list[str]:
 
 
 def keep_good(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Return `read` of each item, less those for which it raised or reported a problem.
+    """Return `read(item)` for each item. If `read` raises UserError or calls `report`, report it and drop the item.
 
-    Calls nest. So every bad line of a file is named, and its image is then left out whole, as half its labels would
-    teach the other half as background.
+    Calls may be nested. For example, every bad line of a label file is reported, and then the whole image is dropped,
+    because the objects that lost their labels would be learned as background.
     """
     results = []
     for item in items:

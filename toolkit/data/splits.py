@@ -16,6 +16,7 @@ from ..options.training import TrainOptions
 from .problems import is_tolerant, keep_good, leave_out
 
 Split = Literal["train", "val", "test"]
+"""The name of a dataset's split."""
 Item = TypeVar("Item")
 Training = TypeVar("Training")
 Scored = TypeVar("Scored")
@@ -36,7 +37,7 @@ _PLAIN_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a run's validation data comes from. That decides what its scores may choose."""
+    """Where a run's validation data comes from. It decides if the scores may choose best.ckpt and thresholds."""
 
     val_fraction: float | None = None  # set if the data is held out of the training set; it may then choose thresholds
     is_test: bool = False  # a test split is only logged
@@ -77,10 +78,10 @@ def splits_of(paths: Iterable[Path], root: Path, version: int = 2) -> dict[Path,
 
 
 def choose_split(splits: Mapping[Path, Split | None], wanted: Split, or_rest: bool = False) -> list[Path]:
-    """List the paths of one split, in their order.
+    """List the paths that belong to the `wanted` split.
 
-    Where nothing has that split, training takes the paths that have none. With `or_rest`, val and test first replace
-    each other, and then take those paths too.
+    If there are none, "train" gets the paths that belong to no split. With `or_rest`, a missing "val" is replaced by
+    "test" and a missing "test" by "val". If both are missing, they too get the paths that belong to no split.
     """
     rest = [path for path, split in splits.items() if split is None]
     for split in (wanted, "val", "test") if or_rest and wanted != "train" else (wanted,):
@@ -149,7 +150,7 @@ def hold_out(
 
 
 def readable(items: Sequence[Item], read: Callable[[Item], object]) -> Sequence[Item]:
-    """Under --skip_bad, leave out the held-out samples that `read` fails on."""
+    """With --skip_bad, drop the held-out samples for which `read` raises UserError. Otherwise return all of them."""
     if not is_tolerant():
         return items
 

@@ -19,7 +19,9 @@ TRAINING_PHOTOS = (
     *("astronaut.png", "motorcycle_left.png", "ihc.png", "rocket.jpg", "camera.png"),
     *("brick.png", "grass.png", "gravel.png", "coins.png", "page.png"),
 )
+"""The photographs from which demo training data is made."""
 HELD_OUT_PHOTOS = ("chelsea.png", "coffee.png")
+"""The photographs from which demo validation data is made."""
 
 
 def photo(name: str) -> np.ndarray:

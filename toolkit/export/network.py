@@ -31,7 +31,7 @@ _COARSEST_STRIDE = 64
 
 @dataclass(frozen=True)
 class Interface:
-    """What an ONNX file says of its output, and what it needs in order to take any batch and image size."""
+    """The description of an ONNX file's inputs and output, and what the export needs for dynamic sizes."""
 
     meaning: str
     axes: tuple[str, ...]  # of the output
@@ -44,7 +44,7 @@ class Interface:
 
 
 def example_images(batch_size: int, size: tuple[int, int]) -> np.ndarray:
-    """Cut parts of a photograph to check an exported file with: float32 RGB in 0..255, (batch, 3, height, width)."""
+    """Return crops of a photograph, to check an export with: float32 RGB in 0..255, (batch, 3, height, width)."""
     rng, photos = np.random.default_rng(0), [photo("astronaut.png")]
     images = np.stack([background(photos, size, rng) for _ in range(batch_size)])
     return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
@@ -58,9 +58,10 @@ def export_network(
     script: str | None = None,
     interface: Interface | None = None,
 ) -> Path:
-    """Write `network` for inputs shaped as `example`, or for any, where `interface` and `options` allow that.
+    """Export `network` for inputs of the shape of `example`. `interface` and `options` may make the sizes dynamic.
 
-    An ONNX file records `network_settings` and the model of `script` (export.py's `__file__`), for `load`.
+    An ONNX file also stores `network_settings` and the model's name, which `load` needs. Give export.py's `__file__` as
+    `script`.
     """
     header: Header = {"model": model_folder(script).name, "network": network_settings} if script else {}
     path, examples = options.path(), [example]

@@ -14,7 +14,8 @@ from mindspore import Tensor, nn, ops
 from ..nn.layers import MaxPool, Resize
 from ..nn.lstm import BidirectionalLSTM
 
-Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]  # for a kind of layer, what builds its ONNX version
+Forms = Mapping[type, Callable[[nn.Cell], nn.Cell]]
+"""Maps a layer's class to a function that builds the layer's replacement for ONNX export."""
 
 _POOL = """
 Pool (maps) => (pooled) {
@@ -35,7 +36,10 @@ BothWays (x, from_input, from_state, biases) => (joined) {
 
 @ops.constexpr
 def onnx_function(text: str, shape: tuple[int, ...], inputs: int = 1) -> ops.Custom:
-    """Return the operator for a function of so many `inputs`, whose one float32 output has this `shape`."""
+    """Return an operator that is exported as the ONNX function `text`.
+
+    It takes `inputs` float32 tensors, and returns one float32 tensor of this `shape`.
+    """
     info = ops.CustomRegOp(json.dumps([text, shape]))  # the name is all of it that reaches the file
     for index in range(inputs):
         info.input(index, f"input_{index}")

@@ -61,7 +61,10 @@ def read_warped(
     fill: tuple[float, ...] = (0, 0, 0),
     reduce: bool = True,
 ) -> np.ndarray:
-    """Cut a crop of `size` (height, width) from an image by an affine `matrix`. To `reduce` is to decode less."""
+    """Read an image, and warp it by the affine `matrix` to a crop of `size` (height, width).
+
+    With `reduce`, a JPEG is decoded at a smaller size if the crop needs no more detail.
+    """
     linear = matrix[:, :2]
     image, factor = read_reduced(path, 1 / np.linalg.norm(linear, axis=0).max() if reduce else 1, upright)
     if factor > 1:  # a reduced pixel lies in the middle of those that it stands for

@@ -18,7 +18,9 @@ from mszoo.common.log import warn_once
 from .pages import page_indices
 
 ImageLike = np.ndarray | Image.Image | str | os.PathLike[str]
+"""An image as a caller may give it: an array, a Pillow image or the path of a file."""
 MAX_PIXELS = 150_000_000
+"""The largest number of pixels that an image may have."""
 # Content decides, not the suffix. The list keeps out formats that Pillow hands to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF", "AVIF")
 _MAX_PNG_TEXT_BYTES = 64 * 2**20  # Photoshop's history can pass Pillow's own limit of 1 MB
@@ -51,9 +53,9 @@ def read_rgb(path: Path, upright: bool = True) -> np.ndarray:
 
 
 def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.ndarray, int]:
-    """Read an image that is about to be made `shrink` times smaller. Also returns how much smaller it is already.
+    """Read an image that the caller will make `shrink` times smaller. Return it and the factor already applied.
 
-    A JPEG decodes faster at a half, a quarter or an eighth of its size.
+    A JPEG decodes faster at a half, a quarter or an eighth of its size. For other formats the factor is 1.
     """
     with _open(path) as file:
         # A last, partial block would come first in a rotated image, and shift all the others.
@@ -67,7 +69,7 @@ def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.nd
 
 
 def as_pil_image(image: ImageLike) -> Image.Image:
-    """Take what a caller gives a model as `read_pil_image` takes a file."""
+    """Convert an array, a Pillow image or a file to a Pillow image, with the conversions of `read_pil_image`."""
     if isinstance(image, str | os.PathLike):
         if len(page_indices(Path(image))) > 1:
             raise UserError(f"{image} has several pages; pass one as a Pillow image, or give the file to predict.py")
@@ -84,18 +86,18 @@ def as_pil_image(image: ImageLike) -> Image.Image:
 
 
 def as_rgb(image: ImageLike) -> np.ndarray:
-    """Take what a caller gives a model as `read_rgb` takes a file."""
+    """Convert an array, a Pillow image or a file to uint8 of (height, width, 3). Transparent pixels become white."""
     return _on_white(as_pil_image(image))
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize to (height, width) bilinearly, or by averaging from twice that size on, where pixels would be skipped."""
+    """Resize to (height, width). Use area averaging to shrink by 2 or more, and bilinear interpolation otherwise."""
     is_large = image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]
     return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if is_large else cv2.INTER_LINEAR)
 
 
 def write_png(path: Path, image: np.ndarray | Image.Image) -> None:
-    """Write a result. A file of the user's that is in the way is kept aside."""
+    """Write an image as a PNG, through `result_file`, which never overwrites a user's own file."""
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     with result_file(path) as draft:
         image.save(draft, "PNG", compress_level=3)

@@ -12,6 +12,7 @@ _HEIF_SUFFIXES = (".heic", ".heif", ".hif", ".avif")
 SUFFIXES = frozenset(
     [*_JPEG_SUFFIXES, *_HEIF_SUFFIXES, ".png", ".bmp", ".ppm", ".pgm", ".pbm", ".tif", ".tiff", ".webp", ".gif"]
 )
+"""The file suffixes that count as images."""
 _UNREAD_IMAGES = (
     *(".jxl", ".jp2", ".exr", ".hdr", ".tga", ".psd", ".svg", ".pdf", ".dcm"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
@@ -24,6 +25,7 @@ def is_hidden(name: str) -> bool:
 
 
 def find_images(folder: Path) -> list[Path]:
+    """List the image files in and below `folder`, in the order of `find_files`."""
     return find_files(folder, SUFFIXES)
 
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:  # the functions import it, so that --help and images do not w
 VIDEO_SUFFIXES = frozenset(
     [".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv"]
 )
-FrameRange = tuple[int, int] | None  # START and STOP, for the frames START to STOP - 1
+FrameRange = tuple[int, int] | None
+"""START and STOP, for the frames START to STOP - 1. None means all frames."""
 _UNTAGGED = 2  # in ITU-T H.273, and so in FFmpeg
 _DURATION_SLACK = 0.25  # seconds by which the header of a whole file may overstate its duration
 

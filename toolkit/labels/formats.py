@@ -63,7 +63,10 @@ def per_image(read: Callable[[LabelFile], list[Labelled]]) -> Reader:
 
 
 def per_dataset(read: Callable[[LabelFile], list[Labelled]]) -> Reader:
-    """A file that cannot be read at all ends the run. The reader itself leaves out its bad images."""
+    """Make a format's reader from `read`, which reads one label file of many images.
+
+    A file that cannot be read at all ends the run. `read` itself must drop the images that have bad labels.
+    """
     return lambda files, _: [each for file in files for each in read(file)]
 
 
@@ -89,6 +92,7 @@ CVAT = Format("CVAT", (".xml",), rb"<annotations>", per_dataset(read_cvat))
 VOC = Format("Pascal VOC", (".xml",), rb"<annotation[\s>]", per_image(read_voc), True)
 YOLO = Format("YOLO", (".txt",), _YOLO_SIGN, read_yolo_files, True, unlabelled="background")
 TOOL_FORMATS = (LABELME, COCO, CVAT, VOC, YOLO)
+"""The formats of boxes and polygons that annotation tools write."""
 KEYPOINT_FORMATS = (
     replace(LABELME, read=per_image(read_labelme_keypoints)),
     replace(
@@ -100,6 +104,7 @@ KEYPOINT_FORMATS = (
     replace(CVAT, read=per_dataset(read_cvat_keypoints)),
     YOLO,
 )
+"""The formats of keypoint labels: LabelMe, COCO, CVAT and YOLO."""
 
 
 def list_files(source: Path, suffixes: Sequence[str]) -> list[LabelFile]:

@@ -24,7 +24,7 @@ _BAD_CONTENT = (ValueError, TypeError, LookupError, AttributeError, ArithmeticEr
 
 @contextlib.contextmanager
 def blame(place: object, *more: type[Exception]) -> Iterator[None]:
-    """Turn whatever a malformed file raises into a message that starts with `place`."""
+    """Turn the exceptions that a malformed file causes in this block into a UserError that starts with `place`."""
     faults: tuple[type[Exception], ...] = (*_BAD_CONTENT, *more)
     try:
         yield

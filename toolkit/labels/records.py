@@ -12,7 +12,8 @@ from ..data.splits import Split
 from .parsing import LabelFile
 
 MAX_COORDINATE = 100_000
-ANY_CLASS = "__ignore__"  # the name of an ignore region that holds for all classes, as LabelMe writes it
+ANY_CLASS = "__ignore__"
+"""The class name of an ignore region that applies to all classes, as LabelMe writes it."""
 Size = tuple[int, int]  # width and height
 
 
@@ -44,6 +45,7 @@ class Shape:
         return [left, top, right - left, bottom - top]
 
     def in_pixels(self, size: Size) -> "Shape":
+        """Return the shape with its coordinates in pixels, if they are fractions of the image's `size`."""
         if not self.is_normalized:
             return self
         keypoints = None if self.keypoints is None else self.keypoints * (*size, 1)
@@ -95,7 +97,7 @@ def as_name(written: object) -> str:
 
 
 def as_path(written: object) -> Path:
-    """A tool on Windows writes backslashes."""
+    """Convert a path from a label file to a Path. Backslashes, which tools on Windows write, become slashes."""
     return Path(str(written).strip().replace("\\", "/"))
 
 

@@ -17,6 +17,7 @@ from .parameters import new_parameter
 from .prepared import Prepared
 
 Pair = int | tuple[int, int]
+"""A height and a width, or one number for both."""
 
 
 class _Convolution(nn.Cell):
@@ -36,10 +37,10 @@ class _Convolution(nn.Cell):
 
 
 class Conv2d(_Convolution):
-    """A convolution with a bias, and equal zero padding on both sides, for odd kernels.
+    """A convolution as in PyTorch: it has a bias, and equal zero padding on both sides. The kernel must be odd.
 
-    `nn.Conv2d` has no bias by default, and pads lopsidedly at stride 2. `pad_after` does that too.
-    With an `init` for the weights, the bias starts at zero.
+    MindSpore's `nn.Conv2d` has no bias by default, and at stride 2 it pads more on the right and below. `pad_after`
+    selects that padding. If `init` is given for the weights, the bias starts at zero.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Conv2d(_Convolution):
         self.bias = new_parameter(Zero() if init else Uniform(bound), (outputs,)) if bias else None
 
     def with_relu(self) -> Self:
+        """Make this layer apply a ReLU to its output, and return the layer."""
         self.relu = True
         if self.native is not None and self.bias is not None:
             self.native = native.find("ConvolveBiasRelu")
@@ -146,7 +148,7 @@ class MaxPool(nn.Cell):
 
 
 def conv_norm(conv: nn.Cell, norm: nn.Cell, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-    """Return norm(conv(x), shortcut), which a network that only predicts computes in one pass."""
+    """Return `norm(conv(x), shortcut)`. At inference on the native kernels, the two layers are fused."""
     if getattr(conv, "predictor", None) is None or conv.native is None or conv.relu or type(norm) is not BatchNorm:
         return norm(conv(x)) if shortcut is None else norm(conv(x), shortcut)
     return conv.prepared()(x, norm, shortcut)

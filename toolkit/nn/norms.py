@@ -37,6 +37,7 @@ class BatchNorm(nn.Cell):
         self.to_float(ms.float32)
 
     def with_relu(self) -> Self:
+        """Make this layer apply a ReLU to its output, and return the layer."""
         self.relu, self.settings = True, native.norm_settings(self.epsilon, MOMENTUM, self.splits, relu=True)
         return self
 
@@ -90,6 +91,7 @@ class InstanceNorm(nn.Cell):
         self.to_float(ms.float32)
 
     def with_relu(self) -> Self:
+        """Make this layer apply a ReLU to its output, and return the layer."""
         self.relu, self.settings = True, native.norm_settings(self.epsilon, momentum=0, splits=None, relu=True)
         return self
 

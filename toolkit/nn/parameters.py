@@ -11,11 +11,12 @@ from mindspore.common.initializer import Initializer, initializer
 from mszoo.common.errors import UserError, listing
 
 Arrays = dict[str, np.ndarray]
+"""A network's tensors as NumPy arrays, by name."""
 MAX_LAYER_WEIGHTS = 2**28
 
 
 def new_parameter(init: Initializer | str, shape: tuple[int, ...]) -> Parameter:
-    """Make a float32 parameter. A size that only a mistyped option would ask for is refused."""
+    """Make a float32 parameter. Refuse a shape so large that an option must have been mistyped."""
     if math.prod(shape) > MAX_LAYER_WEIGHTS:
         raise UserError(f"a layer of {shape} weights is over the limit of {MAX_LAYER_WEIGHTS:,}; check the widths")
     return Parameter(initializer(init, shape, ms.float32))
@@ -57,7 +58,7 @@ def assign(params: Mapping[str, Parameter], arrays: Arrays, source: object = "th
 
 
 def load_into(network: nn.Cell, arrays: Arrays, source: object = "the weights") -> None:
-    """Set every parameter of a network, or none. Messages name the `source`."""
+    """Set all parameters of a network from `arrays`. If they do not fit, set none, and name `source` in the error."""
     assign(named_parameters(network), arrays, source)
 
 

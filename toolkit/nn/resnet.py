@@ -12,16 +12,17 @@ from .layers import Conv2d, MaxPool, conv_norm
 from .norms import BatchNorm, freeze
 from .tensors import Tensors
 
-MakeNorm = Callable[[int, float], BatchNorm]  # from channels and epsilon
+MakeNorm = Callable[[int, float], BatchNorm]
+"""A function that builds a batch norm from the number of channels and epsilon."""
 
 
 def he_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = False, after: bool = False) -> Conv2d:
-    """Build a convolution with He initialisation, as ResNet's have."""
+    """Build a convolution with He initialisation, as in ResNet. `after` is Conv2d's `pad_after`."""
     return Conv2d(inputs, outputs, kernel, stride, bias, HeNormal(mode="fan_out", nonlinearity="relu"), pad_after=after)
 
 
 class Normalise(nn.Cell):
-    """A layer that normalises images in 0..255, of any number type, as a backbone's training images were."""
+    """A layer that normalises images in 0..255, of any dtype, with the `mean` and `std` of the backbone."""
 
     def __init__(
         self, mean: tuple[float, ...] = IMAGENET_MEAN, std: tuple[float, ...] = IMAGENET_STD, to_bgr: bool = False

@@ -1,4 +1,4 @@
-"""From a command line to options, and from an error to an exit status."""
+"""Options and their parsing from the command line, and the exit status of a script."""
 
 from .command_line import from_keywords, parse
 from .device import DeviceOptions

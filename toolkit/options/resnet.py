@@ -6,7 +6,9 @@ from typing import Literal
 from .fields import Internal, Rare
 
 Name = Literal["resnet16", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
+"""The choices of --backbone."""
 Stem = Literal["7x7", "3x3", "deep"]
+"""The choices of --stem."""
 
 BLOCKS: dict[Name, tuple[int, ...]] = {
     "resnet16": (2, 2, 2, 1),
@@ -16,7 +18,11 @@ BLOCKS: dict[Name, tuple[int, ...]] = {
     "resnet101": (3, 4, 23, 3),
     "resnet152": (3, 8, 36, 3),
 }
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""The number of residual blocks in each stage of each ResNet."""
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+"""The mean of ImageNet's red, green and blue values, in 0..1."""
+IMAGENET_STD = (0.229, 0.224, 0.225)
+"""The standard deviation of ImageNet's red, green and blue values, in 0..1."""
 _CIFAR_MEAN, _CIFAR_STD = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
 
 

@@ -225,6 +225,7 @@ class TrainOptions(DeviceOptions):
         return self.warmup_steps
 
     def seconds_allowed(self) -> float:
+        """Return --max_time in seconds, or infinity if it is not set."""
         if self.max_time is None:
             return math.inf
         if found := re.fullmatch(r"(\d+(?:\.\d+)?)([hms])", self.max_time):

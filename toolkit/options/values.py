@@ -51,7 +51,7 @@ def switch(name: str, words: list[str]) -> bool:
 
 
 def rename(flags: Flags, **new_names: str) -> None:
-    """Let each old name stand for a new one, as in `rename(flags, gclip="clip")`."""
+    """Rename flags from their old names to their new ones, as in `rename(flags, gclip="clip")`."""
     for old, new in new_names.items():
         if old in flags and flags.setdefault(new, flags[old]) != flags.pop(old):
             raise UserError(f"--{old} and --{new} are the same option; give one of them")

@@ -15,6 +15,7 @@ from .lock import mindspore_lock
 
 T = TypeVar("T", bound=DeviceOptions)
 WeightsPath = str | os.PathLike[str] | None
+"""The weights that `load` takes: a file, a URL or a name. None means the model's default weights."""
 
 
 def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str, object]) -> T:
@@ -28,9 +29,9 @@ def read_load_options(cls: type[T], weights: WeightsPath, keywords: Mapping[str,
 
 @contextlib.contextmanager
 def building_on(options: DeviceOptions) -> Iterator[None]:
-    """Give the networks that are built in this block their device, and kernels that only predict.
+    """Choose the device and the inference kernels for the networks that are built in this block.
 
-    One thread at a time runs the block. Import MindSpore inside it, as two threads cannot safely do even that.
+    Only one thread at a time runs the block. Import MindSpore inside it, because that import is not thread-safe.
     """
     if importlib.util.find_spec("mindspore") is None:
         raise UserError("MindSpore is not installed, so only the .onnx files of export.py can be used; give one")

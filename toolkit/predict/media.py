@@ -24,7 +24,8 @@ from .outputs import finish_good_files, name_results, refuse_foreign_files
 from .sources import Source, find_inputs, image_reader
 
 Records = Sequence[Mapping[str, object]]
-Annotated = tuple[np.ndarray, Records]  # an image with what was found drawn on it, and the same for JSON
+Annotated = tuple[np.ndarray, Records]
+"""An image with the predictions drawn on it, and the same predictions as records for JSON."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ class FrameOptions:
     """START STOP. Process only the frames START to STOP - 1 of each video. The first frame is 0."""
 
     def check_frames(self, sources: Iterable[Source]) -> None:
+        """Raise UserError if --frames is not a valid range, or if no source is a video."""
         if self.frames and not 0 <= self.frames[0] < self.frames[1]:
             raise UserError(f"--frames is {self.frames}; give a first frame from 0 on, and a later one to stop at")
         if self.frames and not any(source.is_video for source in sources):
@@ -67,7 +69,7 @@ class MediaOptions(FrameOptions):
 
 
 class Result(NamedTuple):
-    """What is written for an image or a frame. `things` names the `records`, such as "boxes"; without it, no JSON."""
+    """The output for one image or frame. JSON is written only if `things` names the `records`, such as "boxes"."""
 
     image: np.ndarray | Image.Image
     things: str = ""
@@ -104,9 +106,10 @@ def annotate(
     frames: FrameRange = None,
     why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
-    """Write what `find` finds in each image and video, drawn and as JSON. It is given a uint8 RGB array.
+    """Call `find` on each image and video frame, and write the drawn image or video with JSON beside it.
 
-    `things` names the findings, such as "boxes", and `why_none` explains an image that has none.
+    `find` is given a uint8 RGB array. `things` names the predictions, such as "boxes". For an image without any,
+    `why_none` returns the reason that is logged.
     """
 
     def predict(source: Source, image: Image.Image) -> Result:

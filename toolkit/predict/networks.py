@@ -77,7 +77,7 @@ class Exported(Generic[Settings]):
 
 
 def fixed_size(network: object) -> tuple[int, int] | None:
-    """Return the height and width that a network is bound to, as only an exported one can be."""
+    """Return the input height and width of an exported network of fixed size, and None for any other network."""
     return network.size if isinstance(network, Exported) else None
 
 

@@ -18,9 +18,10 @@ Item = TypeVar("Item")
 def name_results(
     names: Mapping[Source, Path], output: Path, suffix: str, reserved: Collection[str] = ()
 ) -> dict[Source, Path]:
-    """Give each input of `find_inputs` a result of its own. It keeps its stem, unless that is taken or `reserved`.
+    """Choose a different output path for each input of `find_inputs`.
 
-    a/x.jpg and b/x.jpg give a/x.png and b/x.png. x.jpg and x.bmp give x.jpg.png and x.bmp.png.
+    An output keeps its input's stem, unless that is taken or `reserved`. a/x.jpg and b/x.jpg give a/x.png and b/x.png.
+    x.jpg and x.bmp give x.jpg.png and x.bmp.png.
     """
     names = dict(names)
     for group in _clashes(names):
@@ -40,9 +41,9 @@ def name_results(
 
 
 def refuse_foreign_files(targets: Iterable[Path], inputs: Collection[Path], option: str = "--output") -> None:
-    """Refuse, before any work, to put a result in the place of an input, of a label file, or of an input's neighbour.
+    """Raise UserError if a target would overwrite an input, a label file, or a user's file in an input's folder.
 
-    Any other file that the zoo has no record of may be an earlier release's result, and `result_file` keeps it aside.
+    Call it before any work. Other files at the targets are allowed, because `result_file` moves them aside.
     """
     if not (taken := [target for target in targets if target.exists()]):
         return
@@ -55,7 +56,7 @@ def refuse_foreign_files(targets: Iterable[Path], inputs: Collection[Path], opti
 
 
 def finish_good_files(work: Callable[[Item], object], items: Collection[Item]) -> None:
-    """Do `work` for each item. A bad file is named at once, and ends the script only after all the others."""
+    """Call `work` on each item. Report a bad file at once, but fail only after all other items are done."""
     bad = []
     for item in items:
         try:

@@ -40,7 +40,7 @@ def own_shipped(source_file: str, name: str) -> Path:
 
 
 def default_weights(source_file: str, name: str) -> Path:
-    """Return the file that a script takes when it is given none, as `own_shipped` does, and say so."""
+    """Return the same file as `own_shipped`, and log that it is used because no weights were given."""
     path = own_shipped(source_file, name)
     log.info("no weights were given, so this uses %s", path)
     return path

@@ -21,12 +21,15 @@ from .results import write_results
 from .samples import TextSample
 from .scoring import Protocol, score
 
-MAX_INPUT_SIDE = 4096  # a long, narrow image is scaled to this, whatever its short side
+MAX_INPUT_SIDE = 4096
+"""The limit for the long side of a detector's input. A long, narrow image is scaled down to it."""
 _GREEN, _GREY = (0, 220, 0), (160, 160, 160)
 
 
 @dataclass(frozen=True)
 class Detection:
+    """One detected word or line of text: its polygon and its score."""
+
     points: np.ndarray  # integer (n, 2), x and y, clockwise on screen, in the image's own pixels
     score: float
 

@@ -12,6 +12,8 @@ from .layout import find_lines, find_tilt, level_boxes
 
 @dataclass(frozen=True)
 class TextFinder:
+    """What a text detector's `load` returns. Call it on an image to get the detections in reading order."""
+
     detect: Detect
     why_none: Callable[[np.ndarray], str] | None = None  # names the threshold that has left an RGB array empty
 

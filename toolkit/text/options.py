@@ -24,6 +24,7 @@ class TextLabelOptions:
     """ICDAR-style labels refer to the images after their EXIF rotation. Needed only if no label's position shows it."""
 
     def formats(self) -> tuple[Format, ...]:
+        """Return the label formats to look for, with these options applied."""
         return text_formats(self.label_format, self.labels_upright)
 
 

@@ -32,6 +32,7 @@ class TextSample:
     upright: bool = False  # whether the words refer to the image after its EXIF rotation
 
     def read_image(self) -> np.ndarray:
+        """Read the image as uint8 RGB, in the orientation that its labels refer to."""
         return read_rgb(self.image_path, self.upright)
 
 
@@ -76,7 +77,7 @@ def _unlabelled_test_images(root: Path, config: TextEvalOptions) -> list[Path]:
 
 
 def mark_dont_care(labelled: list[Labelled]) -> list[Labelled]:
-    """In a labelling tool, ### may be a word's class or its text."""
+    """Mark as ignored each word whose class or text is ###, as ICDAR does for unreadable text."""
     return [
         replace(each, shapes=[replace(s, ignored=s.ignored or "###" in (s.name, s.text)) for s in each.shapes])
         for each in labelled

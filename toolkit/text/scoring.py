@@ -10,6 +10,7 @@ from .deteval import count_credits
 from .labels import Word
 
 Protocol = Literal["iou", "deteval"]
+"""How detections are matched to the ground truth: by IoU, or by DetEval."""
 Tally = tuple[Any, ...]  # what one image adds to the sums of its protocol
 
 

@@ -15,7 +15,8 @@ from .detection import Detection, draw_samples, evaluate
 from .samples import TextSample
 from .scoring import Protocol, Tally, score_tallies, tally
 
-Thresholds = dict[str, Any]  # by their names in a detector's decoding
+Thresholds = dict[str, Any]
+"""Threshold values, by their names in a detector's decoding options."""
 
 
 class Tunable(typing.Protocol):
@@ -46,7 +47,7 @@ def choose_thresholds(
     ranks: Ranks | None = None,
     fixed: Collection[str] = (),
 ) -> tuple[Thresholds, dict[str, Any]]:
-    """Return the thresholds with the best H-mean on `samples`, and their scores. The detector's own win a tie."""
+    """Return the thresholds with the best H-mean on `samples`, and their scores. A tie keeps the current ones."""
 
     def try_all(sample: TextSample) -> list[tuple[Thresholds, Tally]]:
         tried, known = [], {}
@@ -66,7 +67,7 @@ def choose_thresholds(
 
 @dataclass
 class TextValidation:
-    """The parts of a run's validation. With `tunes`, each score is that of the thresholds that suit `samples` best."""
+    """The functions for a text detector's `Validation`. With `tunes`, it also searches for the best thresholds."""
 
     detector: Tunable
     samples: Sequence[TextSample]
@@ -77,14 +78,17 @@ class TextValidation:
     chosen: Thresholds = dataclasses.field(default_factory=dict)
 
     def score(self) -> dict[str, Any]:
+        """Score the detector on `samples`. With `tunes`, return the scores of the best thresholds."""
         if not self.tunes:
             return evaluate(self.detector, self.samples, self.protocol, self.ranks)
         self.chosen, scores = choose_thresholds(self.detector, self.samples, self.protocol, self.ranks, self.fixed)
         return scores
 
     def thresholds(self, scores: Mapping[str, Any]) -> Thresholds:
+        """Return the thresholds that the last call of `score` chose."""
         return self.chosen
 
     def draw(self) -> dict[str, np.ndarray]:
+        """Draw the detections on a few samples, with the chosen thresholds."""
         decoding = dataclasses.replace(self.detector.decoding, **self.chosen)
         return draw_samples(dataclasses.replace(self.detector, decoding=decoding), self.samples)  # type: ignore[type-var]

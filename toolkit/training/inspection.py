@@ -12,7 +12,7 @@ TIMED_SECONDS = 10.0
 
 
 def inspect_data(run: Run, dataset: Dataset, data: RunData) -> None:
-    """Do what --check_data or --time_data asks for. Neither needs a network."""
+    """Run --check_data or --time_data. Neither needs a network."""
     if run.options.check_data:
         check_data(run, dataset, data.validation_files if data.validation else None)
     else:

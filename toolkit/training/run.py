@@ -52,7 +52,7 @@ class Run:
 
     @property
     def num_workers(self) -> int:
-        """A CPU needs its cores for the step. On an NPU or GPU, a rank keeps two cores for launching kernels."""
+        """The number of data workers. By default 1 on a CPU. On an NPU or GPU, the rank's cores minus two."""
         if self.options.num_workers is not None:
             return self.options.num_workers
         if (devices := count_devices(self.device)) is None:

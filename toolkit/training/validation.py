@@ -49,7 +49,7 @@ class Validation:
         return zlib.crc32(content.getbuffer())
 
     def replaces(self, score: float, earlier: float | None) -> bool:
-        """Tell whether `score` beats `earlier`. A test split must not choose, so there the latest score always wins."""
+        """Tell whether `score` replaces `earlier` as the best. On a test split, the latest score always does."""
         if earlier is None or self.data.origin.is_test:
             return True
         return score > earlier if self.higher_is_better else score < earlier

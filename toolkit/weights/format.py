@@ -60,7 +60,7 @@ def _write(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Read any MindSpore .ckpt, checking its CRC if it has one. Ours must have one."""
+    """Read any MindSpore .ckpt, and check its CRC if it has one. The zoo's own checkpoints must have a CRC."""
     check_size(path, path.stat().st_size, MAX_WEIGHT_BYTES)
     with path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - _CRC_TRAILER_BYTES, 0))

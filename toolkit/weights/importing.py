@@ -88,7 +88,7 @@ def _importer(cls: type[Any], name: str) -> Any:
 
 
 def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
-    """Return those of the named options that a whole network's file records, or None if there is no such network."""
+    """Return the values of the named options that are stored with `weights`, or None if `weights` is None."""
     if weights is None:
         return None
     recorded = weights.header.get("options", {}) | asdict(weights.architecture) if weights.header else {}
@@ -107,7 +107,7 @@ def for_inference(build: Callable[[], Network], arrays: Arrays, source: object) 
 
 
 def start_from(network: nn.Cell, arrays: Arrays, source: object, what: str = "the whole network") -> None:
-    """Give a network that is about to train its initial weights, and say so."""
+    """Load initial weights into a network that is about to train, and log where they come from."""
     load_into(network, arrays, source)
     log.info("starting from %s in %s", what, source)
 

@@ -34,7 +34,7 @@ Kind = Literal["mindspore", "safetensors", "numpy", "torch", "tar", "hdf5"]
 
 
 def kind_of(path: Path) -> Kind:
-    """Tell a file's format from its first bytes. Suffixes mislead: Lightning's files end in .ckpt, as ours do."""
+    """Detect a file's format from its first bytes. The suffix is not enough: Lightning's files also end in .ckpt."""
     path = locate(path)
     if path.is_dir():
         raise UserError(f"{path} is a folder; name a file of weights, such as {path / 'best.ckpt'}")
@@ -96,7 +96,7 @@ def _unwrapped(arrays: Arrays) -> Checkpoint:
 
 
 def rename_all(arrays: Arrays, rules: Sequence[tuple[str, str]]) -> Arrays:
-    """Put every name through each (pattern, replacement) in turn."""
+    """Rename the arrays. Each rule is a regular expression and its replacement, and the rules apply in order."""
     names = list(arrays)
     for pattern, replacement in rules:
         names = [re.sub(pattern, replacement, name) for name in names]
