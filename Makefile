@@ -7,7 +7,7 @@ BIN := .venv/bin
 PACKAGES := $(shell sed -n 's/^    "mszoo\.\([a-z_]*\)",$$/\1/p' pyproject.toml)
 PYTEST := $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder --durations 20
 
-.PHONY: install demo test test-slow test-long test-device check-compilers lint bench sanitize
+.PHONY: install demo test test-slow test-long test-device check-compilers lint api bench sanitize
 
 install: .venv/installed build/typing/mszoo
 
@@ -61,3 +61,6 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p mszoo.,$(PACKAGES)) -p benchmarks
+
+api: install
+	$(BIN)/python docs/make_api.py
