@@ -57,6 +57,12 @@ def test_the_loss_falls_and_eval_and_its_submission_give_the_logged_score(traine
     assert "ICDAR 2015 IoU" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_it_learns_to_find_lines_on_plain_pages(pages, tmp_path):
+    train.main(words("--preset", "demo", "--num_steps", 200, "--data_dir", pages, "--output", tmp_path))
+    assert read_metrics(tmp_path)[-1]["hmean"] > 0.5
+
+
 @pytest.mark.long
 def test_the_demo_finds_the_lines_on_held_out_pages(tmp_path):
     train.main(words("--output", tmp_path))
