@@ -143,8 +143,8 @@ def find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> ImageSet |
         images = _read_folders(root, wanted, or_rest)
     if images:
         classes = "no labels" if images.labels is None else f"{len(np.unique(images.labels))} classes"
-        kind = "training" if "train" in wanted else "held-out"
-        log.info("%s: %d %s images, %s", images.source, len(images), kind, classes)
+        use = "train on" if "train" in wanted else "score"
+        log.info("%s: %d images to %s, %s", images.source, len(images), use, classes)
     return images
 
 
