@@ -16,7 +16,10 @@ from mszoo.toolkit.text import cut_crop, draw_polygons, find_tilt, level_boxes
 
 from ._pieces import find_pieces, thickness
 
-_MARGINS = (0.1, -0.03)  # the detector's polygons are taller than their text, and a tighter crop has larger letters
+# These miss few words. A false detection does little harm, since its reading gets a low score.
+_DETECTION = {"threshold": 0, "min_area": 50, "min_score": 0.85}
+# The detector's polygons are taller than print, whose letters are larger in a tighter crop. On signs they fit closely.
+_LOOSE, _TIGHT = (0.1, 0.0), (0.1, -0.07)  # margins
 _TRIAL_WORDS = 12  # the longest ones show which way is up
 _CLEAR_GAIN = 0.03  # in score, for which a page is rotated
 _STEEP_ASPECT = 2  # a piece this much taller than wide may run up or down the page
@@ -29,7 +32,7 @@ class LoadOptions(DeviceOptions):
     """PSENet's weights, or their ONNX file. Default: those that come with it."""
     recognizer_ckpt_path: Path | None = None
     """CRNN's weights, or their ONNX file. Default: those that come with it, which read Latin script."""
-    min_score: float = 0.6
+    min_score: float = 0.75
     """A piece of text with a lower score is left out, as it is likely no text."""
 
     def __post_init__(self) -> None:
@@ -64,7 +67,7 @@ class Page:
 class Reader:
     def __init__(self, options: LoadOptions) -> None:
         device = dataclasses.asdict(part_of(options, DeviceOptions))
-        self.detector = psenet.load(options.detector_ckpt_path, **device)
+        self.detector = psenet.load(options.detector_ckpt_path, **_DETECTION, **device)
         self.recognizer = crnn.load(options.recognizer_ckpt_path, **device)
         self.min_score = options.min_score
 
@@ -98,25 +101,28 @@ class Reader:
         tilt = (along + 45) % 90 - 45
 
         def score(turns: int) -> float:
-            readings = self.recognizer([cut_crop(pixels, words[n], tilt + 90 * turns, _MARGINS) for n in longest])
+            readings = self.recognizer([cut_crop(pixels, words[n], tilt + 90 * turns, _LOOSE) for n in longest])
             mean = np.average([each.score for each in readings], weights=(right - left)[longest])
             return mean - _CLEAR_GAIN if turns else mean
 
         return max((0, 2) if abs(along) < 45 else (0, 1, 3), key=score)
 
     def _read(self, pixels: np.ndarray, polygons: Sequence[np.ndarray], tilt: float) -> list[Piece]:
-        """A steep piece may run up or down the page, or be a narrow character. It is read in all three ways."""
+        """Keep the best reading of two crops. A steep piece is also read as running up and down the page."""
         tries = [
-            (index, tilt + 90 * turns)
+            (index, tilt + 90 * turns, margins)
             for index, (left, top, right, bottom) in enumerate(level_boxes(polygons, tilt))
             for turns in ((0, 1, 3) if bottom - top > _STEEP_ASPECT * (right - left) else (0,))
+            for margins in (_LOOSE, _TIGHT)
         ]
-        readings = self.recognizer([cut_crop(pixels, polygons[n], direction, _MARGINS) for n, direction in tries])
+        readings = self.recognizer(
+            [cut_crop(pixels, polygons[n], direction, margins) for n, direction, margins in tries]
+        )
         choices: list[list[Piece]] = [[] for _ in polygons]
-        for (index, direction), reading in zip(tries, readings, strict=True):
+        for (index, direction, _), reading in zip(tries, readings, strict=True):
             choices[index].append(Piece(_from_top_left(polygons[index], direction), reading.text, reading.score))
         # A word that is read across its line shrinks to one character, which may have a high score by chance.
-        return [max(own, key=lambda piece: piece.score + _CLEAR_GAIN * len(piece.text)) for own in choices]
+        return [max(own, key=lambda piece: piece.score + _CLEAR_GAIN * min(len(piece.text), 3)) for own in choices]
 
 
 def _from_top_left(corners: np.ndarray, direction: float) -> np.ndarray:
