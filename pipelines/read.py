@@ -17,7 +17,7 @@ from mszoo.toolkit.text import cut_crop, draw_polygons, find_tilt, level_boxes
 from ._pieces import find_pieces, thickness
 
 # These miss few words. A false detection does little harm, since its reading gets a low score.
-_DETECTION = {"threshold": 0, "min_area": 50, "min_score": 0.85}
+_DETECTION = {"threshold": 0, "min_area": 50, "min_score": 0.7}
 # The detector's polygons are taller than print, whose letters are larger in a tighter crop. On signs they fit closely.
 _LOOSE, _TIGHT = (0.1, 0.0), (0.1, -0.07)  # margins
 _TRIAL_WORDS = 12  # the longest ones show which way is up

@@ -62,6 +62,13 @@ def test_a_table_with_two_wide_columns_keeps_its_amounts_in_their_rows():
     assert_found(rows, 0, rng)
 
 
+def test_two_addresses_do_not_divide_the_table_far_below_them():
+    rng = np.random.default_rng(0)
+    left, right = (paragraph(rng, x, 0, 300, 5, True) for x in (0, 600))
+    table = [[[0, y, 60, y + HEIGHT], [840, y, 900, y + HEIGHT]] for y in (700, 800)]
+    assert_found([*(a + b for a, b in zip(left, right, strict=True)), *table], 0, rng)
+
+
 def test_a_title_whose_space_lies_over_the_gutter_stays_whole():
     rng, title = np.random.default_rng(0), [[200, 0, 452, 60], [477, 0, 700, 60]]
     assert_found([title, *paragraph(rng, 0, 80, 450, 9, True), *paragraph(rng, 480, 80, 450, 9, True)], 0, rng)

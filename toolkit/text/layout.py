@@ -11,6 +11,7 @@ _GUTTER_WIDTH = 0.6
 _COLUMN_WIDTH = 10  # a narrower column is taken for a table's, and a table is read row by row
 _COLUMN_LINES = 3
 _LONG_ASPECT = 1.8  # a shorter word does not show its direction
+_COLUMN_FILL = 0.2  # the fraction of a gutter's height that the fuller column must fill
 _TILT_WINDOW = 15  # degrees
 
 
@@ -79,25 +80,28 @@ def _find_gutter(boxes: np.ndarray) -> tuple[float, float, float] | None:
     for x, top, bottom in sorted(strips, key=lambda strip: (strip[1] - strip[2], strip)):
         spans = boxes[(top <= middles) & (middles <= bottom)][:, [LEFT, RIGHT]] - x
         on_right = spans.mean(axis=1) > 0
-        if _is_running_text(spans[on_right], height) and _is_running_text(-spans[~on_right, ::-1], height):
+        counts = [_count_running_lines(side, height) for side in (spans[on_right], -spans[~on_right, ::-1])]
+        # Two addresses at the top of an invoice must not divide the tables far below them.
+        if min(counts) >= _COLUMN_LINES and max(counts) * height >= _COLUMN_FILL * (bottom - top):
             return x, top, bottom
     return None
 
 
-def _is_running_text(spans: np.ndarray, height: float) -> bool:
-    """Tell if words fill a column's width in several lines. `spans` are their distances from the gutter."""
+def _count_running_lines(spans: np.ndarray, height: float) -> float:
+    """Return in about how many lines the words fill a column's width. `spans` are their distances from the gutter."""
     if not len(spans):
-        return False
+        return 0
     step = height / 4
     starts, ends = np.rint((spans - spans.min()) / step).astype(int).T
     lines_at = np.cumsum(np.bincount(starts, minlength=ends.max() + 1) - np.bincount(ends))
     width = round(_COLUMN_WIDTH * height / step)
-    if len(lines_at) <= width or not lines_at[:width].all() or lines_at[:width].mean() < _COLUMN_LINES:
-        return False
+    if len(lines_at) <= width or not lines_at[:width].all():
+        return 0
     # A narrow column further out, with a word in most rows, holds the amounts or the dates of a table.
     inked = np.flatnonzero(lines_at)
     columns = np.split(inked, np.flatnonzero(np.diff(inked) > _GUTTER_WIDTH * height / step) + 1)
-    return not any(len(each) < width and lines_at[each].max() > 0.7 * lines_at[:width].max() for each in columns)
+    is_table = any(len(each) < width and lines_at[each].max() > 0.7 * lines_at[:width].max() for each in columns)
+    return 0 if is_table else float(lines_at[:width].mean())
 
 
 def _lines_of_block(boxes: np.ndarray) -> list[list[int]]:
