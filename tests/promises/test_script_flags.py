@@ -12,7 +12,11 @@ import pytest
 from PIL import Image
 from promises.documented import MODELS, as_flags, load, run
 
-SMALL_INPUT = {"psenet": {"test_size": 160}, "ctpn": {"test_size": [320, 320]}}
+# CTPN starts from the released thresholds, under which each option below changes its lines.
+SMALL_INPUT = {
+    "psenet": {"test_size": 160},
+    "ctpn": {"test_size": [320, 320], "max_gap": 32, "strip_score": 0.7, "min_score": 0.9},
+}
 # These act on other people's weights, on a device or on data that only the models' own tests have.
 IN_EVERY_SCRIPT = {
     "crowd_det": [],
