@@ -6,6 +6,7 @@ Each image needs a .txt file of the same stem, with its text in reading order. T
 
 import argparse
 import io
+import os
 import subprocess
 import time
 import unicodedata
@@ -39,7 +40,9 @@ def rapidocr() -> Engine:
 def tesseract() -> Engine:
     def run(image: np.ndarray) -> str:
         Image.fromarray(image).save(file := io.BytesIO(), "BMP")
-        return subprocess.run(["tesseract", "-", "-"], input=file.getvalue(), capture_output=True).stdout.decode()
+        environ = os.environ | {"OMP_THREAD_LIMIT": "1"}  # on two cores, its own threads make it several times slower
+        done = subprocess.run(["tesseract", "-", "-"], input=file.getvalue(), capture_output=True, env=environ)
+        return done.stdout.decode()
 
     return run
 

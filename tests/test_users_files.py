@@ -107,7 +107,8 @@ def test_predict_finishes_every_page_and_names_the_bad_file(model, weights, phot
         assert np.load(tmp_path / "out/embeddings.npz")["paths"][1] == f"{tmp_path}/in/scan.tif#page=2"
     else:
         last = "scan_page001.png" if model == "raft_gma" else "scan_page002.png"
-        assert read_rgb(tmp_path / "out" / last).shape[:2] == ((128, 192) if model == "wdsr" else (64, 96))
+        sizes = {"wdsr": (128, 192), "crnn": (92, 512)}  # CRNN writes its text under the crop
+        assert read_rgb(tmp_path / "out" / last).shape[:2] == sizes.get(model, (64, 96))
 
 
 def test_a_hand_written_config_and_an_orphaned_log_survive_a_resume(tmp_path):

@@ -21,6 +21,7 @@ from mszoo.toolkit.weights.format import load_checkpoint
 COUNTS = {"train": 20, "val": 3, "test": 4}
 WITH_SPLITS = [model for model in MODELS if model != "raft_gma"]  # flow sets have fixed layouts
 OWN_SCORING = {
+    "crnn": ("--ignore", "case"),
     "crowd_det": (),
     "ctpn": ("--protocol", "iou"),
     "moco_resnet": ("--knn_k", 3, "--features", "head", "--global_batch_size", 16),
@@ -44,7 +45,7 @@ def write_split(model, folder, count):
         else:
             class_folder = "ab"[number % 2] if model in ("moco_resnet", "resnet") else ""
             write_png(folder / class_folder / f"{number}.png", image)
-        if model in ("psenet", "ctpn"):
+        if model in ("psenet", "ctpn", "crnn"):
             (folder / f"gt_{number}.txt").write_text("8,8,56,8,56,30,8,30,word")
     if model in ("crowd_det", "simple_pose"):
         label = {"category_id": 1, "bbox": [8, 8, 30, 40], "keypoints": [12, 12, 2, 30, 40, 2]}
@@ -79,7 +80,7 @@ def evaluate(model, run, capsys, *options):
 
 
 def count(scores):
-    return next(scores[name] for name in ("pictures", "images", "pairs", "persons") if name in scores)
+    return next(scores[name] for name in ("pictures", "images", "pairs", "persons", "lines") if name in scores)
 
 
 @pytest.mark.parametrize("model", MODELS)
