@@ -24,7 +24,7 @@ from .lists import WHOLE_IMAGE
 _STORED_HEIGHT = HEIGHT * 5 // 4  # augmentation zooms in a little
 # Round a crop from a detector's dataset, in its heights. Training cuts a random part of its margin off.
 _TRAINING_MARGIN, _SCORED_MARGIN = 0.15, 0.07
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
 
 
 @dataclass(frozen=True)
