@@ -110,6 +110,26 @@ def test_patience_leaves_the_test_split_to_eval(model, tmp_path, capsys):
     assert count(evaluate(model, tmp_path / "with_val", capsys)) == COUNTS["val"]
 
 
+@pytest.mark.parametrize("model", WITH_SPLITS)
+def test_a_split_that_the_user_names_is_scored_or_refused_and_never_replaced(model, tmp_path, capsys):
+    data, run = write_set(model, tmp_path / "data", "train"), tmp_path / "run"
+    train(model, data, run, "--patience", 2)
+
+    def assert_refused(split, *options):
+        with pytest.raises(SystemExit):
+            evaluate(model, run, capsys, "--split", split, *options)
+        assert f"has no labelled {split} split" in capsys.readouterr().err
+
+    assert_refused("test")
+    assert_refused("val", "--data_dir", data)
+    assert_refused("test", "--data_dir", data / "train")
+    write_set(model, data, "val")
+    assert_refused("test", "--data_dir", data)
+    assert count(evaluate(model, run, capsys, "--split", "val")) == COUNTS["val"]
+    write_set(model, data, "test")
+    assert count(evaluate(model, run, capsys, "--split", "test")) == COUNTS["test"]
+
+
 @pytest.mark.parametrize(("given", "scored"), [((), COUNTS["val"]), (("--val_fraction", 0.1), 2)])
 def test_only_a_given_fraction_carries_over_to_data_with_a_val_split(tmp_path, given, scored):
     data, other = write_set("wdsr", tmp_path / "data", "train"), write_set("wdsr", tmp_path / "other", "train", "val")

@@ -10,7 +10,7 @@ from mszoo.common.distributed import Ranks
 from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
 from mszoo.toolkit.classification import ImageSet, held_out_images, training_images
-from mszoo.toolkit.data import RunData, Split, choose_validation
+from mszoo.toolkit.data import RunData, Split, choose_scored, choose_validation
 from mszoo.toolkit.demo import demo_folder
 from mszoo.toolkit.predict import Exported
 
@@ -92,13 +92,17 @@ def find_data(config: Config) -> RunData[ImageSet, Task | None]:
 def scored_task(data_dir: Path, config: EvalConfig) -> Task:
     """Return what eval.py scores."""
     bank = training_images(data_dir)
-    if config.val_fraction:
-        task = find_task(bank, data_dir, None, "test") if config.split == "test" else None
-        return task or Task(*bank.divide(config.val_fraction, config.split_version))
-    test = held_out_images(data_dir, config.eval_data_dir, [config.split or "val", "val", "test"])
-    if test is None:
-        raise UserError(f"{data_dir} has no held-out split, such as val/; give --eval_data_dir or --val_fraction")
-    return Task(bank, test)
+
+    def find_default() -> Task | None:
+        test = held_out_images(data_dir, config.eval_data_dir)
+        return Task(bank, test) if test else None
+
+    return choose_scored(
+        config,
+        lambda split: find_task(bank, config.eval_data_dir or data_dir, None, split),
+        lambda fraction: Task(*bank.divide(fraction, config.split_version)),
+        find_default,
+    )
 
 
 def knn_scores(

@@ -166,6 +166,11 @@ class EvalConfig(EvalOptions, InferenceOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_at_least(1, "iters")
+        if self.split:
+            raise UserError(
+                "--split does not apply to optical flow, whose test splits have no public ground truth; choose a "
+                "dataset with --validation, or give --submission"
+            )
         if self.val_fraction and self.submission:
             raise UserError("--val_fraction has no effect with --submission")
 

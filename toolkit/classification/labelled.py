@@ -12,7 +12,7 @@ from mszoo.common.errors import UserError, listing
 from mszoo.common.log import log
 
 from ..data.run_data import RunData
-from ..data.splits import Split, choose_validation
+from ..data.splits import Split, choose_scored, choose_validation
 from ..options.evaluation import EvalOptions
 from ..options.training import TrainOptions
 from .image_sets import ImageSet, find_split, held_out_images, training_images
@@ -64,14 +64,17 @@ def find_classified_data(data_dir: Path, options: TrainOptions) -> RunData[Class
 
 def find_scored_classes(data_dir: Path, options: EvalOptions, classes: Sequence[str]) -> ClassifiedImages:
     """Return the images that eval.py scores. Their labels are indices into the network's `classes`."""
-    if not options.val_fraction:
-        images = find_split(data_dir, [options.split or "val", "val", "test"], or_rest=True)
-    else:
-        images = held_out_images(data_dir, None, ["test"]) if options.split == "test" else None
-        if images is None or images.labels is None:
-            images = training_images(data_dir).divide(options.val_fraction, options.split_version)[1]
-    if images is None:
-        raise UserError(f"{data_dir} has no held-out images to score; check --data_dir, or give --val_fraction")
+
+    def find(split: Split) -> ImageSet | None:
+        images = find_split(data_dir, [split], or_rest=False)
+        return images if images and images.labels is not None else None
+
+    images = choose_scored(
+        options,
+        find,
+        lambda fraction: training_images(data_dir).divide(fraction, options.split_version)[1],
+        lambda: find_split(data_dir, ["val", "test"], or_rest=True),
+    )
     return _classified(images, classes)
 
 

@@ -5,4 +5,4 @@ from .overlap import warn_of_overlap
 from .packed import Packed
 from .problems import keep_good, leave_out, report
 from .run_data import RunData
-from .splits import Origin, Split, choose_split, choose_validation, hold_out, readable, splits_of
+from .splits import Origin, Split, choose_scored, choose_split, choose_validation, hold_out, readable, splits_of

@@ -13,6 +13,7 @@ from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.progress import with_progress
 
+from ..options.evaluation import EvalOptions
 from ..options.training import TrainOptions
 from .class_cover import cover_classes
 from .problems import is_tolerant, keep_good, leave_out
@@ -123,6 +124,32 @@ def choose_validation(
     return training, find("test"), Origin(is_test=True)
 
 
+def choose_scored(
+    options: EvalOptions,
+    find: Callable[[Split], Scored | None],
+    find_held_out: Callable[[float], Scored | None],
+    find_default: Callable[[], Scored | None],
+) -> Scored:
+    """Return the data that eval.py scores. Each of your three functions returns an empty value if it finds nothing.
+
+    - `find(split)` returns the "val" or the "test" split. It must not return other data instead.
+    - `find_held_out(fraction)` returns the part of the training data that train.py held out.
+    - `find_default()` returns the data to score if the user names no split, and the run held out nothing.
+    """
+    dataset = options.data_dir or "the dataset"
+    if options.split:
+        if not (found := find(options.split)):
+            raise UserError(f"{dataset} has no labelled {options.split} split; leave out --split, or check --data_dir")
+    elif options.val_fraction:
+        test = find("test") if options.preferred_split == "test" else None
+        found = test or find_held_out(options.val_fraction)
+    else:
+        found = find_default()
+    if not found:
+        raise UserError(f"{dataset} has no validation or test images; check --data_dir, or give --val_fraction")
+    return found
+
+
 def hold_out(
     items: Sequence[Item],
     image_of: Callable[[Item], Path | str],
@@ -156,7 +183,7 @@ def hold_out(
         for item, name in zip(items, names, strict=True):
             classes[name] = tuple({*classes.get(name, ()), *classes_of(item)})
         held = cover_classes(sorted(draws, key=draws.__getitem__), held, classes)
-    log.info("--val_fraction %g holds out %d of %d images", fraction, len(held), len(draws))
+    log.info("holding out %d of %d images for validation", len(held), len(draws))
     sides: tuple[list[Item], list[Item]] = [], []
     for item, name in zip(items, names, strict=True):
         sides[name in held].append(item)

@@ -45,7 +45,7 @@ def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
             if name not in given and value not in (None, [], getattr(cls, name))
         }
     )
-    if shown := [name for name in taken if name != "split"]:  # this function chose the split, and the run did not
+    if shown := [name for name in taken if name != "preferred_split"]:  # that one is not the run's option
         log.info(
             "using these options from the checkpoint's run: %s",
             " ".join(f"--{name} {' '.join(taken[name])}" for name in shown),
@@ -58,7 +58,9 @@ def _validation_data(cls: type[EvalOptions], header: Values, given: Values) -> d
     run = dict(header.get("options", {}))
     if "data_dir" not in run:  # a quantized copy and other people's weights name no folders
         return {}
-    if "val_fraction" in given or "eval_data_dir" in given:
+    if given.get("split"):  # a split of the run's dataset, whatever the run validated on
+        run |= {"val_fraction": None, "eval_data_dir": given.get("eval_data_dir"), "eval_labels": None}
+    elif "val_fraction" in given or "eval_data_dir" in given:
         run |= {"val_fraction": given.get("val_fraction"), "eval_data_dir": given.get("eval_data_dir")}
     elif run.get("data_dir") and "trained_on" in header and "validation" not in header:
         raise UserError(
@@ -67,13 +69,13 @@ def _validation_data(cls: type[EvalOptions], header: Values, given: Values) -> d
     known = {"data_dir": run.get("eval_data_dir") or run.get("data_dir"), **cls.data_of(run)}
     if known["data_dir"] and not Path(known["data_dir"]).is_dir():
         raise UserError(f"the run of {given['ckpt_path']} used {known['data_dir']}, which is missing; give --data_dir")
-    return known | {"val_fraction": run.get("val_fraction"), "split": "val"}
+    return known | {"val_fraction": run.get("val_fraction"), "preferred_split": "val"}
 
 
 def _held_out_part(cls: type[EvalOptions], header: Values, given: Values) -> dict[str, Any]:
     """Return the options that keep the training images out of the score, if --data_dir is the run's training set."""
     run, folder = header.get("options", {}), given["data_dir"]
-    if not (run.get("val_fraction") and given.get("val_fraction", True) and folder.is_dir()):
+    if given.get("split") or not (run.get("val_fraction") and given.get("val_fraction", True) and folder.is_dir()):
         return {}
     stored = Path(run.get("data_dir") or "")
     is_same_folder = stored.is_absolute() and stored.resolve() == folder.resolve()
@@ -83,7 +85,7 @@ def _held_out_part(cls: type[EvalOptions], header: Values, given: Values) -> dic
     if any(_differs(given[name], known.get(name)) for name in given.keys() & {*known, "eval_data_dir"} - {"data_dir"}):
         return {}  # the user has named other labels or images
     # A test split, if the set has one, is the better measure: it has chosen neither best.ckpt nor thresholds.
-    return known | {"val_fraction": run["val_fraction"], "split": None if "val_fraction" in given else "test"}
+    return known | {"val_fraction": run["val_fraction"], "preferred_split": None if "val_fraction" in given else "test"}
 
 
 def _moved(value: object, old: Path, new: Path) -> object:

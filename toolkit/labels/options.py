@@ -8,7 +8,7 @@ from typing import Any
 
 from mszoo.common.errors import UserError
 
-from ..data.splits import Origin, Split, choose_validation, hold_out, readable
+from ..data.splits import Origin, Split, choose_scored, choose_validation, hold_out, readable
 from ..images.files import read_rgb
 from ..images.finding import find_images
 from ..options.evaluation import EvalOptions
@@ -131,34 +131,49 @@ def find_scored_data(
     by_class: bool = False,
 ) -> list[Labelled]:
     """Return the images that eval.py scores. With --predictions, `data_dir` may be None or hold only labels."""
-    fraction, version, split = options.val_fraction, options.split_version, options.split or default_split
+    version, preferred = options.split_version, options.preferred_split or default_split
+
+    def held_out(read: list[Labelled], fraction: float) -> list[Labelled]:
+        return _divide(prepare(read), fraction, version, read if by_class else [])[1]
+
     if options.predictions and not (data_dir and data_dir.is_dir() and find_images(data_dir)):
-        read = _read_labels_alone(data_dir, options.labels, formats, "train" if fraction else split)
-        return _divide(prepare(read), fraction, version, read if by_class else [])[1] if fraction else prepare(read)
+        source = _source_of_labels(data_dir, options.labels)
+        return choose_scored(
+            options,
+            lambda split: prepare(read_without_images(source, formats, split, or_rest=False)),
+            lambda fraction: held_out(read_without_images(source, formats, "train"), fraction),
+            lambda: prepare(read_without_images(source, formats, preferred)),
+        )
     assert data_dir
     if options.training_labels and not options.labels:
         of_run = LabelledFolder(data_dir, options.training_labels, formats, version)
-        if found := of_run.read(split) or of_run.read("test"):
+        if found := of_run.read(options.split) if options.split else of_run.read(preferred) or of_run.read("test"):
             return prepare(found)
     folder = LabelledFolder(data_dir, options.labels, formats, version)
-    if not fraction:
-        return prepare(_require(folder, split))
-    if options.split == "test":
-        with contextlib.suppress(NoLabels):
-            if test := LabelledFolder(data_dir, None, [folder.format], version).read("test"):
-                return prepare(test)
-    read = _require(folder, "train")
-    return _divide(prepare(read), fraction, version, read if by_class else [])[1]
+
+    def find(split: Split) -> list[Labelled]:
+        found = []
+        if options.split:
+            found = folder.read(split, or_rest=folder.source_split == split)
+        else:  # --labels is the run's training labels, so the test labels are the dataset's own
+            with contextlib.suppress(NoLabels):
+                found = LabelledFolder(data_dir, None, [folder.format], version).read(split)
+        return prepare(found) if found else []
+
+    return choose_scored(
+        options,
+        find,
+        lambda fraction: held_out(_require(folder, "train"), fraction),
+        lambda: prepare(_require(folder, preferred)),
+    )
 
 
-def _read_labels_alone(
-    data_dir: Path | None, labels: Path | None, formats: Sequence[Format], split: Split
-) -> list[Labelled]:
+def _source_of_labels(data_dir: Path | None, labels: Path | None) -> Path:
     if data_dir and labels and not labels.exists():
-        labels = data_dir / "annotations" / labels
+        return data_dir / "annotations" / labels
     if not (source := labels or data_dir):
         raise UserError("--predictions needs the ground truth to score against; give --labels")
-    return read_without_images(source, formats, split)
+    return source
 
 
 def _require(folder: LabelledFolder, split: Split) -> list[Labelled]:

@@ -177,15 +177,16 @@ class LabelledFolder:
         return []
 
 
-def read_without_images(source: Path, formats: Sequence[Format], split: Split) -> list[Labelled]:
-    """Read labels alone, which is enough to score results."""
+def read_without_images(source: Path, formats: Sequence[Format], split: Split, or_rest: bool = True) -> list[Labelled]:
+    """Read labels alone, which is enough to score results. `or_rest` means the same as in `LabelledFolder.read`."""
     kind, files = find_labels(source, formats)
+    or_rest = or_rest or named_split(source.name) == split
     if source.is_dir():
         places = [_path(file).parent if kind.per_image else _path(file) for file in files]
-        chosen = set(choose_split(splits_of(set(places), source), split, or_rest=True))
+        chosen = set(choose_split(splits_of(set(places), source), split, or_rest))
         files = [file for file, place in zip(files, places, strict=True) if place in chosen]
-    if not files:
-        raise UserError(f"{source} has no {split} labels")
+    if not files or not (or_rest or source.is_dir()):
+        raise UserError(f"{source} has no {split} split; check --labels and --split")
     labelled = kind.read(kind.select(files), source if source.is_dir() else source.parent)
     if any(shape.is_normalized and not each.size for each in labelled for shape in each.shapes):
         raise UserError(

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mszoo.common.errors import UserError
+
 from .device import DeviceOptions
-from .fields import Rare
+from .fields import Internal, Rare
 from .training import check_val_fraction
 
 
@@ -19,7 +21,9 @@ class EvalOptions(DeviceOptions):
     data_dir: Path | None = None
     """The dataset to score on. Default: the validation data of the checkpoint's run, or else the demo data."""
     split: Literal["val", "test"] | None = None
-    """The split to score, if the data has both."""
+    """Score this split of the dataset. It is an error if the dataset has no such split."""
+    preferred_split: Internal[Literal["val", "test"] | None] = None
+    """The split to try first, if --split is not given. It depends on the checkpoint's run."""
     val_fraction: float | None = None
     """Score the images that train.py held out with this --val_fraction. Default: the checkpoint's value, if the dataset
     is the one that it was trained on."""
@@ -31,6 +35,8 @@ class EvalOptions(DeviceOptions):
 
     def __post_init__(self) -> None:
         check_val_fraction(self.val_fraction)
+        if self.split and self.val_fraction:
+            raise UserError("give --split or --val_fraction, not both")
 
     @staticmethod
     def scoring_of(run: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,6 +54,7 @@ def find_scored_samples(data_dir: Path | None, config: TextEvalOptions) -> list[
         data_dir
         and config.submission
         and not config.val_fraction
+        and config.split != "val"
         and (images := _unlabelled_test_images(data_dir, config))
     ):
         return [TextSample(image, [], config.labels_upright) for image in images]

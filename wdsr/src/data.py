@@ -6,7 +6,7 @@ from pathlib import Path
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 from mszoo.common.progress import with_progress
-from mszoo.toolkit.data import RunData, Split, choose_validation, hold_out, keep_good
+from mszoo.toolkit.data import RunData, Split, choose_scored, choose_validation, hold_out, keep_good
 from mszoo.toolkit.demo import demo_folder
 
 from .config import Config, EvalConfig
@@ -55,18 +55,23 @@ def find_data(config: Config) -> RunData[list[Pair], list[ValidationSet]]:
 def scored_sets(config: EvalConfig, scale: int) -> list[ValidationSet]:
     """Return what eval.py scores."""
     data_dir = config.data_dir or demo_folder(write_demo_data)
-    if not config.val_fraction:
-        if config.data_range and "/" not in config.data_range:  # here a single range is the one to score
-            config = replace(config, data_range=f"0-0/{config.data_range}")
-        return _validation_sets(data_dir, config.split or "test", config, scale, required=True)
+    scored = config
+    if config.val_fraction:  # then --data_test and --data_range name the training data
+        scored = replace(config, data_test=None, data_range=None)
+    elif config.data_range and "/" not in config.data_range:  # a single range is the one to score
+        scored = replace(config, data_range=f"0-0/{config.data_range}")
 
-    # With --val_fraction, --data_test and --data_range name the training data.
-    unnamed = replace(config, data_test=None, data_range=None)
-    if config.split == "test" and (test := _validation_sets(data_dir, "test", unnamed, scale, required=False)):
-        return test
-    pairs = _training_pairs(data_dir, config.data_test, config, scale)
-    _, held_out = hold_out(pairs, lambda pair: pair.high, config.val_fraction, config.split_version)
-    return [_validation_set(data_dir, held_out, config, scale)]
+    def find_held_out(fraction: float) -> list[ValidationSet]:
+        pairs = _training_pairs(data_dir, config.data_test, config, scale)
+        _, held_out = hold_out(pairs, lambda pair: pair.high, fraction, config.split_version)
+        return [_validation_set(data_dir, held_out, config, scale)]
+
+    return choose_scored(
+        config,
+        lambda split: _validation_sets(data_dir, split, scored, scale, required=False),
+        find_held_out,
+        lambda: _validation_sets(data_dir, config.preferred_split or "test", scored, scale, required=True),
+    )
 
 
 def files_in(sets: list[ValidationSet]) -> list[Path]:
