@@ -15,7 +15,7 @@ from mszoo.toolkit.options import Argv, DeviceOptions, entry_point, from_keyword
 from mszoo.toolkit.predict import Annotated, MediaOptions, Source, annotate
 from mszoo.toolkit.text import cut_crop, draw_polygons, find_tilt, level_boxes
 
-from ._pieces import find_pieces, thickness
+from ._regions import find_regions, thickness
 
 # These miss few words. A false detection does little harm, since its reading gets a low score.
 _DETECTION = {"threshold": 0, "min_area": 50, "min_score": 0.7}
@@ -23,7 +23,7 @@ _DETECTION = {"threshold": 0, "min_area": 50, "min_score": 0.7}
 _LOOSE, _TIGHT = (0.1, 0.0), (0.1, -0.07)  # margins
 _TRIAL_WORDS = 12  # the longest ones show which way is up
 _CLEAR_GAIN = 0.03  # in score, for which a page is rotated
-_STEEP_ASPECT = 2  # a piece this much taller than wide may run up or down the page
+_STEEP_ASPECT = 2  # a region this much taller than wide may run up or down the page
 _RULE_ASPECT = 200  # so long a word is the rule of a table
 
 
@@ -47,7 +47,7 @@ class Config(MediaOptions, LoadOptions):
 
 
 @dataclass(frozen=True)
-class Piece:
+class Region:
     """Neighbouring words of one line, such as a sentence or the cell of a table."""
 
     points: np.ndarray  # integer (4, 2), in the image's own pixels
@@ -57,13 +57,13 @@ class Piece:
 
 @dataclass(frozen=True)
 class Page:
-    lines: list[list[Piece]]  # in reading order
+    lines: list[list[Region]]  # in reading order
     rotation: int  # the degrees anticlockwise by which the image was rotated to stand upright
-    doubtful: list[Piece]  # left out of the lines for their low scores
+    doubtful: list[Region]  # left out of the lines for their low scores
 
     @property
     def text(self) -> str:
-        return "\n".join(" ".join(piece.text for piece in line) for line in self.lines)
+        return "\n".join(" ".join(region.text for region in line) for line in self.lines)
 
 
 class Reader:
@@ -82,11 +82,11 @@ class Reader:
             words = self._detect(pixels)
 
         tilt = (find_tilt(words) + 45) % 90 - 45
-        polygons = find_pieces(words, tilt)
-        pieces = iter(self._read(pixels, [points for line in polygons for points in line], tilt))
-        lines = [[_rotated_back(next(pieces), pixels, turns) for _ in line] for line in polygons]
-        kept = [[piece for piece in line if piece.text and piece.score >= self.min_score] for line in lines]
-        doubtful = [piece for line in lines for piece in line if piece.text and piece.score < self.min_score]
+        polygons = find_regions(words, tilt)
+        regions = iter(self._read(pixels, [points for line in polygons for points in line], tilt))
+        lines = [[_rotated_back(next(regions), pixels, turns) for _ in line] for line in polygons]
+        kept = [[region for region in line if region.text and region.score >= self.min_score] for line in lines]
+        doubtful = [region for line in lines for region in line if region.text and region.score < self.min_score]
         return Page([line for line in kept if line], 90 * turns, doubtful)
 
     def _detect(self, pixels: np.ndarray) -> list[np.ndarray]:
@@ -112,8 +112,8 @@ class Reader:
 
         return max((0, 2) if abs(along) < 45 else (0, 1, 3), key=score)
 
-    def _read(self, pixels: np.ndarray, polygons: Sequence[np.ndarray], tilt: float) -> list[Piece]:
-        """Read each piece from two crops, and keep the better result. A tall piece is also tried as vertical text."""
+    def _read(self, pixels: np.ndarray, polygons: Sequence[np.ndarray], tilt: float) -> list[Region]:
+        """Read each region from two crops, and keep the better result. A tall region is also tried as vertical text."""
         tries = [
             (index, tilt + 90 * turns, margins)
             for index, (left, top, right, bottom) in enumerate(level_boxes(polygons, tilt))
@@ -123,11 +123,11 @@ class Reader:
         readings = self.recognizer(
             [cut_crop(pixels, polygons[n], direction, margins) for n, direction, margins in tries]
         )
-        choices: list[list[Piece]] = [[] for _ in polygons]
+        choices: list[list[Region]] = [[] for _ in polygons]
         for (index, direction, _), reading in zip(tries, readings, strict=True):
-            choices[index].append(Piece(_from_top_left(polygons[index], direction), reading.text, reading.score))
+            choices[index].append(Region(_from_top_left(polygons[index], direction), reading.text, reading.score))
         # A word that is read across its line shrinks to one character, which may have a high score by chance.
-        return [max(own, key=lambda piece: piece.score + _CLEAR_GAIN * min(len(piece.text), 3)) for own in choices]
+        return [max(own, key=lambda region: region.score + _CLEAR_GAIN * min(len(region.text), 3)) for own in choices]
 
 
 def _from_top_left(corners: np.ndarray, direction: float) -> np.ndarray:
@@ -135,13 +135,13 @@ def _from_top_left(corners: np.ndarray, direction: float) -> np.ndarray:
     return np.roll(corners, -(left + top).argmin(), axis=0)
 
 
-def _rotated_back(piece: Piece, upright: np.ndarray, turns: int) -> Piece:
-    """Map a piece from the upright image back to the input image."""
+def _rotated_back(region: Region, upright: np.ndarray, turns: int) -> Region:
+    """Map a region from the upright image back to the input image."""
     height, width = upright.shape[:2]
-    points = piece.points.round().clip(0, (width - 1, height - 1))
+    points = region.points.round().clip(0, (width - 1, height - 1))
     for _ in range(turns):
         points, height, width = np.column_stack([height - 1 - points[:, 1], points[:, 0]]), width, height
-    return dataclasses.replace(piece, points=points.astype(int))
+    return dataclasses.replace(region, points=points.astype(int))
 
 
 def load(**options: object) -> Reader:
@@ -160,15 +160,15 @@ def read_files(config: Config) -> None:
                 print_line(printable(line))
             if page.doubtful:
                 count, limit = len(page.doubtful), config.min_score
-                log.info("%s: %d pieces of text scored under --min_score %g, and are left out", source, count, limit)
+                log.info("%s: %d text regions scored under --min_score %g, and are left out", source, count, limit)
         records = [
-            {"line": number, "text": piece.text, "score": round(piece.score, 3), "points": piece.points.tolist()}
+            {"line": number, "text": region.text, "score": round(region.score, 3), "points": region.points.tolist()}
             for number, line in enumerate(page.lines, 1)
-            for piece in line
+            for region in line
         ]
-        return draw_polygons(image, (piece.points for line in page.lines for piece in line)), records
+        return draw_polygons(image, (region.points for line in page.lines for region in line)), records
 
-    annotate(outputs, read, "pieces", config.frames)
+    annotate(outputs, read, "text_regions", config.frames)
 
 
 @entry_point

@@ -61,7 +61,7 @@ def test_a_receipt_is_read_row_by_row_whichever_way_it_lies(turns, reader):
     assert page.text == RECEIPT_TEXT and page.rotation == -90 * turns % 360
 
     # Every pixel of ink lies in a polygon, and a polygon starts at its text's top left.
-    polygons = [piece.points for line in page.lines for piece in line]
+    polygons = [region.points for line in page.lines for region in line]
     covered = shapely.union_all([shapely.Polygon(points).buffer(2) for points in polygons])
     assert shapely.contains_xy(covered, *np.nonzero(image[..., 0] < 128)[::-1]).all()
     along = polygons[0][1] - polygons[0][0]
@@ -78,7 +78,7 @@ def test_the_command_prints_each_page_of_a_pdf_and_writes_json(tmp_path, capsys)
     read.main(words(tmp_path / "a.pdf", "--output", tmp_path / "out"))
     heading = f"==> {tmp_path}/a.pdf#page=%d <=="
     assert capsys.readouterr().out == f"{heading % 1}\n{RECEIPT_TEXT}\n{heading % 2}\nThank you\n"
-    pieces = json.loads((tmp_path / "out/a_page001.json").read_text())
+    regions = json.loads((tmp_path / "out/a_page001.json").read_text())
     cells = [(number, text) for number, row in enumerate(RECEIPT, 1) for text in row]
-    assert [(each["line"], each["text"]) for each in pieces] == cells
-    assert all(0.6 <= each["score"] <= 1 and np.shape(each["points"]) == (4, 2) for each in pieces)
+    assert [(each["line"], each["text"]) for each in regions] == cells
+    assert all(0.6 <= each["score"] <= 1 and np.shape(each["points"]) == (4, 2) for each in regions)

@@ -64,7 +64,7 @@ class DoctorOptions(DeviceOptions):
 
 def _software(options: DoctorOptions) -> Iterator[Finding]:
     memory = psutil.virtual_memory().total / 2**30
-    yield "node", True, f"{platform.platform()}, {count_host_cores()} cores, {memory:.0f} GB"
+    yield "node", True, f"{platform.platform()}, CPU cores: {count_host_cores()}, memory: {memory:.0f} GB"
     yield "Python", True, f"{platform.python_version()} at {sys.executable}"
     installed = {each.name.lower().replace("_", "-"): each.version for each in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed.get(name, 'absent')}" for name in _PACKAGES)

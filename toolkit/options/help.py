@@ -90,7 +90,7 @@ def _appearance(hint: Any, default: object, text: str) -> Any:
     return tyro.conf.arg(
         help=" ".join(text.split()),
         metavar="" if default is False else metavar,
-        help_behavior_hint="" if default is None or default is False or default == () else None,
+        help_behavior_hint="" if default is False or default in (None, (), dataclasses.MISSING) else None,
     )
 
 

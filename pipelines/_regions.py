@@ -1,4 +1,4 @@
-"""Joining the words of a line into pieces. A piece is read as one crop, with the punctuation between its words."""
+"""Joining the words of a line into regions. A region is read as one crop, with the punctuation between its words."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,21 +10,21 @@ from mszoo.toolkit.text import find_lines, level_boxes
 
 # These are in multiples of the words' height.
 _WIDEST_SPACE = 1.0
-_TALLEST_PIECE = 1.3  # a line that bends more is cut, or its crop would show the next line too
+_TALLEST_REGION = 1.3  # a line that bends more is cut, or its crop would show the next line too
 
 
-def find_pieces(words: Sequence[np.ndarray], tilt: float) -> list[list[np.ndarray]]:
-    """Return the lines in reading order, each as the polygons of its pieces."""
+def find_regions(words: Sequence[np.ndarray], tilt: float) -> list[list[np.ndarray]]:
+    """Return the lines in reading order, each as the polygons of its regions."""
     boxes, lines = level_boxes(words, tilt), []
     for line in find_lines(boxes):
-        pieces = [[words[line[0]]]]
+        regions = [[words[line[0]]]]
         for before, index in itertools.pairwise(line):
-            gap, piece = boxes[index, 0] - boxes[before, 2], [*pieces[-1], words[index]]
-            if gap < _WIDEST_SPACE * thickness(piece) and thickness(piece) < _TALLEST_PIECE * _tallest(piece):
-                pieces[-1] = piece
+            gap, region = boxes[index, 0] - boxes[before, 2], [*regions[-1], words[index]]
+            if gap < _WIDEST_SPACE * thickness(region) and thickness(region) < _TALLEST_REGION * _tallest(region):
+                regions[-1] = region
             else:
-                pieces.append([words[index]])
-        lines.append([_rectangle(piece) for piece in pieces])
+                regions.append([words[index]])
+        lines.append([_rectangle(region) for region in regions])
     return lines
 
 
