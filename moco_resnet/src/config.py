@@ -136,7 +136,7 @@ class Config(KnnOptions, Architecture, TrainOptions):
 @dataclass(frozen=True, kw_only=True)
 class WeightsOptions(DeviceOptions):
     ckpt_path: Path = field()
-    """The weights to use."""
+    """The weights to use. This model has no shipped weights."""
     backbone: Name | None = None
     """The ResNet variant to expect. Other weights are an error."""
     use_MLP: bool = False
@@ -193,7 +193,7 @@ class LoadOptions(WeightsOptions):
     """The options that `load` takes."""
 
     ckpt_path: Path
-    """The weights to use, or an ONNX file from export.py."""
+    """The weights to use, or an ONNX file from export.py. This model has no shipped weights."""
     features: Layer = "backbone"
     """The layer whose output is the embedding."""
 

@@ -107,7 +107,7 @@ def test_the_launcher_takes_its_first_step_and_an_all_reduce_can_overlap_the_bac
     del environ["HCCL_CONNECT_TIMEOUT"]  # MindSpore's import set it in this process
     with Background(tmp_path / "log", *command, cwd=tmp_path, env=environ) as job:
         job.wait_for("took the first step")
-    assert "ranks 0 to 1 of 2 on Ascend" in job.text and "same weights at the start" in job.text
+    assert "2 ranks on this node, on Ascend" in job.text and "same weights at the start" in job.text
     assert set(re.findall(r"HcclCommInit\w*, waiting (\d+) s", job.text)) == {"7200"}
     for rank in (0, 1):
         assert f"aclrtSetDevice {rank}" in (tmp_path / f"run/ranks/rank_{rank}.log").read_text()
@@ -138,4 +138,4 @@ def test_the_doctor_sees_the_devices(node, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
     doctor = [Path(sys.executable).with_name("mszoo"), "doctor", "--rank_table", tmp_path / "table.json"]
     report = run_script(*doctor, env=node("910A") | {"PATH": os.environ["PATH"]}).stdout
-    assert "8 x Ascend910ProA" in report and "ranks 0 to 7 of 8 on devices 0,1,2,3,4,5,6,7" in report
+    assert "8 x Ascend910ProA" in report and "8 of the job's 8 ranks, on devices 0,1,2,3,4,5,6,7" in report

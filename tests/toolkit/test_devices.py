@@ -194,6 +194,7 @@ def test_the_doctor_says_that_a_table_is_valid_on_a_node_without_npus(tmp_path, 
     options = words("--rank_table", table_of(tmp_path, 0, 1))
     with pytest.raises(SystemExit, match="1"):
         doctor.main([*options, "--device_target", "auto"])
-    assert "the table is valid, but no NPU was found" in capsys.readouterr().out
+    report = capsys.readouterr().out
+    assert "ok    rank table   the table is valid" in report and "FAULT NPUs         this node has no NPU" in report
     doctor.main([*options, "--device_target", "CPU"])
-    assert "the table is valid; this node runs ranks 0 to 1 of 2" in capsys.readouterr().out
+    assert "the table is valid, and gives this node 2 of the job's 2 ranks" in capsys.readouterr().out

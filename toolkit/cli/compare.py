@@ -85,7 +85,9 @@ def read_runs(paths: Sequence[Path]) -> list[StoredRun]:
     if not runs:
         raise UserError("there is no run to compare; name the folders that train.py wrote, such as runs/*")
     if len({run.header["validation"] for run in runs if "validation" in run.header}) > 1:
-        log.warning("these runs were not all validated on the same files, so their scores may not be comparable")
+        log.warning(
+            "the validation files of these runs differ in path or content, so check that the scores are comparable"
+        )
     return runs
 
 

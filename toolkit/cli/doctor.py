@@ -104,13 +104,13 @@ def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
     topology = plan_topology(job, target, device.count_devices(target))
     topology.environment()
     topology.cluster_variables()
-    ranks = f"this node runs ranks {topology.local_ranks[0]} to {topology.local_ranks[-1]} of {topology.size}"
-    if target == "CPU":
-        wants_cpu = options.device_target == "CPU"
-        fault = "" if wants_cpu else ", but no NPU was found (to check only the table, add --device_target CPU)"
-        yield "rank table", wants_cpu, f"the table is valid{fault}; {ranks} on the CPU"
-    else:
-        yield "rank table", True, f"{ranks} on devices {','.join(map(str, topology.device_ids))}"
+    ranks = f"the table is valid, and gives this node {len(topology.local_ranks)} of the job's {topology.size} ranks"
+    if target != "CPU":
+        yield "rank table", True, f"{ranks}, on devices {','.join(map(str, topology.device_ids))}"
+        return
+    yield "rank table", True, ranks
+    if options.device_target != "CPU":
+        yield "NPUs", False, "this node has no NPU for these ranks; to check only the table, add --device_target CPU"
 
 
 def _steps(model: str, options: DoctorOptions) -> Iterator[Finding]:

@@ -98,16 +98,16 @@ def _refuse_unused_options(options: TrainOptions) -> None:
 
 
 def _attempt(script: Path, options: TrainOptions, topology: Topology, folder: RunFolder, stop: StopRequest) -> None:
-    first, last, logs = topology.local_ranks[0], topology.local_ranks[-1], folder.rank_logs
     log.info(
-        "starting ranks %d to %d of %d on %s; their logs are in %s", first, last, topology.size, topology.device, logs
+        "starting %d of the job's %d ranks on this node, on %s; their logs are in %s",
+        *(len(topology.local_ranks), topology.size, topology.device, folder.rank_logs),
     )
     if not topology.is_whole_job:
         log.info("waiting for all nodes to connect to %s:%d", topology.master_addr, topology.master_port)
     with tempfile.TemporaryDirectory(prefix="mszoo-") as scratch:
         config = Path(scratch, "options.yaml")
         config.write_text(yaml.safe_dump(options.as_dict()), encoding="utf-8")
-        job = Job(topology, logs)
+        job = Job(topology, folder.rank_logs)
         try:
             job.start([sys.executable, str(script), "--config", str(config)])
             failed = _watch(job, stop)

@@ -17,7 +17,8 @@ class EvalOptions(DeviceOptions):
     """Which weights eval.py scores, and on which images. A model's EvalConfig adds its own fields."""
 
     ckpt_path: Path | None = None
-    """The weights to score: a file, a URL, or a name from `mszoo weights`. Default: the model's shipped weights."""
+    """The weights to score: a checkpoint, an ONNX file, a URL, or a name from `mszoo weights`. Default: the model's
+    shipped weights."""
     data_dir: Path | None = None
     """The dataset to score on. Default: the validation data of the checkpoint's run, or else the demo data."""
     split: Literal["val", "test"] | None = None

@@ -75,8 +75,8 @@ class MediaOptions(FrameOptions):
 class Result(NamedTuple):
     """The output for one image or frame.
 
-    `things` says what the `records` are, such as "boxes", for the log. If you give `things`, the records are also
-    written as a JSON list. Each record is a dictionary.
+    `records` has one dictionary for each prediction, and `things` is a name for them, such as "boxes". If you give
+    `things`, the records are written as a JSON list. For a video, `things` is the key of that list in each frame.
     """
 
     image: np.ndarray | Image.Image
@@ -125,7 +125,7 @@ def annotate(
     def predict(source: Source, image: Image.Image) -> Result:
         drawn, records = find(source, pixels := as_rgb(image))
         if why_none and not records and not source.is_video:
-            log.warning("%s has no %s: %s", source, things, why_none(pixels))
+            log.warning("nothing was detected in %s: %s", source, why_none(pixels))
         return Result(drawn, things, records)
 
     predict_files(outputs, predict, frames)
@@ -174,7 +174,7 @@ def _write_image(source: Source, target: Path, result: Result) -> None:
     write_png(target, result.image)
     if result.things:
         write_json(_json_beside(target), result.records)
-        log.info("%s -> %s and .json; %s: %d", source, target, result.things, len(result.records))
+        log.info("%s -> %s and .json; number of predictions: %d", source, target, len(result.records))
     else:
         log.info("%s -> %s", source, target)
 

@@ -66,5 +66,5 @@ class TextPredictOptions(MediaOptions):
     """The options of a text detector's predict.py."""
 
     crops: bool = False
-    """Also save each detection as a straightened crop for OCR, in reading order: STEM_crops/0001.png, 0002.png, and so
-    on."""
+    """Also save each detection as an upright crop for OCR, in reading order. The crops of photo.jpg are
+    photo_crops/0001.png, photo_crops/0002.png, and so on."""

@@ -122,7 +122,7 @@ class EvalConfig(DataOptions, WeightsOptions, EvalOptions):
     """Score a WDSR checkpoint, or bicubic interpolation, by PSNR and SSIM."""
 
     ckpt_path: Path | None = None
-    """The weights to score. Default: the shipped weights that best match --jpeg_quality."""
+    """The weights to score, or an ONNX file. Default: the shipped weights that best match --jpeg_quality."""
     baseline: Literal["bicubic"] | None = None
     """Score bicubic interpolation by --scale, instead of a network."""
     data_dir: Path | None = None
