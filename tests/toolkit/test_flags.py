@@ -177,6 +177,15 @@ def test_help_hides_rare_options_and_help_all_shows_them(capsys):
     assert "--master_port" in shown["--help_all"] and "--split_version" not in shown["--help_all"]
 
 
+@pytest.mark.parametrize("preset", [["--preset", "people_large"], ["--preset=people_large"]])
+def test_help_shows_the_values_of_the_given_preset(preset, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        parse(importlib.import_module("mszoo.crowd_det.src.config").Config, [*preset, "--help"])
+    shown = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    assert "(in this preset: 320 320)" in shown and "(in this preset: 0.0006)" in shown
+    assert "(default: 0.0025)" not in shown
+
+
 @pytest.mark.parametrize(("command", "groups"), [("doctor", ["training", "device"]), ("compare", []), ("shrink", [])])
 def test_the_help_of_a_command_without_a_model_has_no_model_options(command, groups, capsys):
     with pytest.raises(SystemExit, match="0"):

@@ -5,9 +5,10 @@ import importlib
 import importlib.machinery
 import importlib.util
 import inspect
+import re
 import sys
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,13 +18,12 @@ import tyro
 from .fields import Internal, Rare, marked
 from .model_files import OPTIONS_OF_SCRIPT, from_model, translator_of
 from .script import entry_point
-from .values import spec_of
+from .values import as_flags, spec_of
 
 HELP_FLAGS = frozenset({"-h", "--help", "--help_all", "--help-all"})
 _PRESETS_OVERRIDE_DEFAULTS = (
-    "A preset overrides the defaults below, and src/presets.py has its values. A --pre_trained file sets the "
-    "architecture. Without --preset, a run on demo data uses the preset 'demo', and a run that fine-tunes a whole "
-    "network uses the model's fine-tuning preset. The run's config.yaml shows the options that it started with."
+    "A preset overrides the defaults below. To see its values, give --preset NAME --help. "
+    "A run on demo data or with --pre_trained may choose a preset itself, and logs its name."
 )
 
 
@@ -47,19 +47,22 @@ def print_help(cls: type[Any], words: Sequence[str]) -> None:
     shows_all = any(word in ("--help_all", "--help-all") for word in words)
     rare = marked(cls, Rare)
     paragraphs = [inspect.getdoc(cls)]
-    if hasattr(cls, "preset") and (presets := from_model(cls, "presets", "PRESETS")):
+    presets = from_model(cls, "presets", "PRESETS", {}) if hasattr(cls, "preset") else {}
+    if presets:
         paragraphs.append(f"Presets: {', '.join(presets)}.")
         paragraphs.append(_PRESETS_OVERRIDE_DEFAULTS)
     if shows_all and (translator := translator_of(cls)):
         paragraphs.append(inspect.getdoc(translator))
     if rare and not shows_all:
-        paragraphs.append(f"--help_all shows {len(rare)} more options.")
+        paragraphs.append(f"To see {len(rare)} more options, give --help_all.")
     hidden = marked(cls, Internal) | (set() if shows_all else rare)
+    chosen = re.search(r"--preset[ =](\S+)", " ".join(words))
+    preset = presets.get(chosen[1], {}) if chosen else {}
     try:
         tyro.cli(
-            _grouped(cls, hidden),
+            _grouped(cls, hidden, preset),
             args=["--help"],
-            description="\n".join(filter(None, paragraphs)),
+            description="\n\n".join(filter(None, paragraphs)),
             use_underscores=True,
             config=(tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes),
         )
@@ -67,15 +70,16 @@ def print_help(cls: type[Any], words: Sequence[str]) -> None:
         sys.stdout.flush()  # now, while a closed pipe can still be handled
 
 
-def _grouped(cls: type[Any], hidden: set[str]) -> type:
+def _grouped(cls: type[Any], hidden: set[str], preset: Mapping[str, object]) -> type:
     """Return a dataclass with a nested dataclass for each group, since tyro draws a box round each of those."""
     hints, texts = typing.get_type_hints(cls, include_extras=True), _field_docstrings(cls)
     titles = getattr(cls, "HELP_GROUPS", {})
     title_of = {name: title for title, names in titles.items() for name in names.split()}
     groups: dict[str, list[Any]] = {title: [] for title in (*titles, "model")}
+    notes = {name: f"(in this preset: {' '.join(words)})" for name, words in as_flags(preset).items()}
     for field in dataclasses.fields(cls):
         if field.name not in hidden:
-            appearance = _appearance(hints[field.name], field.default, texts.get(field.name, ""))
+            appearance = _appearance(hints[field.name], field.default, texts.get(field.name, ""), notes.get(field.name))
             hint: Any = Annotated[hints[field.name], appearance]
             default = dataclasses.field(default=field.default, default_factory=field.default_factory)
             groups[title_of.get(field.name, "model")].append((field.name, hint, default))
@@ -84,13 +88,17 @@ def _grouped(cls: type[Any], hidden: set[str]) -> type:
     return _dataclass([(title, _dataclass(fields)) for title, fields in groups.items() if fields])
 
 
-def _appearance(hint: Any, default: object, text: str) -> Any:
-    """Return how tyro shows an option. It hides None as a choice, an empty default, and the values of a switch."""
+def _appearance(hint: Any, default: object, text: str, note: str | None) -> Any:
+    """Return how tyro shows an option. It hides None as a choice, an empty default, and the values of a switch.
+
+    A `note` is shown instead of the default.
+    """
+    has_no_default = default is False or default in (None, (), dataclasses.MISSING)
     metavar = spec_of(hint).metavar.replace("{None}|", "").replace("None,", "").replace(",None", "")
     return tyro.conf.arg(
         help=" ".join(text.split()),
         metavar="" if default is False else metavar,
-        help_behavior_hint="" if default is False or default in (None, (), dataclasses.MISSING) else None,
+        help_behavior_hint=note or ("" if has_no_default else None),
     )
 
 
