@@ -9,7 +9,7 @@ from mszoo.toolkit.sources import default_weights, own_shipped
 
 from .architecture import Architecture
 from .config import LoadOptions
-from .upscale import Upscaler
+from .upscale import SHARP_QUALITY, Upscaler
 
 
 def load(weights: WeightsPath = None, **options: object) -> Upscaler:
@@ -57,7 +57,10 @@ def shipped_weights(scale: int, for_jpeg: bool = False) -> Path:
 def both_shipped_weights(scale: int) -> tuple[Path, Path]:
     """Return the default weights for clean images and for compressed ones, and log the choice."""
     clean, photo = (own_shipped(__file__, _shipped_name(scale, for_jpeg)) for for_jpeg in (False, True))
-    log.info("no --ckpt_path, so this uses %s for clean images, and %s for compressed ones", clean, photo.name)
+    log.info(
+        "no --ckpt_path, so videos and JPEGs with a quality under %d use %s, and all other images use %s",
+        *(SHARP_QUALITY, photo.name, clean),
+    )
     return clean, photo
 
 
