@@ -86,4 +86,4 @@ class Console:
             log.info("step %d %s: %s%s", scores.pop("step"), split, describe(scores), note)
             if event.progress.thresholds:
                 chosen = (f"--{name} {value:g}" for name, value in event.progress.thresholds.items())
-                log.info("best thresholds on the held-out images: %s", " ".join(chosen))
+                log.info("best thresholds for the weights of this step: %s", " ".join(chosen))

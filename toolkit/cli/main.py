@@ -19,7 +19,7 @@ SCRIPTS = ("train", "eval", "predict", "export")
 
 def main() -> None:
     models = installed_models()
-    parser = argparse.ArgumentParser(prog="mszoo", description="Run a script of one of the zoo's models, or copy one.")
+    parser = argparse.ArgumentParser(prog="mszoo", description="Run one of the zoo's models or tools.")
     commands = parser.add_subparsers(dest="command", required=True)
     for model in models:
         script = commands.add_parser(model, help=", ".join(SCRIPTS))

@@ -9,7 +9,7 @@ from mszoo.toolkit.sources import default_weights, own_shipped
 
 from .architecture import Architecture
 from .config import LoadOptions
-from .upscale import SHARP_QUALITY, Upscaler
+from .upscale import Upscaler
 
 
 def load(weights: WeightsPath = None, **options: object) -> Upscaler:
@@ -58,8 +58,8 @@ def both_shipped_weights(scale: int) -> tuple[Path, Path]:
     """Return the default weights for clean images and for compressed ones, and log the choice."""
     clean, photo = (own_shipped(__file__, _shipped_name(scale, for_jpeg)) for for_jpeg in (False, True))
     log.info(
-        "no --ckpt_path, so videos and JPEGs with a quality under %d use %s, and all other images use %s",
-        *(SHARP_QUALITY, photo.name, clean),
+        "no --ckpt_path, so the shipped weights are used: %s by default, but %s for a video or a low-quality JPEG",
+        *(clean.name, photo.name),
     )
     return clean, photo
 
