@@ -160,7 +160,7 @@ def read_files(config: Config) -> None:
                 print_line(printable(line))
             if page.doubtful:
                 count, limit = len(page.doubtful), config.min_score
-                log.info("%s: %d text regions scored under --min_score %g, and are left out", source, count, limit)
+                log.info("%s: left out %d text regions whose scores are below --min_score %g", source, count, limit)
         records = [
             {"line": number, "text": region.text, "score": round(region.score, 3), "points": region.points.tolist()}
             for number, line in enumerate(page.lines, 1)

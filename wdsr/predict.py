@@ -7,6 +7,7 @@ if not __package__:  # started as a file
 
 from PIL import Image
 
+from mszoo.common.log import log
 from mszoo.toolkit.options import Argv, entry_point, parse
 from mszoo.toolkit.predict import Result, Source, predict_files
 
@@ -23,6 +24,9 @@ def main(argv: Argv) -> None:
     def upscale(source: Source, image: Image.Image) -> Result:
         if source.is_video and upscaler.for_jpeg:  # a video's frames are compressed, as JPEGs are
             return Result(upscaler.for_jpeg.upscale_image(image))
+        if upscaler.for_jpeg:
+            kind = "low-quality JPEGs" if upscaler.takes_jpeg_weights(image) else "clean images"
+            log.info("%s gets the weights for %s", source, kind)
         return Result(upscaler.upscale_image(image))
 
     predict_files(outputs, upscale, config.frames)

@@ -58,8 +58,9 @@ def both_shipped_weights(scale: int) -> tuple[Path, Path]:
     """Return the default weights for clean images and for compressed ones, and log the choice."""
     clean, photo = (own_shipped(__file__, _shipped_name(scale, for_jpeg)) for for_jpeg in (False, True))
     log.info(
-        "no --ckpt_path, so the shipped weights are used: %s by default, but %s for a video or a low-quality JPEG",
-        *(clean.name, photo.name),
+        "using the shipped weights: %s for clean images, and %s for low-quality JPEGs and videos",
+        clean.name,
+        photo.name,
     )
     return clean, photo
 

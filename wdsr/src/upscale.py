@@ -54,9 +54,12 @@ class Upscaler:
         """Upscale a uint8 RGB array, a Pillow image or a file. The result is uint8, and keeps any alpha."""
         return np.array(self.upscale_image(as_pil_image(low)))
 
+    def takes_jpeg_weights(self, image: Image.Image) -> bool:
+        return self.for_jpeg is not None and jpeg_quality(image) < SHARP_QUALITY
+
     def upscale_image(self, image: Image.Image) -> Image.Image:
         """Upscale an RGB or RGBA image. The network processes only RGB, so alpha is interpolated."""
-        if self.for_jpeg and jpeg_quality(image) < SHARP_QUALITY:
+        if self.for_jpeg and self.takes_jpeg_weights(image):
             return self.for_jpeg.upscale_image(image)
         scale = self.network.architecture.scale
         result = Image.new(image.mode, (image.width * scale, image.height * scale))  # an array is copied to be saved
