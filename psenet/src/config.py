@@ -131,7 +131,10 @@ class LoadOptions(InferenceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(TextPredictOptions, LoadOptions):
-    """Detect text in images or videos. For each input, write a copy with the polygons drawn, and a JSON file."""
+    """Detect text in images or videos. For each input, write a copy with the polygons drawn, and a JSON file.
+
+    The defaults of the image size and of the thresholds come from the checkpoint.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

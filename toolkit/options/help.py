@@ -95,6 +95,7 @@ def _appearance(hint: Any, default: object, text: str, note: str | None) -> Any:
     """
     has_no_default = default is False or default in (None, (), dataclasses.MISSING)
     metavar = spec_of(hint).metavar.replace("{None}|", "").replace("None,", "").replace(",None", "")
+    metavar = re.sub(r"^\{([A-Z ]+)\}$", r"\1", metavar)  # braces are for choices, and not for INT INT
     return tyro.conf.arg(
         help=" ".join(text.split()),
         metavar="" if default is False else metavar,

@@ -34,7 +34,7 @@ class FrameOptions:
     """The --frames option, which selects a part of each video."""
 
     frames: tuple[int, int] | None = None
-    """START STOP. Process only the frames START to STOP - 1 of each video. The first frame is 0."""
+    """Process only a part of each video. For example, --frames 0 100 processes the frames 0 to 99."""
 
     def check_frames(self, sources: Iterable[Source]) -> None:
         """Raise UserError if --frames is not a valid range, or if no source is a video."""
