@@ -48,7 +48,7 @@ def demo_folder(write: Callable[[Path], None]) -> Path:
     """
     source = Path(inspect.getfile(write)).resolve()
     folder = cache_folder() / "demo" / f"{source.parents[1].name}-{zlib.crc32(source.read_bytes()):08x}"
-    log.info("no --data_dir, so this run uses demo data, in %s", folder)
+    log.info("no --data_dir, so the demo data is used, from %s", folder)
 
     def fill(draft: Path) -> None:
         draft.mkdir()
