@@ -40,7 +40,7 @@ def options_of_weights(source: str) -> dict[str, Any]:
         return asdict(part_of(weights.architecture, NetworkOptions))
     options = find_backbone(checkpoint, source)[1]
     size = checkpoint.header.get("network", {}).get("image_size")
-    if not isinstance(size, int):  # as in MoCo's files of the usual sizes
+    if not isinstance(size, int):  # a MoCo checkpoint stores no image size if it used the default
         size = 32 if options["stem"] == "3x3" else 224
     return options | {"image_size": size}
 

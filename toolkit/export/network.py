@@ -38,10 +38,13 @@ class Interface:
     meaning: str  # a description of the output
     axes: tuple[str, ...]  # the names of the output's axes
     sizes: tuple[tuple[int, int], ...] = ()  # image sizes to check a dynamic export at; none means a fixed size
-    forms: Forms = field(default_factory=dict)  # replacements of the model's own layers, for a dynamic size
+    forms: Forms = field(default_factory=dict)
+    """For a dynamic-size file: a function for each layer that the export cannot convert by itself. The function writes
+    the layer's ONNX nodes. Most models need none; raft_gma/src/onnx_forms.py has examples."""
     inputs: str = "float32 RGB in 0..255, as (batch, 3, height, width); the model itself normalises the values"
     has_fixed_height: bool = False  # if so, only the batch size and the width are dynamic
-    fixed_forms: Forms = field(default_factory=dict)  # like `forms`, for a file of one size, which has opset 11
+    fixed_forms: Forms = field(default_factory=dict)
+    """The same kind of functions as in `forms`, for a fixed-size file. Their nodes must be valid in opset 11."""
 
 
 def example_images(batch_size: int, size: tuple[int, int]) -> np.ndarray:
