@@ -174,7 +174,7 @@ def _write_image(source: Source, target: Path, result: Result) -> None:
     write_png(target, result.image)
     if result.things:
         write_json(_json_beside(target), result.records)
-        log.info("%s -> %s and .json; results in the JSON: %d", source, target, len(result.records))
+        log.info("%s -> %s and .json", source, target)
     else:
         log.info("%s -> %s", source, target)
 
