@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from helpers import ROOT
-from mszoo import crowd_det, ctpn, raft_gma
+from mszoo import crowd_det, ctpn
 from mszoo.toolkit.options.command_line import parse
 from mszoo.toolkit.sources.catalog import all_entries
 
@@ -46,5 +46,5 @@ def test_a_shipped_file_has_its_catalogs_thresholds_unless_others_are_given(tmp_
     assert crowd_det.load().min_score == 0.9
     decoding = ctpn.load("shipped:receipts", min_score=0.5).detect.decoding
     assert (decoding.max_gap, decoding.strip_score, decoding.min_score) == (16, 0.9, 0.5)
-    copy = shutil.copy(ENTRIES["shipped:layers"].path, tmp_path)
-    assert [raft_gma.load(path).estimator.network.architecture.coarse_to_fine for path in (None, copy)] == [True, False]
+    copy = shutil.copy(ENTRIES["shipped:people"].path, tmp_path)
+    assert crowd_det.load(copy).min_score == 0.5

@@ -36,7 +36,7 @@ CASES = {  # an image of a size that no export is checked at, the options of `lo
     "resnet": (photo("coffee.png"), {}, lambda ranked: [each.score for each in ranked], 1e-5),
 }
 # The other models' own tests export at one size, and check that file.
-FIXED_SIZES = {"ctpn": (64, 96), "simple_pose": (128, 96), "moco_resnet": (32,), "resnet": (32,)}
+FIXED_SIZES = {"ctpn": (64, 96), "simple_pose": (192, 128), "moco_resnet": (32,), "resnet": (32,)}
 
 
 def script(model, name):
@@ -107,7 +107,7 @@ def test_eval_scores_an_export_without_mindspore_as_it_scores_the_checkpoint(mod
 def test_the_pages_programs_run(exported, tmp_path, monkeypatch):
     for model in (*CASES, "raft_gma"):
         (tmp_path / f"{model}.onnx").symlink_to(exported(model)[1])
-    (tmp_path / "simple_pose_128_96.onnx").symlink_to(exported("simple_pose", 128, 96)[1])
+    (tmp_path / "simple_pose_192_128.onnx").symlink_to(exported("simple_pose", 192, 128)[1])
     write_png(tmp_path / "photo.png", photo("astronaut.png")[::2, ::2])
     write_png(tmp_path / "page.png", photo("page.png"))
     monkeypatch.chdir(tmp_path)

@@ -95,7 +95,7 @@ def test_raft_keeps_its_error_on_a_real_stereo_pair():
     left, right = (photo(f"motorcycle_{side}.png")[::2, ::2] for side in ("left", "right"))
     disparity = np.load(Path(skimage.__file__).parent / "data/motorcycle_disp.npz")["arr_0"][::2, ::2]
     errors = np.linalg.norm(raft_gma.load()(left, right) - np.dstack([-disparity / 2, 0 * left[..., 0]]), axis=2)
-    assert errors[np.isfinite(disparity)].mean() == pytest.approx(1.52, abs=0.05)
+    assert errors[np.isfinite(disparity)].mean() == pytest.approx(1.31, abs=0.05)
 
 
 def test_people_needs_only_a_photograph(tmp_path):

@@ -12,8 +12,9 @@ import numpy as np
 FlowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from two frames to their flow
 
 SMALLEST_SIDE = 160  # of the pyramid's top level; the training crops are about this size
-_REDUCTIONS = (4, 4, 2, 2, 1, 1)  # a pass corrects about one pixel of its own scale, so each scale gets two passes
+_REDUCTIONS = (4, 4, 2, 2, 2, 1, 1, 1, 1)  # a pass corrects only about one pixel of its own scale, so scales repeat
 _SMOOTHNESS = 12.0
+_BRIGHTNESS_WEIGHT = 1.0  # low, because image gradients match better than brightness when the light changes
 _SOLVER_ITERATIONS = 25
 
 
@@ -42,6 +43,7 @@ def refine_flow(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> np.n
     """Move each vector a little, so that the two uint8 RGB frames match and the flow stays smooth."""
     solver = cv2.VariationalRefinement.create()
     solver.setAlpha(_SMOOTHNESS)
+    solver.setDelta(_BRIGHTNESS_WEIGHT)
     solver.setSorIterations(_SOLVER_ITERATIONS)
     height, width = flow.shape[:2]
     greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (first, second)]

@@ -41,7 +41,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 500,
         "save_freq": 250,
     },
-    # The recipe of the shipped weights, in two stages. The second takes the first as --pre_trained.
+    # The recipe of the shipped weights, in stages. Each stage takes the one before as --pre_trained.
     "layers": {
         "model_name": "raft_small",
         "correlation": "softmax",

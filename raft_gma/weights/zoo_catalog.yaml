@@ -1,9 +1,8 @@
 # The weights that `mszoo weights` lists for this model. docs/weights.md explains the keys.
 
 shipped:layers:
-  score: end-point error 4.79 on three clean Sintel pairs
+  score: end-point error 6.64 on three clean Sintel pairs
   licence: Apache-2.0; trained on CID22 (CC BY-SA 4.0), whose share-alike term may extend to the weights
-  thresholds: {coarse_to_fine: true}
 
 published:raft_large:
   score: end-point error 1.82 on Sintel's clean test split, which only Sintel's server can score

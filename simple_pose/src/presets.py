@@ -55,7 +55,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "val_freq": 600,
         "save_freq": 300,
     },
-    # The recipe of the shipped weights, in two stages. The second takes the first as --pre_trained.
+    # The recipe of the shipped weights, in stages. Each stage takes the one before as --pre_trained.
     "joints": {
         "pre_trained": "timm/resnet18.a1_in1k",
         "backbone": "resnet16",

@@ -1,7 +1,7 @@
 # The weights that `mszoo weights` lists for this model. docs/weights.md explains the keys.
 
 shipped:joints:
-  score: ap 0.342 on 160 persons of COCO's val2017, from ground-truth boxes
+  score: ap 0.433 on 160 persons of COCO's val2017, from ground-truth boxes
   licence: Apache-2.0; trained on COCO, some of whose images are non-commercial
 
 published:simple_baselines_coco:

@@ -167,6 +167,13 @@ def test_a_key_of_a_config_file_that_nothing_reads_is_named(tmp_path, messages):
     assert "sets momentum, which has no effect with --optimizer adam" in messages.text
 
 
+@pytest.mark.parametrize(("line", "value"), [("", True), ("false", False), ("1", True), ("None", None)])
+def test_a_switch_that_may_be_unset_works_with_and_without_a_value(line, value):
+    options = importlib.import_module("mszoo.raft_gma.src.config").PredictConfig
+    config = parse(options, f"--coarse_to_fine {line} a.png b.png".split())
+    assert (config.coarse_to_fine, len(config.inputs)) == (value, 2)
+
+
 def test_help_hides_rare_options_and_help_all_shows_them(capsys):
     shown = {}
     for flag in ("--help", "--help_all"):

@@ -103,8 +103,8 @@ def _split(cls: type[Any], words: list[str]) -> tuple[Flags, list[str]]:
 
 def _takes(hint: Any, taken: list[str], word: str) -> bool:
     """Tell whether `word` is one more value of an option, and not an input file."""
-    if hint is bool:
-        return not taken and word.lower() in SWITCH_WORDS
+    if hint in (bool, bool | None):
+        return not taken and (word.lower() in SWITCH_WORDS or word == "None")
     counts = spec_of(hint).nargs
     if taken == ["None"]:
         return False

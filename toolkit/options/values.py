@@ -71,7 +71,7 @@ def spec_of(hint: Any) -> PrimitiveConstructorSpec[Any]:
 
 
 def _convert(name: str, hint: Any, words: list[str], spellings: Mapping[str, str]) -> Any:
-    if hint is bool:
+    if hint is bool or (hint == bool | None and words != ["None"]):
         return switch(name, words)
     spec, leaves = spec_of(hint), _leaf_types(hint)
     if spec.choices:  # --device_target cpu
