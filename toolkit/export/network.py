@@ -40,7 +40,7 @@ class Interface:
     sizes: tuple[tuple[int, int], ...] = ()  # image sizes to check a dynamic export at; none means a fixed size
     forms: Forms = field(default_factory=dict)
     """For a dynamic-size file: a function for each layer that the export cannot convert by itself. The function writes
-    the layer's ONNX nodes. Most models need none; raft_gma/src/onnx_forms.py has examples."""
+    the layer's ONNX nodes. Most models need none. docs/deploy.md says when one is needed."""
     inputs: str = "float32 RGB in 0..255, as (batch, 3, height, width); the model itself normalises the values"
     has_fixed_height: bool = False  # if so, only the batch size and the width are dynamic
     fixed_forms: Forms = field(default_factory=dict)

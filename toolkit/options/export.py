@@ -8,7 +8,6 @@ from typing import ClassVar, Literal
 from mszoo.common.errors import UserError
 
 from .device import DeviceOptions
-from .fields import Rare
 
 # Suffixes that name a format. Any other, such as the .v1 of sr.v1, is part of the name.
 _FORMAT_SUFFIXES = ("MINDIR", "ONNX", "SAFETENSORS", "AIR", "OM", "MS", "CKPT", "PT", "PTH")
@@ -20,7 +19,7 @@ class ExportOptions(DeviceOptions):
 
     FORMATS: ClassVar[tuple[str, ...]] = ("MINDIR", "ONNX")
 
-    device_target: Rare[Literal["auto", "CPU", "GPU", "Ascend"]] = "auto"
+    device_target: Literal["auto", "CPU", "GPU", "Ascend"] = "auto"
     """Has no effect on the file. The export always runs on the CPU."""
     ckpt_path: Path | None = None
     """The weights to export. Default: the model's shipped weights."""

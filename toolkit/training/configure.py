@@ -53,7 +53,6 @@ def parse_training(
         preset, from_checkpoint = _of_pre_trained(cls, presets, preset, given)
     if not (preset or (from_checkpoint | given).get("data_dir")):
         preset = "demo"
-        log.info("no --data_dir and no --preset, so this run uses --preset demo")
     if preset and preset not in presets:
         raise UserError(f"--preset {preset} does not exist; choose from {', '.join(presets)}")
 
