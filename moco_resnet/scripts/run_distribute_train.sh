@@ -8,6 +8,6 @@ for python in python3 python "$model/../.venv/bin/python"; do
     if [[ -z $PYTHON ]] && (cd "$model" && "$python" -c "$probe") 2>/dev/null; then PYTHON=$python; fi
 done
 [[ -n $PYTHON ]] && exec "$PYTHON" "$model/train.py" "$@" --run_distribute
-echo "error: no Python here can import this model; to see why, run its train.py directly" >&2
-echo "if packages are missing, run \`make install\`, or set PYTHON" >&2
+echo "error: no Python here can import this model; run its train.py to see why." \
+    "If packages are missing, run \`make install\`, or set PYTHON" >&2
 exit 2
