@@ -45,8 +45,8 @@ def main() -> None:
     chosen = parser.parse_args(sys.argv[1:3] if sys.argv[1:2] and sys.argv[1] in models else sys.argv[1:])
     if chosen.command == "new":
         entry_point(lambda _: copy_model(chosen.model, chosen.folder, chosen.standalone))()
-        script = printable(shlex.quote(str(chosen.folder / "train.py")))
-        print(f"the model is copied; to train it on demo data, run: python {script}", file=sys.stderr)
+        train_py = printable(shlex.quote(str(chosen.folder / "train.py")))
+        print(f"the model is copied; to train it on demo data, run: python {train_py}", file=sys.stderr)
     else:
         sys.argv[:3] = [f"mszoo {chosen.command} {chosen.script}"]
         start_script(ZOO / chosen.command, chosen.script)
