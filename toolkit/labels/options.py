@@ -147,8 +147,9 @@ def find_scored_data(
     assert data_dir
     if options.training_labels and not options.labels:
         of_run = LabelledFolder(data_dir, options.training_labels, formats, version)
-        if found := of_run.read(options.split) if options.split else of_run.read(preferred) or of_run.read("test"):
-            return prepare(found)
+        for split in (options.split,) if options.split else (preferred, "test"):
+            if found := of_run.read(split):
+                return prepare(found)
     folder = LabelledFolder(data_dir, options.labels, formats, version)
 
     def find(split: Split) -> list[Labelled]:
