@@ -20,6 +20,7 @@ PARTIAL = ".partial-"
 MAX_WEIGHT_BYTES = 8 * 2**30
 """The size limit for a file of weights."""
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
+_script = ""  # the one that is running, such as psenet/predict.py
 
 
 @contextlib.contextmanager
@@ -67,21 +68,32 @@ def make_once(path: Path, write: Callable[[Path], object], patience: float = mat
 
 
 @contextlib.contextmanager
+def results_of(script: str) -> Iterator[None]:
+    """Record `script` as the writer of the results in this block. A script overwrites only its own results."""
+    global _script
+    outer, _script = _script, script
+    try:
+        yield
+    finally:
+        _script = outer
+
+
+@contextlib.contextmanager
 def result_file(path: Path) -> Iterator[Path]:
     """Write a result as `atomic` does, and record its checksum in the cache.
 
-    If `path` holds a different file that the zoo did not write, `keep_aside` moves that file first.
+    If `path` holds a different file that the same script did not write, `keep_aside` moves that file first.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         yield draft
         digest = sha256_of(draft)
-        if path.is_file() and sha256_of(path) != digest and not is_own_result(path):
+        if path.is_file() and sha256_of(path) != digest and not _is_replaceable(path):
             keep_aside(path)
         if not path.resolve().is_relative_to(cache_folder().resolve()):
             with contextlib.suppress(OSError):  # without a record, the next run is only more careful
                 (record := _record_of(path)).parent.mkdir(parents=True, exist_ok=True)
-                record.write_text(digest)
+                record.write_bytes(os.fsencode(f"{digest} {_script}"))
 
 
 @contextlib.contextmanager
@@ -99,10 +111,15 @@ def export_file(path: Path) -> Iterator[Path]:
 
 def is_own_result(path: Path) -> bool:
     """Tell whether a file is still exactly what `result_file` wrote there."""
-    try:
-        return _record_of(path).read_text() == sha256_of(path)
-    except OSError:
-        return False
+    return _writer_of(path) is not None
+
+
+def remove_result(path: Path) -> None:
+    """Delete an outdated result. If the same script did not write the file, `keep_aside` moves it instead."""
+    if _is_replaceable(path):
+        path.unlink()
+    else:
+        keep_aside(path)
 
 
 def keep_aside(path: Path, advice: str = "") -> None:
@@ -146,6 +163,19 @@ def sha256_of(path: Path) -> str:
         while piece := file.read(2**20):  # a video may not fit in memory
             digest.update(piece)
     return digest.hexdigest()
+
+
+def _is_replaceable(path: Path) -> bool:
+    return _writer_of(path) == _script
+
+
+def _writer_of(path: Path) -> str | None:
+    """Return the script that wrote a result. Return None if the file is no result, or if it has changed since."""
+    try:
+        digest, _, script = os.fsdecode(_record_of(path).read_bytes()).partition(" ")
+        return script if digest == sha256_of(path) else None
+    except OSError:
+        return None
 
 
 def _record_of(path: Path) -> Path:

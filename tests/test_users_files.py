@@ -95,6 +95,17 @@ def test_an_unknown_file_in_a_folder_of_results_is_kept_aside(photos, tmp_path, 
     assert (tmp_path / "out/.replaced/1/0.png").read_text() == "mine" and "was moved to" in capsys.readouterr().err
 
 
+def test_a_model_keeps_the_results_of_another_model(tmp_path):
+    write_png(tmp_path / "page.png", photo("page.png")[:96])
+    line = tmp_path / "page.png", "--crops", "--output", tmp_path / "out"
+    assert run("psenet", "predict", *line, "--min_score", 0.5) == run("psenet", "predict", *line) == 0
+    first = contents(tmp_path / "out")
+    assert len(first) > 5 and not any(".replaced" in path.parts for path in first)
+    assert run("ctpn", "predict", *line) == 0
+    for path, content in first.items():
+        assert (path.parent / ".replaced/1" / path.name).read_bytes() == content
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_predict_finishes_every_page_and_names_the_bad_file(model, weights, photos, tmp_path, capsys):
     (tmp_path / "in").mkdir()

@@ -4,15 +4,18 @@ import atexit
 import contextlib
 import functools
 import gc
+import inspect
 import json
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from mszoo.common.distributed.ranks import in_job
 from mszoo.common.errors import Stopped, UserError, ZooError, refuse_windows
+from mszoo.common.files import results_of
 from mszoo.common.log import console_log, describe, log
 from mszoo.common.signals import Terminated, raising_on_termination
 
@@ -23,8 +26,10 @@ _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirect
 
 def entry_point(main: Callable[[Argv], None]) -> Callable[..., None]:
     """Decorate a script's `main(argv)`. An expected error then prints one message and sets the exit status."""
+    script = Path(inspect.getfile(main)).resolve()
 
     @functools.wraps(main)
+    @results_of(f"{script.parent.name}/{script.name}")
     @console_log()
     def run(argv: Argv = None) -> None:
         if argv is None:  # the process ends with this script

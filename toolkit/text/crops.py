@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mszoo.common.files import is_own_result
+from mszoo.common.files import is_own_result, remove_result
 
 from ..images.augment import warp
 from ..images.files import write_png
@@ -43,7 +43,7 @@ def write_crops(image: np.ndarray, polygons: Sequence[np.ndarray], folder: Path)
     """Write the crops into `folder`, and return their paths relative to its parent."""
     paths = [folder / f"{number:04d}.png" for number in range(1, len(polygons) + 1)]
     for path in filter(is_own_result, list(folder.glob("*.png"))):  # an OCR engine must not meet an older run's words
-        path.unlink()
+        remove_result(path)
     for path, points in zip(paths, polygons, strict=True):
         write_png(path, cut_crop(image, points))
     return [f"{folder.name}/{path.name}" for path in paths]
