@@ -6,9 +6,8 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 
-from mszoo.toolkit.data import warn_of_overlap
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation
+from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
 from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 from mszoo.toolkit.predict import building_on, is_exported
 
@@ -36,16 +35,16 @@ def score(config: EvalConfig) -> dict[str, object]:
     if is_exported(path):
         estimator = load_with(part_of(config, LoadOptions, ckpt_path=path)).estimator
         held_out = as_held_out(labelled, estimator.skeleton, config.boxes)
-        return evaluate(estimator, held_out, results_file=config.results)
-    with building_on(config):
-        from .src.weights import load_network  # an ONNX file needs no MindSpore
+    else:
+        with building_on(config):
+            from .src.weights import load_network  # an ONNX file needs no MindSpore
 
-        network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
-    settings, names_joints = weights.architecture, bool(weights.header)
-    held_out = as_held_out(labelled, settings.skeleton, config.boxes, named=names_joints)
-    warn_of_overlap(weights.header, [person.image_path for person in held_out.persons])
-    skeleton = settings.skeleton if names_joints else held_out.ground_truth.skeleton
-    estimator = Estimator(network, settings, skeleton, config.flip_test)
+            network, weights = load_network(path, image_size=config.image_size, strided_conv=config.strided_conv)
+        settings, names_joints = weights.architecture, bool(weights.header)
+        held_out = as_held_out(labelled, settings.skeleton, config.boxes, named=names_joints)
+        skeleton = settings.skeleton if names_joints else held_out.ground_truth.skeleton
+        estimator = Estimator(network, settings, skeleton, config.flip_test)
+    warn_if_trained_on(path, [person.image_path for person in held_out.persons])
     return evaluate(estimator, held_out, results_file=config.results)
 
 

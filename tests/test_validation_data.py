@@ -97,6 +97,23 @@ def test_a_tenth_is_held_out_and_eval_repeats_the_runs_score(model, tmp_path, ca
     assert "which is missing; give --data_dir" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_an_export_is_scored_on_the_held_out_images_and_names_no_file(model, tmp_path, capsys):
+    data, run, export = write_set(model, tmp_path / "secret", "train"), tmp_path / "run", tmp_path / "model.onnx"
+    train(model, data, run, "--patience", 2, *OWN_SCORING[model])
+    importlib.import_module(f"mszoo.{model}.export").main(
+        words("--ckpt_path", run / "best.ckpt", "--file_name", export)
+    )
+    assert b"secret" not in export.read_bytes()
+    assert count(evaluate(model, run, capsys, "--ckpt_path", export, "--data_dir", data)) == 2
+
+    images = "--data_dir", data / "train"
+    if model == "moco_resnet":  # which takes its nearest neighbours from --data_dir
+        images = "--data_dir", write_set(model, tmp_path / "other", "val") / "val", "--eval_data_dir", data / "train"
+    importlib.import_module(f"mszoo.{model}.eval").main(words("--ckpt_path", export, *images, "--val_fraction", 0))
+    assert "about 90% of the scored images are also training images" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("model", WITH_SPLITS)
 def test_patience_leaves_the_test_split_to_eval(model, tmp_path, capsys):
     data, run = write_set(model, tmp_path / "data", "train", "test"), tmp_path / "run"

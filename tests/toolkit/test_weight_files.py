@@ -91,6 +91,6 @@ def test_an_export_that_disagrees_with_the_network_is_not_kept(tmp_path):
             return x + self.calls
 
     options = ExportOptions(ckpt_path=tmp_path, file_name=tmp_path / "a")
-    with pytest.raises(ZooError, match="differs from the original's by 1"):
+    with pytest.raises(ZooError, match=r"differs from the original's by 0\.5 times the largest"):
         export_network(Drifts(), {"x": np.float32([1])}, options)
     assert not list(tmp_path.iterdir())

@@ -1,7 +1,6 @@
 """From samples to batches: the data loader, dataset splits, and the handling of bad files."""
 
 from .loader import Sample
-from .overlap import warn_of_overlap
 from .packed import Packed
 from .problems import keep_good, leave_out, report
 from .run_data import RunData

@@ -56,7 +56,7 @@ def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
 def _validation_data(cls: type[EvalOptions], header: Values, given: Values) -> dict[str, Any]:
     """Return the options that find the run's validation data where the run found it."""
     run = dict(header.get("options", {}))
-    if "data_dir" not in run:  # a quantized copy and other people's weights name no folders
+    if "data_dir" not in run:  # an export, a quantized copy and other people's weights name no folders
         return {}
     if given.get("split"):  # a split of the run's dataset, whatever the run validated on
         run |= {"val_fraction": None, "eval_data_dir": given.get("eval_data_dir"), "eval_labels": None}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from mszoo.common.log import log, quiet
 from mszoo.common.progress import status_line
 
 from ..demo.photos import background, photo
+from ..evaluation.checkpoint import split_record
 from ..nn.layers import use_stock_kernels
 from ..onnx_runtime import open_session
 from ..options.export import ExportOptions
@@ -68,6 +70,8 @@ def export_network(
     `script`.
     """
     header: Header = {"model": model_folder(script).name, "network": network_settings} if script else {}
+    if script and options.ckpt_path:  # so that eval.py does not score the export on its training images
+        header = {**header, **split_record(options.ckpt_path)}
     path, examples = options.path(), [example]
     file_format = options.chosen_format()
     any_size = bool(interface and interface.sizes and options.leaves_size_open())
@@ -103,7 +107,10 @@ def export_network(
         if any_size
         else f"the fixed input shape {shapes}, and checked it"
     )
-    log.info("wrote %s for %s; its outputs match the network's (largest difference %.2g)", path, takes, difference)
+    log.info("wrote %s for %s", path, takes)
+    log.info(
+        "its outputs match the network's: the relative difference is %.1e, and the limit is %.0e", difference, TOLERANCE
+    )
     return path
 
 
@@ -116,11 +123,13 @@ def _moving_example(example: Example, images: np.ndarray) -> Example:
 
 
 def _difference(actual: np.ndarray, expected: np.ndarray, advice: str) -> float:
-    difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
-    if not difference <= TOLERANCE * np.abs(expected).max():
+    """Return the largest difference, relative to the largest expected value. Raise ZooError if it is too large."""
+    largest = max(float(np.abs(expected).max()), sys.float_info.min)
+    difference = float(np.abs(actual - expected).max()) / largest if actual.shape == expected.shape else np.inf
+    if not difference <= TOLERANCE:
         raise ZooError(
-            f"the exported network's output differs from the original's by {difference:.3g}, so nothing was "
-            f"written{advice}"
+            f"the exported network's output differs from the original's by {difference:.2g} times the largest value, "
+            f"so nothing was written{advice}"
         )
     return difference
 

@@ -29,8 +29,7 @@ class EvalOptions(DeviceOptions):
     """Score the images that train.py held out with this --val_fraction. Default: the checkpoint's value, if the dataset
     is the one that it was trained on."""
     split_version: Rare[Literal[1, 2, 3]] = 3
-    """The version of the rule that chose the --val_fraction images. Default: the checkpoint's. An ONNX export does not
-    store it."""
+    """The version of the rule that chose the --val_fraction images. Default: the checkpoint's."""
     json: bool = False
     """Print the scores as one JSON object."""
 

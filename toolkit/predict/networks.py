@@ -19,6 +19,23 @@ from .lock import mindspore_lock
 Settings = TypeVar("Settings")
 
 
+def open_export(path: Path) -> tuple[Any, dict[str, Any]]:
+    """Return the onnxruntime session and the header of an ONNX file that export.py wrote."""
+    if not path.is_file():
+        raise UserError(f"{path} does not exist; give the path of a weights file")
+    with discarding_damaged_download(path):
+        try:
+            session = open_session(path)
+            header = json.loads(session.get_modelmeta().custom_metadata_map.get(HEADER, "{}"))
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise DamagedFile(f"{path} cannot be read as ONNX ({first_line(error)})") from None
+        if not header:
+            raise DamagedFile(
+                f"{path} has no mszoo metadata, so its preprocessing is unknown; export it again with export.py"
+            )
+    return session, header
+
+
 class Exported(Generic[Settings]):
     """An exported ONNX network that runs on the CPU with onnxruntime.
 
@@ -27,18 +44,7 @@ class Exported(Generic[Settings]):
 
     def __init__(self, path: Path, cls: type[Settings]) -> None:
         """Open the file. `cls` is the model's dataclass of network settings."""
-        if not path.is_file():
-            raise UserError(f"{path} does not exist; give the path of a weights file")
-        with discarding_damaged_download(path):
-            try:
-                self.session = open_session(path)
-                header = json.loads(self.session.get_modelmeta().custom_metadata_map.get(HEADER, "{}"))
-            except Exception as error:  # onnxruntime's errors share no base class
-                raise DamagedFile(f"{path} cannot be read as ONNX ({first_line(error)})") from None
-            if not header:
-                raise DamagedFile(
-                    f"{path} has no mszoo metadata, so its preprocessing is unknown; export it again with export.py"
-                )
+        self.session, header = open_export(path)
         self.path, self.architecture = path, read_settings(header, cls, path)
         self.inputs = [each.name for each in self.session.get_inputs()]
         batch, _, height, width = self.session.get_inputs()[0].shape  # an open axis has a name instead of a length

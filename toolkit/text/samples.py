@@ -97,7 +97,7 @@ def _samples(labelled: Sequence[Labelled], purpose: str) -> list[TextSample]:
     if labelled:
         ignored = sum(shape.ignored for shape in shapes)
         log.info(
-            "images for %s: %d; words in them: %d, plus %d marked as don't care",
+            "%s: %d images with %d words, and %d more words marked as don't care",
             purpose,
             len(labelled),
             len(shapes) - ignored,
