@@ -67,7 +67,10 @@ def test_a_harmful_rate_leaves_best_as_the_start_and_a_frozen_backbone_whole(tmp
     script("wdsr", "train").main(words(*options, "--batch_size", 2, "--mode", "pynative", "--output", tmp_path))
     start, end = (line["psnr"] for line in read_metrics(tmp_path) if "psnr" in line)
     assert end < start and saved_step(tmp_path / "best.ckpt") == 0
-    assert f"psnr went from {start:.4f} at the start to {end:.4f}; best.ckpt has {start:.4f}" in capsys.readouterr().err
+    assert (
+        f"psnr was {start:.4f} at the start and {end:.4f} at the end; best.ckpt has {start:.4f}"
+        in capsys.readouterr().err
+    )
     first, last = load_checkpoint(find_shipped("x2")).network_weights(), load_checkpoint(tmp_path / "last.ckpt").arrays
     assert {name.split(".")[0] for name in first if not np.array_equal(first[name], last[name])} == {"tail", "skip"}
 

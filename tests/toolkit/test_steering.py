@@ -129,7 +129,7 @@ def test_a_continued_run_takes_its_new_lr_says_its_gain_and_resumes(tmp_path, fi
     assert read_metrics(run)[1]["lr"] == pytest.approx(0.01 * (1 + np.cos(np.pi * 23 / 40)))
     scores = errors(run)
     assert scores[20] == errors(finished)[20]
-    assert f"mse went from {scores[20]:.4f} at the start to {scores[40]:.4f}" in capsys.readouterr().err
+    assert f"mse was {scores[20]:.4f} at the start and {scores[40]:.4f} at the end" in capsys.readouterr().err
     assert_resumes_exactly(regression.main, run, 30, tmp_path / "resumed")
 
 

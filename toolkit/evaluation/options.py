@@ -47,7 +47,7 @@ def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
     )
     if shown := [name for name in taken if name != "preferred_split"]:  # that one is not the run's option
         log.info(
-            "using these options from the checkpoint's run: %s",
+            "using these options of the training run: %s",
             " ".join(f"--{name} {' '.join(taken[name])}" for name in shown),
         )
     return build(cls, convert(cls, taken) | given)

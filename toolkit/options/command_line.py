@@ -66,7 +66,7 @@ def build(cls: type[T], values: dict[str, Any]) -> T:
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]
         if field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
             needed = "at least one input" if field.name == "inputs" else f"--{field.name}"
-            raise UserError(f"{needed} is required; --help says what to give")
+            raise UserError(f"{needed} is required, and has no default; see --help")
     return cls(**values)
 
 

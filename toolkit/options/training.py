@@ -73,8 +73,7 @@ class TrainOptions(DeviceOptions):
     output: Path | None = None
     """The run folder. Default: a new one under runs/."""
     preset: str | None = None
-    """A named set of options. The priority, lowest first, is: the preset, the saved options of a resumed or continued
-    run, --config, flags."""
+    """A named set of options. Flags and --config override the preset's values."""
     config: Path | None = None
     """A YAML file of options, such as an earlier run's config.yaml."""
     resume: bool = False

@@ -97,9 +97,8 @@ def _samples(labelled: Sequence[Labelled], purpose: str) -> list[TextSample]:
     if labelled:
         ignored = sum(shape.ignored for shape in shapes)
         log.info(
-            "%s: %d images with %d words, and %d more words marked as don't care",
+            "words for %s: %d, and %d more that are marked as don't care",
             purpose,
-            len(labelled),
             len(shapes) - ignored,
             ignored,
         )

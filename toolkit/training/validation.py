@@ -127,8 +127,8 @@ class Validator:
             )
         if start is None or best is None or progress.step == progress.start_step:
             return
-        figures = self.validation.key, start, progress.last_score, best, best - start
-        log.info("%s went from %.4f at the start to %.4f; best.ckpt has %.4f (%+.4f)", *figures)
+        figures = self.validation.key, start, progress.last_score, best
+        log.info("%s was %.4f at the start and %.4f at the end; best.ckpt has %.4f", *figures)
         if best == start and not self.validation.data.origin.is_test:
             advice = "" if progress.last_score == start else "; try a lower --lr"
             log.info(
