@@ -47,4 +47,4 @@ def test_a_shipped_file_has_its_catalogs_thresholds_unless_others_are_given(tmp_
     decoding = ctpn.load("shipped:receipts", min_score=0.5).detect.decoding
     assert (decoding.max_gap, decoding.strip_score, decoding.min_score) == (16, 0.9, 0.5)
     copy = shutil.copy(ENTRIES["shipped:people"].path, tmp_path)
-    assert crowd_det.load(copy).min_score == 0.5
+    assert crowd_det.load(copy).min_score == 0.9

@@ -1,5 +1,6 @@
 """Each model's weights/zoo_catalog.yaml, which describes its shipped and published weights. See docs/weights.md."""
 
+import filecmp
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,10 +59,11 @@ def download_published(name: str) -> Path:
 
 
 def catalog_thresholds(path: Path) -> Mapping[str, Any]:
-    """Return the thresholds that the catalog sets for a shipped file. For any other file, the result is empty."""
-    catalog = path.with_name(_CATALOG)
-    entries = _read(catalog) if catalog.is_file() else ()
-    return next((entry.thresholds for entry in entries if entry.path == path), {})
+    """Return the thresholds that a catalog sets for a shipped file or a copy of it. Other files have none."""
+    for entry in all_entries().values():
+        if entry.thresholds and path.is_file() and filecmp.cmp(entry.path, path, shallow=False):
+            return entry.thresholds
+    return {}
 
 
 def _read(catalog: Path) -> Iterator[Entry]:

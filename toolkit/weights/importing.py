@@ -86,7 +86,7 @@ def read_whole(path: str | Path, cls: type[Settings], name: str, **options: obje
             if checkpoint.header
             else UserError(f"{path} does not hold {name}; give a full checkpoint of this model")
         )
-    if thresholds := catalog_thresholds(Path(path).resolve()):
+    if thresholds := catalog_thresholds(Path(path)):
         return replace(weights, architecture=replace(weights.architecture, **thresholds))  # type: ignore[type-var]
     return weights
 
