@@ -26,8 +26,8 @@ class EvalOptions(DeviceOptions):
     preferred_split: Internal[Literal["val", "test"] | None] = None
     """The split to try first, if --split is not given. It depends on the checkpoint's run."""
     val_fraction: float | None = None
-    """Score the images that train.py held out with this --val_fraction. Default: the checkpoint's value, if the dataset
-    is the one that it was trained on."""
+    """Score only the held-out images; give the same fraction as in training. You rarely need this, because checkpoints
+    and ONNX files record the fraction."""
     split_version: Rare[Literal[1, 2, 3]] = 3
     """The version of the rule that chose the --val_fraction images. Default: the checkpoint's."""
     json: bool = False
