@@ -89,7 +89,7 @@ def result_file(path: Path) -> Iterator[Path]:
         yield draft
         digest = sha256_of(draft)
         if path.is_file() and sha256_of(path) != digest and not _is_replaceable(path):
-            keep_aside(path)
+            _keep_other_file(path)
         if not path.resolve().is_relative_to(cache_folder().resolve()):
             with contextlib.suppress(OSError):  # without a record, the next run is only more careful
                 (record := _record_of(path)).parent.mkdir(parents=True, exist_ok=True)
@@ -119,7 +119,7 @@ def remove_result(path: Path) -> None:
     if _is_replaceable(path):
         path.unlink()
     else:
-        keep_aside(path)
+        _keep_other_file(path)
 
 
 def keep_aside(path: Path, advice: str = "") -> None:
@@ -167,6 +167,11 @@ def sha256_of(path: Path) -> str:
 
 def _is_replaceable(path: Path) -> bool:
     return _writer_of(path) == _script
+
+
+def _keep_other_file(path: Path) -> None:
+    writer = _writer_of(path)
+    keep_aside(path, f"; it is a result of {writer}" if writer else "")
 
 
 def _writer_of(path: Path) -> str | None:

@@ -17,7 +17,7 @@ from .src.weights import load_network
 
 INTERFACE = Interface(
     "The logits of the whole text, and then of the text kernels from the largest to the smallest",
-    axes=("batch", "kernels", "height", "width"),
+    axes=("batch", "masks", "height", "width"),
     sizes=((96, 128), (141, 75)),
 )
 

@@ -18,7 +18,7 @@ class Architecture(ResNetOptions):
     ALIASES: ClassVar[Mapping[str, str]] = {"frozen_norms": "freeze_bn", "frozen_stages": "freeze_stages"}
 
     head: Head = "refine"
-    """The R-CNN head. baseline predicts one box for each proposal, and emd predicts two. refine is emd with the
+    """The R-CNN head. 'baseline' predicts one box for each proposal, and 'emd' predicts two. 'refine' is 'emd' with the
     refinement module."""
     neck_width: Rare[int] = 256
     """Channels in the feature pyramid and the RPN."""

@@ -41,7 +41,7 @@ class Config(TuningOptions, DetectorOptions, LabelledTrainOptions):
     val_freq: int = 5000
 
     lr_schedule: Literal["step", "cosine"] = "step"
-    """The learning-rate schedule. step divides the learning rate by 10 after 23/30 and after 26/30 of the run."""
+    """The learning-rate schedule. 'step' divides the learning rate by 10 after 23/30 and after 26/30 of the run."""
     max_warmup_steps: int = 800
     warmup_ratio: Rare[float] = 0.33
     """The initial learning rate of the warm-up, as a fraction of --lr."""
@@ -103,7 +103,7 @@ class EvalConfig(LabelledEvalOptions, InferenceOptions):
     ALIASES: ClassVar = {"annotations": "labels"}
 
     box: BoxKind | None = None
-    """Which of a person's three boxes to read from an .odgt file. Default: the checkpoint's, or else full."""
+    """Which of a person's three boxes to read from an .odgt file. Default: the checkpoint's, or else 'full'."""
     category: str | None = None
     """Score only this class of the labels. Default: the checkpoint's classes, or with --predictions all."""
     results: Path | None = None

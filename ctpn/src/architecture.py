@@ -18,7 +18,7 @@ class Architecture(ResNetOptions):
     hidden_size: Rare[int] = 128
     """Units of the LSTM in each direction."""
     anchors: Rare[Anchors] = "exact"
-    """How the anchors are computed. mindspore rounds them to whole pixels, which the MindSpore ModelZoo's weights
+    """How the anchors are computed. 'mindspore' rounds them to whole pixels, which the MindSpore ModelZoo's weights
     need."""
     side_refinement: Rare[bool] = False
     """Also predict where the text begins and ends inside each text proposal. Without it, the ends of a line are

@@ -27,12 +27,12 @@ class Config(TuningOptions, Decoding, Architecture, TextTrainOptions):
     weight_decay: float = 1e-4
     val_freq: int = 5000
     protocol: Protocol = "deteval"
-    """The scoring protocol. iou is ICDAR 2015's. deteval is ICDAR 2013's, in which one detected line can match several
-    words."""
+    """The scoring protocol. 'iou' is the protocol of ICDAR 2015. 'deteval' is the protocol of ICDAR 2013, in which one
+    detected line can match several words."""
 
     task_type: Literal["Pretraining", "Finetune"] | None = None
-    """The training stage. Pretraining loads only the backbone from --pre_trained, and Finetune loads the whole network.
-    Each stage has a preset."""
+    """The training stage. 'Pretraining' loads only the backbone from --pre_trained, and 'Finetune' loads the whole
+    network. Each stage has a preset."""
     freeze_bn: bool = False
     """Freeze the batch norm statistics of --pre_trained. This is better for a batch size of 1."""
     freeze_convs: Rare[int] = 0
@@ -104,8 +104,9 @@ class InferenceOptions(DeviceOptions):
     test_size: tuple[int, int] | None = None
     """The height and width that images are scaled to. Default: the checkpoint's."""
     fit: Literal["stretch", "keep", "long"] | None = None
-    """How images are scaled. stretch resizes to exactly --test_size. keep and long keep the aspect ratio: keep scales
-    the short side to the smaller number of --test_size, and long scales the long side to the larger number."""
+    """How images are scaled. 'stretch': resize to exactly --test_size. 'keep': scale the short side to the smaller
+    number of --test_size. 'long': scale the long side to the larger number. 'keep' and 'long' do not change the aspect
+    ratio."""
     strip_score: float | None = None
     """The score threshold for a text proposal."""
     min_score: float | None = None
@@ -128,8 +129,8 @@ class EvalConfig(TextEvalOptions, InferenceOptions):
     """Score text detection, from a checkpoint or from saved predictions."""
 
     protocol: Protocol = "deteval"
-    """The scoring protocol. iou is ICDAR 2015's. deteval is ICDAR 2013's, in which one detected line can match several
-    words."""
+    """The scoring protocol. 'iou' is the protocol of ICDAR 2015. 'deteval' is the protocol of ICDAR 2013, in which one
+    detected line can match several words."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

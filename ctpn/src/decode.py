@@ -25,8 +25,9 @@ class Decoding:
     test_size: tuple[int, int] = (576, 960)
     """The height and width that images are scaled to."""
     fit: Literal["stretch", "keep", "long"] = "stretch"
-    """How images are scaled. stretch resizes to exactly --test_size. keep and long keep the aspect ratio: keep scales
-    the short side to the smaller number of --test_size, and long scales the long side to the larger number."""
+    """How images are scaled. 'stretch': resize to exactly --test_size. 'keep': scale the short side to the smaller
+    number of --test_size. 'long': scale the long side to the larger number. 'keep' and 'long' do not change the aspect
+    ratio."""
     strip_score: float = 0.7
     """The score threshold for a text proposal."""
     min_score: float = 0.9

@@ -13,8 +13,8 @@ class Architecture(ResNetOptions):
     backbone: Name = "resnet18"
     """The ResNet variant."""
     stem: Stem = "3x3"
-    """The ResNet's stem. 3x3 (or cifar) has stride 1 and normalises as for CIFAR. 7x7 (or imagenet) has a total stride
-    of 4."""
+    """The ResNet's stem. '3x3' (or 'cifar') has stride 1 and normalises as for CIFAR. '7x7' (or 'imagenet') has a total
+    stride of 4."""
     image_size: int | None = None
     """The height and width of an augmented view. Default: 32 with the 3x3 stem, and otherwise 224."""
     low_dims: Rare[int] = 128

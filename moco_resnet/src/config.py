@@ -30,7 +30,7 @@ BN_GROUPS = 8  # the authors trained on 8 GPUs, each with batch statistics of it
 @dataclass(frozen=True, kw_only=True)
 class KnnOptions(DeviceOptions):
     features: Layer = "backbone"
-    """The layer whose output the kNN classifier uses. The published CIFAR scores of AVA and MoCo use head."""
+    """The layer whose output the kNN classifier uses. The published CIFAR scores of AVA and MoCo use 'head'."""
     knn_k: int = 200
     """The number of nearest neighbours that vote."""
     knn_t: Rare[float] = 0.1
@@ -62,8 +62,8 @@ class Config(KnnOptions, Architecture, TrainOptions):
     """Also put a link to the run's train.log in this folder."""
 
     method: Literal["moco", "ava"] = "moco"
-    """The method. moco contrasts two views, with a queue and a momentum encoder. ava contrasts three views within the
-    batch."""
+    """The method. 'moco' contrasts two views, with a queue and a momentum encoder. 'ava' contrasts three views within
+    the batch."""
     sigma: float = 0.1
     """The temperature of the loss."""
     queue_length: int | None = None
@@ -79,14 +79,14 @@ class Config(KnnOptions, Architecture, TrainOptions):
     """The number of groups per device for MoCo's shuffled batch norm. Default: enough for 8 groups on all devices
     together."""
     augment: Rare[Recipe | None] = None
-    """The colour augmentation: MoCo v1's, v2's, v2's without blur (cifar), or AVA's. Default: depends on --method and
-    --stem."""
+    """The colour augmentation of MoCo v1, MoCo v2 or AVA. 'cifar' is MoCo v2's without blur. Default: depends on
+    --method and --stem."""
     min_area: Rare[float] = 0.2
     """The smallest fraction of the image's area that a random crop covers."""
 
     lr_schedule: Literal["cosine", "step_cosine", "step"] = "cosine"
-    """The learning-rate schedule. In each stage of --epoch_stage, step_cosine restarts the cosine from a lower peak,
-    and step divides the learning rate by 10."""
+    """The learning-rate schedule. In each stage of --epoch_stage, 'step_cosine' restarts the cosine from a lower peak,
+    and 'step' divides the learning rate by 10."""
     lr_mode: Rare[Literal["epoch", "step"]] = "epoch"
     """Whether the learning rate is updated after each epoch or after each step."""
     warmup_epoch: Rare[int | None] = None

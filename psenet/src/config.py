@@ -26,27 +26,28 @@ class Config(TuningOptions, Decoding, Architecture, TextTrainOptions):
     val_freq: int = 5000
 
     lr_schedule: Literal["step", "cosine"] = "step"
-    """The learning-rate schedule. step divides the learning rate by 10 after each third of the run."""
+    """The learning-rate schedule. 'step' divides the learning rate by 10 after each third of the run."""
     warmup_ratio: Rare[float] = 1 / 3
     """The initial learning rate of the warm-up, as a fraction of --lr."""
 
     crop_size: int = 640
     """The height and width of a training crop."""
     scaling: Rare[Literal["paper", "test_size"]] = "paper"
-    """The random scaling in training. paper scales by 0.5, 1, 2 or 3. test_size scales to between 0.7 and 1.3 times
+    """The random scaling in training. 'paper' scales by 0.5, 1, 2 or 3. 'test_size' scales to between 0.7 and 1.3 times
     --test_size."""
     crop_around: Rare[Literal["text", "word"]] = "text"
-    """Where training crops are placed. text puts 5 of 8 crops on the region that has text. word centres 3 of 4 crops
-    near a word, which is better for small crops."""
+    """Where training crops are placed. 'text': 5 of 8 crops are placed where the image has text. 'word': 3 of 4 crops
+    are centred near a word, which is better for small crops."""
     rendered: float = 0.0
     """The fraction of crops that show rendered (synthetic) words, on paper or on a photograph, instead of real data."""
     min_scale: Rare[float] = 0.4
     """The size of the smallest kernel, as a fraction of its word's."""
     kernel_mask: Rare[Literal["predicted", "true"]] = "predicted"
-    """The region in which the kernel loss is computed: the predicted text, or the ground-truth text (true)."""
+    """The region in which the kernel loss is computed: the predicted text ('predicted'), or the ground-truth text
+    ('true')."""
     text_loss: Rare[Literal["crop", "both"]] = "crop"
-    """crop computes the dice loss for each crop. both averages that with the dice loss of the whole batch, which small
-    crops need in order to learn background."""
+    """The loss of the text mask. 'crop': the dice loss of each crop. 'both': the mean of that loss and the dice loss of
+    the whole batch. Use 'both' with small crops, or the network does not learn the background."""
     reduced_decoding: Rare[bool] = True
     """Decode a JPEG at 1/2, 1/4 or 1/8 of its size if that is enough detail for the crop. This is faster."""
 
@@ -94,7 +95,7 @@ class InferenceOptions(DeviceOptions):
     min_score: float | None = None
     """The score threshold for a word. A word's score is the mean text probability of its pixels."""
     outline: Literal["quad", "polygon"] | None = None
-    """The shape of a detection. quad is the minimum-area rotated rectangle. polygon follows curved text."""
+    """The shape of a detection. 'quad' is the minimum-area rotated rectangle. 'polygon' follows curved text."""
     decode_stride: Literal[1, 4] | None = None
     """The stride at which the kernels are expanded. 4 is faster than 1, and a little less precise."""
 

@@ -39,7 +39,7 @@ class Decoding:
     min_score: float = 0.85
     """The score threshold for a word. A word's score is the mean text probability of its pixels."""
     outline: Literal["quad", "polygon"] = "quad"
-    """The shape of a detection. quad is the minimum-area rotated rectangle. polygon follows curved text."""
+    """The shape of a detection. 'quad' is the minimum-area rotated rectangle. 'polygon' follows curved text."""
     decode_stride: Rare[Literal[1, 4]] = 1
     """The stride at which the kernels are expanded. 4 is faster than 1, and a little less precise."""
 

@@ -50,10 +50,10 @@ class Config(AttentionOptions, TrainOptions):
     num_heads: Rare[int] = 1
     """The number of GMA's attention heads."""
     upsample: Rare[Literal["convex", "bilinear"] | None] = None
-    """How the flow is upsampled to full size. Default: bilinear for raft_small, and otherwise convex."""
+    """How the flow is upsampled to full size. Default: 'bilinear' for raft_small, and otherwise 'convex'."""
     correlation: Rare[Literal["product", "softmax"]] = "product"
-    """The correlation volume. product is the authors' dot product. softmax turns it into match probabilities and adds a
-    matching loss, which is better for short runs."""
+    """The correlation volume. 'product' is the dot product, as in the paper. 'softmax' turns it into match
+    probabilities and adds a matching loss, which is better for short runs."""
     coarse_to_fine: Rare[bool] = False
     """Validate and predict with an image pyramid and variational refinement. This helps a network that was trained
     briefly or on small crops."""
@@ -77,8 +77,8 @@ class Config(AttentionOptions, TrainOptions):
     image_size: tuple[int, int] = (384, 512)
     """The height and width of a training crop."""
     augment: Rare[Literal["full", "flip", "crop"]] = "full"
-    """The augmentation. full is the authors': colour, eraser, scale, flips and crop. flip only flips and crops. crop
-    only crops."""
+    """The augmentation. 'full': colour, eraser, scale, flips and a crop, as in the paper. 'flip': only flips and a
+    crop. 'crop': only a crop."""
     add_noise: Rare[bool] = False
     """Add Gaussian noise with a standard deviation of up to 5, in 0..255."""
     validation: tuple[SetName, ...] = ()

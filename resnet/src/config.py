@@ -47,7 +47,7 @@ class Config(NetworkOptions, TrainOptions):
     lr: float = 0.05
     weight_decay: float = 5e-4
     lr_schedule: Literal["cosine", "step"] = "cosine"
-    """The learning-rate schedule. cosine decays to 0. step divides the learning rate by 10 after each third of the
+    """The learning-rate schedule. 'cosine' decays to 0. 'step' divides the learning rate by 10 after each third of the
     run."""
     freeze_bn: bool = False
     """Freeze the batch norms of --pre_trained. This allows very small batches."""

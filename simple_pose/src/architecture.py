@@ -29,7 +29,7 @@ class Architecture(ResNetOptions):
     image_size: tuple[int, int] = (256, 192)
     """The height and width of a crop. Both must be multiples of 32."""
     convention: Rare[ConventionName] = "microsoft"
-    """The heatmap convention: the grid, peak value, loss, box padding, decoding and scoring. softmax is mszoo's own,
+    """The heatmap convention: the grid, peak value, loss, box padding, decoding and scoring. 'softmax' is mszoo's own,
     for short runs."""
     colours: Internal[Literal["rgb", "bgr", "bgr_with_rgb_statistics"]] = "rgb"
     """The channel order and statistics of the input. ImageNet weights need rgb, and Microsoft's released weights need

@@ -28,8 +28,8 @@ class Config(Architecture, LabelledTrainOptions):
     val_freq: int = 5000
 
     lr_schedule: Literal["step", "linear", "cosine"] = "step"
-    """The learning-rate schedule. step multiplies the learning rate by --lr_factor at --milestones. linear and cosine
-    decay to 0."""
+    """The learning-rate schedule. 'step' multiplies the learning rate by --lr_factor at --milestones. 'linear' and
+    'cosine' decay to 0."""
     milestones: Rare[tuple[int, ...]] = ()
     """The epochs at which the learning rate drops. Default: 90 and 120 of 140 epochs, scaled to the length of the
     run."""

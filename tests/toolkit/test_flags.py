@@ -190,7 +190,12 @@ def test_help_shows_the_values_of_the_given_preset(preset, capsys):
         parse(importlib.import_module("mszoo.crowd_det.src.config").Config, [*preset, "--help"])
     shown = " ".join(capsys.readouterr().out.replace("│", " ").split())
     assert "(in this preset: 320 320)" in shown and "(in this preset: 0.0006)" in shown
-    assert "(default: 0.0025)" not in shown
+    assert "(default: 0.0025)" not in shown and "instead of --num_steps. (not set in this preset)" in shown
+
+
+def test_a_missing_option_is_explained_by_its_help():
+    with pytest.raises(UserError, match=r"^--ckpt_path is required\. .* This model has no shipped weights\.$"):
+        parse(importlib.import_module("mszoo.resnet.src.config").PredictConfig, ["photo.jpg"])
 
 
 @pytest.mark.parametrize(("command", "groups"), [("doctor", ["training", "device"]), ("compare", []), ("shrink", [])])

@@ -12,7 +12,7 @@ from ..sources.catalog import PUBLISHED, download_published
 from ..sources.download import download, is_url
 from ..sources.shipped import PREFIX, find_shipped
 from .fields import Internal, check_names, field_types, marked
-from .help import HELP_FLAGS, print_help
+from .help import HELP_FLAGS, help_of, print_help
 from .model_files import from_model, translator_of
 from .script import Argv
 from .values import SWITCH_WORDS, Flags, as_flags, convert, rename, spec_of
@@ -66,7 +66,7 @@ def build(cls: type[T], values: dict[str, Any]) -> T:
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]
         if field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
             needed = "at least one input" if field.name == "inputs" else f"--{field.name}"
-            raise UserError(f"{needed} is required, and has no default; see --help")
+            raise UserError(f"{needed} is required. {help_of(cls, field.name)}".strip())
     return cls(**values)
 
 

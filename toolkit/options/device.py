@@ -22,11 +22,11 @@ class DeviceOptions:
     """The groups in --help, each with the names of its options. All other options are shown under "model"."""
 
     device_target: Literal["auto", "CPU", "GPU", "Ascend"] = "auto"
-    """The device to run on. auto tries Ascend, then GPU, then CPU."""
+    """The device to run on. 'auto' tries Ascend, then GPU, then CPU."""
     device_id: Rare[int | None] = None
     """Which NPU or GPU of this node to use."""
     kernels: Rare[Literal["native", "stock"]] = "native"
-    """The CPU kernels. native uses the zoo's C++ kernels if there is a compiler. stock uses MindSpore's built-in
+    """The CPU kernels. 'native' uses the zoo's C++ kernels if there is a compiler. 'stock' uses MindSpore's built-in
     kernels."""
 
     def require_at_least(self, minimum: float, *names: str) -> None:

@@ -14,6 +14,8 @@ Rare = Annotated[T, "rare"]
 """Marks an option that few people set, as in `gamma: Rare[float] = 0.8`. Only --help_all shows it."""
 Internal = Annotated[T, "internal"]
 """Marks a value that comes from a preset or a checkpoint. It is stored with a run, but it is not a flag."""
+# Each pair is two ways to say one thing, so a later source that gives one also cancels the other.
+ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
 
 
 def field_types(cls: type[Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import docstring_parser
 import tyro
 
-from .fields import Internal, Rare, marked
+from .fields import ALTERNATIVES, Internal, Rare, marked
 from .model_files import OPTIONS_OF_SCRIPT, from_model, translator_of
 from .script import entry_point
 from .values import as_flags, spec_of
@@ -70,6 +70,11 @@ def print_help(cls: type[Any], words: Sequence[str]) -> None:
         sys.stdout.flush()  # now, while a closed pipe can still be handled
 
 
+def help_of(cls: type[Any], name: str) -> str:
+    """Return the help text of one option, on one line."""
+    return " ".join(_field_docstrings(cls).get(name, "").split())
+
+
 def _grouped(cls: type[Any], hidden: set[str], preset: Mapping[str, object]) -> type:
     """Return a dataclass with a nested dataclass for each group, since tyro draws a box round each of those."""
     hints, texts = typing.get_type_hints(cls, include_extras=True), _field_docstrings(cls)
@@ -77,6 +82,9 @@ def _grouped(cls: type[Any], hidden: set[str], preset: Mapping[str, object]) -> 
     title_of = {name: title for title, names in titles.items() for name in names.split()}
     groups: dict[str, list[Any]] = {title: [] for title in (*titles, "model")}
     notes = {name: f"(in this preset: {' '.join(words)})" for name, words in as_flags(preset).items()}
+    for pair in ALTERNATIVES:
+        if len(unset := set(pair) - preset.keys()) == 1:
+            notes[unset.pop()] = "(not set in this preset)"
     for field in dataclasses.fields(cls):
         if field.name not in hidden:
             appearance = _appearance(hints[field.name], field.default, texts.get(field.name, ""), notes.get(field.name))

@@ -36,7 +36,7 @@ class ResNetOptions:
     width: Rare[int] = 64
     """Channels in the ResNet's first stage."""
     stem: Rare[Stem] = "7x7"
-    """The ResNet's stem: one 7x7 or 3x3 convolution, or three 3x3 convolutions (deep)."""
+    """The ResNet's stem: one 7x7 or 3x3 convolution, or three 3x3 convolutions ('deep')."""
     strided_conv: Rare[Literal[1, 2] | None] = None
     """Which convolution of a block has stride 2. Default: the first 3x3 one. Weights from Caffe need 1."""
     pad_after: Internal[Literal["nothing", "pool", "all"]] = "nothing"

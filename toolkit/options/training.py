@@ -154,7 +154,7 @@ class TrainOptions(DeviceOptions):
 
     # Devices and ranks
     mode: Rare[Literal["graph", "pynative"]] = "graph"
-    """graph compiles the training step. pynative runs it eagerly, for debugging."""
+    """'graph' compiles the training step. 'pynative' runs it eagerly, for debugging."""
     sync_freq: Rare[int | None] = None
     """The maximum number of steps that are queued on the device before their losses are read. Default: 4, or 1 on a
     CPU."""

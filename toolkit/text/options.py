@@ -19,7 +19,7 @@ class TextLabelOptions:
     """How the label files of text datasets are read."""
 
     label_format: Rare[LabelFormat] = "auto"
-    """The format of the lines in the label files. auto detects it from all lines of the split."""
+    """The format of the lines in the label files. 'auto' detects it from all lines of the split."""
     labels_upright: Rare[bool] = False
     """ICDAR-style labels refer to the images after EXIF rotation. Needed only if the label positions do not show
     this."""
@@ -32,8 +32,8 @@ class TextLabelOptions:
 @dataclass(frozen=True, kw_only=True)
 class _TextOptions(TextLabelOptions):
     protocol: Protocol = "iou"
-    """The scoring protocol. iou is ICDAR 2015's. deteval is ICDAR 2013's, in which one detected line can match several
-    words."""
+    """The scoring protocol. 'iou' is the protocol of ICDAR 2015. 'deteval' is the protocol of ICDAR 2013, in which one
+    detected line can match several words."""
 
 
 @dataclass(frozen=True, kw_only=True)

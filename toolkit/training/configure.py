@@ -10,7 +10,7 @@ from mszoo.common.log import log
 
 from ..options.command_line import read_command_line, read_given
 from ..options.config_file import read_config_file
-from ..options.fields import field_types
+from ..options.fields import ALTERNATIVES, field_types
 from ..options.model_files import from_model
 from ..options.script import Argv
 from ..options.training import PLACEMENT, TrainOptions
@@ -24,8 +24,6 @@ from .run_folder import RunFolder, read_continued
 T = TypeVar("T", bound=TrainOptions)
 Values = dict[str, Any]
 Presets = Mapping[str, Mapping[str, object]]
-# Each pair is two ways to say one thing, so a later source that gives one also cancels the other.
-_ALTERNATIVES = (("num_steps", "epochs"), ("batch_size", "global_batch_size"))
 
 
 def parse_training(
@@ -152,7 +150,7 @@ def _merge(*sources: Mapping[str, Any]) -> Values:
     merged: Values = {}
     for source in sources:
         merged.update(source)
-        for first, second in _ALTERNATIVES:
+        for first, second in ALTERNATIVES:
             if source.get(first) is not None and source.get(second) is not None:
                 raise UserError(f"give --{first} or --{second}, not both")
             if source.get(first) is not None:

@@ -24,8 +24,8 @@ class DataOptions(Degradation):
     track: Rare[Literal["bicubic", "unknown", "mild", "difficult"]] = "bicubic"
     """The DIV2K track of the low-resolution (LR) images. If the data has no bicubic LR images, they are generated."""
     protocol: Rare[Literal["auto", "benchmark", "div2k"]] = "auto"
-    """How PSNR and SSIM are computed. benchmark uses the Y channel and crops a border of --scale pixels. div2k uses RGB
-    and crops --scale + 6 pixels. auto chooses by the dataset."""
+    """How PSNR and SSIM are computed. 'benchmark' uses the Y channel and crops a border of --scale pixels. 'div2k' uses
+    RGB and crops --scale + 6 pixels. 'auto' chooses by the dataset."""
     save_dir: Rare[Path | None] = None
     """Also write each upscaled validation image into this folder."""
 
@@ -43,8 +43,8 @@ class Config(DataOptions, TrainOptions):
     scale: Scale = 4
     """The upscaling factor for the height and the width."""
     block: Literal["a", "b"] = "b"
-    """The type of residual block. a (WDSR-A) has two 3x3 convolutions. b (WDSR-B) has a wide 1x1, a narrow linear 1x1,
-    and a 3x3."""
+    """The type of residual block. 'a' (WDSR-A) has two 3x3 convolutions. 'b' (WDSR-B) has a wide 1x1, a narrow linear
+    1x1, and a 3x3."""
     n_resblocks: int = 16
     """The number of residual blocks."""
     n_feats: int = 64
@@ -73,12 +73,12 @@ class Config(DataOptions, TrainOptions):
     no_augment: Rare[bool] = False
     """Do not flip or rotate the patches."""
     ext: Rare[Literal["sep", "img", "reset"]] = "sep"
-    """The cache of decoded images. sep uses the cache, reset rebuilds it, and img decodes the image again for each
-    patch."""
+    """The cache of decoded images. 'sep' uses the cache, 'reset' rebuilds it, and 'img' decodes the image again for
+    each patch."""
 
     lr_schedule: Literal["step", "milestones", "cosine"] = "step"
-    """The learning-rate schedule. step lowers the learning rate every --decay epochs, and milestones lowers it after
-    each of --milestones. cosine decays to 0."""
+    """The learning-rate schedule. 'step' lowers the learning rate every --decay epochs, and 'milestones' lowers it
+    after each of --milestones. 'cosine' decays to 0."""
     test_every: Rare[int] = 1000
     """Steps in one epoch, for any number of ranks. The name comes from the MindSpore ModelZoo; to set how often to
     validate, use --val_freq."""
