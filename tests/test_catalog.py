@@ -48,3 +48,6 @@ def test_a_shipped_file_has_its_catalogs_thresholds_unless_others_are_given(tmp_
     assert (decoding.max_gap, decoding.strip_score, decoding.min_score) == (16, 0.9, 0.5)
     copy = shutil.copy(ENTRIES["shipped:people"].path, tmp_path)
     assert crowd_det.load(copy).min_score == 0.9
+    entry = "{score: any, licence: any, thresholds: {min_score: 0.6}}"
+    (tmp_path / "zoo_catalog.yaml").write_text(f"shipped:deleted: {entry}\nshipped:people: {entry}")
+    assert crowd_det.load(copy).min_score == 0.6

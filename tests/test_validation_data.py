@@ -105,7 +105,8 @@ def test_an_export_is_scored_on_the_held_out_images_and_names_no_file(model, tmp
         words("--ckpt_path", run / "best.ckpt", "--file_name", export)
     )
     assert b"secret" not in export.read_bytes()
-    assert count(evaluate(model, run, capsys, "--ckpt_path", export, "--data_dir", data)) == 2
+    reading = ("--label_format", "quads") if model == "psenet" else ()
+    assert count(evaluate(model, run, capsys, "--ckpt_path", export, "--data_dir", data, *reading)) == 2
 
     images = "--data_dir", data / "train"
     if model == "moco_resnet":  # which takes its nearest neighbours from --data_dir

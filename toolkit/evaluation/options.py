@@ -20,6 +20,7 @@ from .checkpoint import header_of
 
 T = TypeVar("T", bound=EvalOptions)
 Values = Mapping[str, Any]
+_NOT_SELECTING = {"data_dir", "label_format", "labels_upright"}  # within one dataset, these select no other images
 
 
 def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
@@ -82,7 +83,9 @@ def _held_out_part(cls: type[EvalOptions], header: Values, given: Values) -> dic
     if not (is_same_folder or is_training_set(header, find_images(folder))):
         return {}
     known = {name: _moved(value, stored, folder) for name, value in cls.data_of(run).items()}
-    if any(_differs(given[name], known.get(name)) for name in given.keys() & {*known, "eval_data_dir"} - {"data_dir"}):
+    if any(
+        _differs(given[name], known.get(name)) for name in given.keys() & {*known, "eval_data_dir"} - _NOT_SELECTING
+    ):
         return {}  # the user has named other labels or images
     # A test split, if the set has one, is the better measure: it has chosen neither best.ckpt nor thresholds.
     return known | {"val_fraction": run["val_fraction"], "preferred_split": None if "val_fraction" in given else "test"}

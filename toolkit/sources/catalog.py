@@ -60,8 +60,11 @@ def download_published(name: str) -> Path:
 
 def catalog_thresholds(path: Path) -> Mapping[str, Any]:
     """Return the thresholds that a catalog sets for a shipped file or a copy of it. Other files have none."""
-    for entry in all_entries().values():
-        if entry.thresholds and path.is_file() and filecmp.cmp(entry.path, path, shallow=False):
+    if not path.is_file():  # a Hugging Face name
+        return {}
+    beside = path.with_name(_CATALOG)  # comes first, because a copy of a model may have changed its thresholds
+    for entry in [*(_read(beside) if beside.is_file() else ()), *all_entries().values()]:
+        if not entry.url and entry.path.is_file() and filecmp.cmp(entry.path, path, shallow=False):
             return entry.thresholds
     return {}
 
