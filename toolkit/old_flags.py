@@ -42,7 +42,7 @@ def drop_with_warning(flags: Flags, names: Iterable[str]) -> None:
     """Drop the named flags, which have no effect in the zoo, and list them in one warning."""
     if dropped := [name for name in list(names) if flags.pop(name, None) is not None]:
         log.warning(
-            "these options of the replaced script have no effect in mszoo, and are ignored: %s", ", ".join(dropped)
+            "these options of the original script have no effect in mszoo, and are ignored: %s", ", ".join(dropped)
         )
 
 

@@ -62,8 +62,8 @@ _WITHOUT_EFFECT = re.compile(
 
 
 def translate_train_flags(flags: Flags) -> None:
-    """The replaced script's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch,
-    --loss_scale, --img_height and --max_horizontal_gap. docs/migration.md lists them."""
+    """The MindSpore ModelZoo's flags work too, such as --config_path, --pre_base_lr, --fine_total_epoch, --loss_scale,
+    --img_height and --max_horizontal_gap. docs/migration.md lists them."""
     _translate_stage(flags)
     if "anchor_height" in flags and "file_format" in flags:  # its whole config file, with the other scripts' keys
         drop_with_warning(flags, _OF_OTHER_SCRIPTS)
@@ -90,13 +90,14 @@ def _translate_stage(flags: Flags) -> None:
 
 
 def translate_eval_flags(flags: Flags) -> None:
-    """The replaced script's --checkpoint_path, --image_path, --img_height, --img_width and connector keys work too."""
+    """The MindSpore ModelZoo's --checkpoint_path, --image_path, --img_height, --img_width and connector keys work
+    too."""
     _translate_shared(flags)
     rename(flags, checkpoint_path="ckpt_path", image_path="data_dir")
 
 
 def translate_export_flags(flags: Flags) -> None:
-    """The replaced script's --ckpt_file, --img_height and --img_width work too."""
+    """The MindSpore ModelZoo's --ckpt_file, --img_height and --img_width work too."""
     _join_size(flags, "image_size")
     rename(flags, ckpt_file="ckpt_path")
 

@@ -41,7 +41,7 @@ class Config(TuningOptions, Decoding, Architecture, TextTrainOptions):
     rendered: float = 0.0
     """The fraction of crops that show rendered (synthetic) words, on paper or on a photograph, instead of real data."""
     min_scale: Rare[float] = 0.4
-    """The size of the smallest kernel, as a fraction of its word's."""
+    """The size of the smallest text kernel, as a fraction of the size of the whole word."""
     kernel_mask: Rare[Literal["predicted", "true"]] = "predicted"
     """The region in which the kernel loss is computed: the predicted text ('predicted'), or the ground-truth text
     ('true')."""
@@ -81,7 +81,7 @@ class InferenceOptions(DeviceOptions):
     """The decoding options for inference. Each one that is given replaces the checkpoint's own value."""
 
     test_size: int | None = None
-    """Images are scaled to this many pixels, on the side that --fit names. Default: the checkpoint's."""
+    """The length of an image's side after scaling, in pixels. --fit chooses the side. Default: the checkpoint's."""
     fit: Fit | None = None
     """How images are scaled. 'short': scale the shorter side to --test_size, and round both sides up to a multiple of
     32. 'long': scale the longer side to --test_size. 'square': like 'long', and then pad the image to a square. 'text':

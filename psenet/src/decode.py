@@ -24,7 +24,7 @@ class Decoding:
     """The settings for how an image is scaled and which detections count. Checkpoints record them."""
 
     test_size: int = 736
-    """Images are scaled to this many pixels, on the side that --fit names."""
+    """The length of an image's side after scaling, in pixels. --fit chooses the side."""
     fit: Fit = "short"
     """How images are scaled. 'short': scale the shorter side to --test_size, and round both sides up to a multiple of
     32. 'long': scale the longer side to --test_size. 'square': like 'long', and then pad the image to a square. 'text':

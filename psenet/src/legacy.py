@@ -47,7 +47,7 @@ _WITHOUT_EFFECT = (
 
 
 def translate_train_flags(flags: Flags) -> None:
-    """The replaced script's flags and config keys work too, such as --config_path, --TRAIN_ROOT_DIR, --BASE_LR,
+    """The MindSpore ModelZoo's flags and config keys work too, such as --config_path, --TRAIN_ROOT_DIR, --BASE_LR,
     --EPOCH_NUM, --TRAIN_BATCH_SIZE and --WARMUP_STEP. docs/migration.md lists them."""
     _translate_shared(flags)
     if "TRAIN_BATCH_SIZE" in flags and "file_format" in flags:  # its whole config file, with the keys of export
@@ -72,13 +72,14 @@ def translate_train_flags(flags: Flags) -> None:
 
 
 def translate_eval_flags(flags: Flags) -> None:
-    """The replaced script's --ckpt, --TEST_ROOT_DIR, --EVALDATA_IMG, --EVALDATA_GT and --INFER_LONG_SIZE work too."""
+    """The MindSpore ModelZoo's --ckpt, --TEST_ROOT_DIR, --EVALDATA_IMG, --EVALDATA_GT and --INFER_LONG_SIZE work
+    too."""
     _translate_shared(flags)
     rename(flags, ckpt="ckpt_path", TEST_ROOT_DIR="data_dir", EVALDATA_IMG="data_dir", EVALDATA_GT="labels")
 
 
 def translate_export_flags(flags: Flags) -> None:
-    """The replaced script's --ckpt and --INFER_LONG_SIZE work too."""
+    """The MindSpore ModelZoo's --ckpt and --INFER_LONG_SIZE work too."""
     if "INFER_LONG_SIZE" in flags:
         flags["INFER_LONG_SIZE"] *= 2
     rename(flags, ckpt="ckpt_path", INFER_LONG_SIZE="image_size")

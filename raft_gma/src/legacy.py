@@ -7,7 +7,7 @@ from mszoo.toolkit.options import Flags
 
 
 def translate_train_flags(flags: Flags) -> None:
-    """The replaced script's flags work too: --dataset_path, --restore_ckpt, --is_dist, --wdecay,
+    """The MindSpore ModelZoo's flags work too: --dataset_path, --restore_ckpt, --is_dist, --wdecay,
     --mixed_precision, --upsample-learn, and --name, which is a folder inside --output."""
     rename(flags, dataset_path="data_dir", restore_ckpt="pre_trained", is_dist="run_distribute", wdecay="weight_decay")
     rename_switch(flags, "mixed_precision", "amp_level", off="O0", on="O2")
@@ -17,5 +17,5 @@ def translate_train_flags(flags: Flags) -> None:
 
 
 def translate_eval_flags(flags: Flags) -> None:
-    """The authors' --model and --dataset, and the replaced script's --dataset_path, work too."""
+    """The authors' --model and --dataset, and the MindSpore ModelZoo's --dataset_path, work too."""
     rename(flags, model="ckpt_path", dataset="validation", dataset_path="data_dir")

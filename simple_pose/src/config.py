@@ -112,8 +112,8 @@ class NetworkOptions(DeviceOptions):
     image_size: tuple[int, int] | None = None
     """The height and width of a crop. Default: the checkpoint's, or 256 192 for third-party weights."""
     strided_conv: Literal[1, 2] | None = None
-    """Which convolution of a block has stride 2. Give 1 for Microsoft's Caffe-style weights, which cannot be detected
-    from the file."""
+    """Whether the first (1) or the second (2) convolution of a block has stride 2. For Microsoft's Caffe-style weights,
+    give --strided_conv 1, because the file does not show this."""
 
     def __post_init__(self) -> None:
         _check_image_size(self.image_size)

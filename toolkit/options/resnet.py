@@ -38,7 +38,8 @@ class ResNetOptions:
     stem: Rare[Stem] = "7x7"
     """The ResNet's stem: one 7x7 or 3x3 convolution, or three 3x3 convolutions ('deep')."""
     strided_conv: Rare[Literal[1, 2] | None] = None
-    """Which convolution of a block has stride 2. Default: the first 3x3 one. Weights from Caffe need 1."""
+    """Whether the first (1) or the second (2) convolution of a block has stride 2. Default: the block's first 3x3
+    convolution. For weights from Caffe, give --strided_conv 1."""
     pad_after: Internal[Literal["nothing", "pool", "all"]] = "nothing"
     """Which layers of stride 2 pad only at the right and the bottom, as MindSpore does by default."""
     bn_epsilon: Internal[float] = 1e-5

@@ -94,7 +94,8 @@ class TrainOptions(DeviceOptions):
     patience: Rare[int | None] = None
     """Early stopping: end the run after this many validations in a row that do not improve the score."""
     max_time: Rare[str | None] = None
-    """A time limit, such as 3:50:00 or 90m. The run saves and stops before it, and --resume resumes the run."""
+    """A time limit, such as 3:50:00 or 90m. Shortly before the limit, the run saves a checkpoint and stops. --resume
+    continues it."""
 
     # The batch
     batch_size: int | None = None
@@ -119,7 +120,8 @@ class TrainOptions(DeviceOptions):
     max_warmup_steps: Internal[int] = 0
     """The warm-up that a preset asks for. Unlike --warmup_steps, it is shortened to fit the run."""
     weight_decay: float = 0.0
-    """The weight decay of all parameters. It is decoupled in adamw, and an L2 term in the other optimizers."""
+    """The weight decay of all parameters. With adamw, it is decoupled from the gradient. With the other optimizers, it
+    is an L2 penalty."""
     momentum: Rare[float] = 0.9
     """The momentum of sgd and rmsprop."""
     betas: Rare[tuple[float, float]] = (0.9, 0.999)
@@ -131,8 +133,8 @@ class TrainOptions(DeviceOptions):
     clip: Rare[float] = 0.0
     """Clip the gradients to this global norm. 0 turns clipping off."""
     ema: Rare[float] = 0.0
-    """The decay of an exponential moving average of the weights, which validation and eval.py then use. 0 turns it
-    off."""
+    """Keep an exponential moving average of the weights, with this decay. Validation and eval.py then use the averaged
+    weights. 0 turns it off."""
     freeze: bool = False
     """Freeze the backbone: it keeps the weights and the batch norm statistics of --pre_trained."""
     backbone_lr: Rare[float | None] = None
@@ -150,7 +152,7 @@ class TrainOptions(DeviceOptions):
     histograms: Rare[bool] = False
     """Write histograms of the weights to TensorBoard, every --val_freq steps."""
     profile: Rare[str | None] = None
-    """START:STOP. Profile the steps START + 1 to STOP, into the run folder."""
+    """Profile some steps, and write the trace into the run folder. For example, 10:15 profiles the steps 11 to 15."""
 
     # Devices and ranks
     mode: Rare[Literal["graph", "pynative"]] = "graph"

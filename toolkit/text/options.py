@@ -21,8 +21,8 @@ class TextLabelOptions:
     label_format: Rare[LabelFormat] = "auto"
     """The format of the lines in the label files. 'auto' detects it from all lines of the split."""
     labels_upright: Rare[bool] = False
-    """ICDAR-style labels refer to the images after EXIF rotation. Needed only if the label positions do not show
-    this."""
+    """Give this flag if your ICDAR-style labels were drawn on the images after EXIF rotation. You need it only if the
+    zoo cannot tell that from the coordinates."""
 
     def formats(self) -> tuple[Format, ...]:
         """Return the label formats to look for, with these options applied."""

@@ -54,7 +54,7 @@ class Config(DataOptions, TrainOptions):
     res_scale: Rare[float] = 1.0
     """Residual scaling: the factor for each block's residual branch."""
     weight_norm: Rare[bool] = True
-    """Use weight normalisation in the convolutions. Without it, divide --lr by 10."""
+    """Use weight normalisation in the convolutions. If you turn it off, also give a ten times lower --lr."""
     r_mean: Rare[float] = 0.4488
     """The mean of the red channel, in 0..1. It is subtracted from the input."""
     g_mean: Rare[float] = 0.4371
@@ -80,10 +80,11 @@ class Config(DataOptions, TrainOptions):
     """The learning-rate schedule. 'step' lowers the learning rate every --decay epochs, and 'milestones' lowers it
     after each of --milestones. 'cosine' decays to 0."""
     test_every: Rare[int] = 1000
-    """Steps in one epoch, for any number of ranks. The name comes from the MindSpore ModelZoo; to set how often to
-    validate, use --val_freq."""
+    """The number of steps in one epoch. Despite its name, which is from the MindSpore ModelZoo, this option does not
+    set how often to validate. --val_freq does that."""
     decay: Rare[int] = 200
-    """With --lr_schedule step, the learning rate drops at the start of epochs N, 2N, and so on. Epochs count from 1."""
+    """With --lr_schedule step, the learning rate drops at regular intervals of this many epochs. For example, --decay
+    200 lowers it at the start of epochs 200, 400 and so on, where the first epoch is epoch 1."""
     milestones: Rare[tuple[int, ...]] = (20, 25)
     """With --lr_schedule milestones, the learning rate drops after these epochs."""
     lr_factor: Rare[float] = 0.5

@@ -19,9 +19,9 @@ JPEG_BLOCK = 16  # pixels on a side, where colour has half the resolution
 @dataclass(frozen=True, kw_only=True)
 class Degradation:
     blur: Rare[float] = 0.0
-    """Blur half of the inputs, by a Gaussian whose sigma is up to this many low-resolution pixels."""
+    """Apply Gaussian blur to half of the inputs. The value is the largest sigma, in low-resolution pixels."""
     noise: Rare[float] = 0.0
-    """Add Gaussian noise to half of the inputs, with a sigma up to this, in 0..255."""
+    """Add Gaussian noise to half of the inputs. The value is the largest sigma, for pixel values in 0..255."""
     jpeg_quality: tuple[int, int] | None = None
     """Compress each input as a JPEG, with a random quality between these two numbers."""
 
