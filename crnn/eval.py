@@ -7,7 +7,7 @@ if not __package__:  # started as a file
 
 from mszoo.common.distributed import Ranks
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, print_scores
 
 from .src.config import EvalConfig
@@ -25,7 +25,7 @@ def main(argv: Argv) -> None:
     else:
         predictor = Predictor(open_network(config, path := weights_of(config)))
         lines = find_scored_lines(config.data_dir or demo_folder(write_demo_data), config)
-        warn_if_trained_on(path, [line.path for line in lines])
+        check_overlap(path, [line.path for line in lines], config)
         scores = Evaluation(predictor, lines, config.ignore, Ranks()).score()
     print_scores(scores, config.json)
 

@@ -9,7 +9,7 @@ import dataclasses
 
 from mszoo.common.log import log
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, given_of, part_of, print_scores
 from mszoo.toolkit.predict import refuse_foreign_files
 
@@ -43,7 +43,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         if name.casefold() != labelled[0].casefold():
             log.warning("the network's class %s is scored as %s, the only class of the labels", name, labelled[0])
         detector = dataclasses.replace(detector, classes={labelled[0]: number})
-    warn_if_trained_on(path, [each.image_path for each in samples])
+    check_overlap(path, [each.image_path for each in samples], config)
     images = detect_all(detector, samples)
     if config.results:
         write_results(config.results, samples, images)

@@ -8,7 +8,7 @@ if not __package__:  # started as a file
 import dataclasses
 
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, print_scores
 from mszoo.toolkit.text import evaluate, find_scored_samples, score_results
 
@@ -25,7 +25,7 @@ def score(config: EvalConfig) -> dict[str, object]:
 
     path = config.ckpt_path or shipped_weights()
     detector = load_detector(dataclasses.replace(config, ckpt_path=path))
-    warn_if_trained_on(path, [each.image_path for each in samples])
+    check_overlap(path, [each.image_path for each in samples], config)
     return evaluate(detector, samples, config.protocol, submission=config.submission)
 
 

@@ -7,7 +7,7 @@ if not __package__:  # started as a file
 
 from mszoo.common.files import write_json
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 
 from .src.config import EvalConfig, LoadOptions
@@ -19,7 +19,7 @@ from .src.predictor import load_with
 def score(config: EvalConfig) -> dict[str, object]:
     task = scored_task(config.data_dir or demo_folder(write_demo_data), config)
     encoder = load_with(part_of(config, LoadOptions)).encoder
-    warn_if_trained_on(config.ckpt_path, task.test.files())
+    check_overlap(config.ckpt_path, task.test.files(), config)
     scores = knn_scores(encoder, task, config)
     probes = config.linear_probe or config.probe_epochs or config.save_probe
     return scores | probe_scores(encoder, task, config) if probes else scores

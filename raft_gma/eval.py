@@ -6,7 +6,7 @@ if not __package__:  # started as a file
     __package__ = find_package()
 
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 
 from .src.config import EvalConfig, LoadOptions
@@ -23,7 +23,7 @@ def score(config: EvalConfig) -> dict[str, object]:
     if config.submission:
         return write_submission(estimator, data_dir, config.validation, config.submission, config.warm_start)
     sets = scored_sets(data_dir, config)
-    warn_if_trained_on(path, files_in(sets))
+    check_overlap(path, files_in(sets), config)
     return evaluate(estimator, sets, warm_start=config.warm_start)
 
 

@@ -8,7 +8,7 @@ if not __package__:  # started as a file
 from mszoo.common.distributed import Ranks
 from mszoo.common.log import log
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, print_scores
 
 from .src.config import EvalConfig
@@ -23,7 +23,7 @@ def main(argv: Argv) -> None:
     config = parse_evaluation(EvalConfig, argv)
     network = open_network(config)
     images = find_scored_data(config.data_dir or demo_folder(write_demo_data), config, network.architecture.classes)
-    warn_if_trained_on(config.ckpt_path, images.files())
+    check_overlap(config.ckpt_path, images.files(), config)
     evaluation = Evaluation(network, images, Ranks())
     scores = evaluation.score()
     for line in evaluation.confusion.table():

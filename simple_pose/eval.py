@@ -7,7 +7,7 @@ if not __package__:  # started as a file
 
 
 from mszoo.toolkit.demo import demo_folder
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 from mszoo.toolkit.predict import building_on, is_exported
 
@@ -44,7 +44,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         held_out = as_held_out(labelled, settings.skeleton, config.boxes, named=names_joints)
         skeleton = settings.skeleton if names_joints else held_out.ground_truth.skeleton
         estimator = Estimator(network, settings, skeleton, config.flip_test)
-    warn_if_trained_on(path, [person.image_path for person in held_out.persons])
+    check_overlap(path, [person.image_path for person in held_out.persons], config)
     return evaluate(estimator, held_out, results_file=config.results)
 
 

@@ -20,6 +20,7 @@ from helpers import (
     words,
 )
 from mszoo.common.files import write_json
+from mszoo.toolkit.data import hold_out
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import read_rgb, write_png
 from mszoo.toolkit.weights.format import load_checkpoint
@@ -104,6 +105,15 @@ def test_a_model_keeps_the_results_of_another_model(tmp_path):
     assert run("ctpn", "predict", *line) == 0
     for path, content in first.items():
         assert (path.parent / ".replaced/1" / path.name).read_bytes() == content
+
+
+def test_eval_refuses_training_images_as_held_out_images_of_a_changed_dataset(photos, tmp_path, capsys):
+    line = [*TINY_WDSR, "--data_dir", photos, "--val_fraction", 0.25, "--num_steps", 0, "--output", tmp_path / "run"]
+    assert run("wdsr", "train", *line) == run("wdsr", "eval", "--ckpt_path", tmp_path / "run/best.ckpt") == 0
+    for path in hold_out(sorted(photos.iterdir()), lambda path: path, 0.25)[1]:
+        path.unlink()
+    assert run("wdsr", "eval", "--ckpt_path", tmp_path / "run/best.ckpt") == 2
+    assert "as a held-out image, but" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("model", MODELS)

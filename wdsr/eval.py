@@ -8,7 +8,7 @@ if not __package__:  # started as a file
 import functools
 
 from mszoo.common.errors import UserError
-from mszoo.toolkit.evaluation import parse_evaluation, warn_if_trained_on
+from mszoo.toolkit.evaluation import check_overlap, parse_evaluation
 from mszoo.toolkit.options import Argv, entry_point, part_of, print_scores
 
 from .src.bicubic import enlarge
@@ -33,7 +33,7 @@ def score(config: EvalConfig) -> dict[str, object]:
         raise UserError("give either --ckpt_path FILE, or only --baseline bicubic --scale N")
     sets = scored_sets(config, scale)
     if path:
-        warn_if_trained_on(path, files_in(sets))
+        check_overlap(path, files_in(sets), config)
     return evaluate(upscale, sets, save_dir=config.save_dir, degradation=config)
 
 

@@ -38,6 +38,11 @@ def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> Non
         )
 
 
+def find_trained_on(header: Mapping[str, object], files: Iterable[File]) -> list[str]:
+    """Return those `files` that are in the sketch of the checkpoint with this `header`."""
+    return _known_among(map(str, files), _sketch_in(header))
+
+
 def is_training_set(header: Mapping[str, object], files: Iterable[File]) -> bool:
     """Tell whether `files` include most of the training files of the checkpoint with this `header`."""
     known = _sketch_in(header)

@@ -183,7 +183,7 @@ def hold_out(
         for item, name in zip(items, names, strict=True):
             classes[name] = tuple({*classes.get(name, ()), *classes_of(item)})
         held = cover_classes(sorted(draws, key=draws.__getitem__), held, classes)
-    log.info("holding out %d of the %d training images for validation", len(held), len(draws))
+    log.info("held-out images: %d of %d", len(held), len(draws))
     sides: tuple[list[Item], list[Item]] = [], []
     for item, name in zip(items, names, strict=True):
         sides[name in held].append(item)

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..data.overlap import warn_of_overlap
+from mszoo.common.errors import UserError
+
+from ..data.overlap import find_trained_on, warn_of_overlap
+from ..options.evaluation import EvalOptions
 from ..predict.loading import is_exported, require_mindspore
 from ..predict.networks import open_export
 
@@ -33,7 +36,15 @@ def split_record(path: Path) -> dict[str, Any]:
     return {"trained_on": header["trained_on"], "options": options}
 
 
-def warn_if_trained_on(path: Path, scored: Iterable[Path | str]) -> None:
-    """Warn if the checkpoint was trained on any of the images that are about to be scored."""
-    if header := header_of(path):
-        warn_of_overlap(header, scored)
+def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions) -> None:
+    """Warn if the weights in `path` were trained on any of the images that are about to be scored.
+
+    If those images should be held-out images, raise UserError instead.
+    """
+    header, files = header_of(path) or {}, list(scored)
+    if options.val_fraction and (trained := find_trained_on(header, files)):
+        raise UserError(
+            f"eval.py selected {trained[0]} as a held-out image, but {path} was trained on it. This happens if the "
+            "dataset or --val_fraction has changed since training. Give --data_dir with a folder of new images"
+        )
+    warn_of_overlap(header, files)
