@@ -42,6 +42,14 @@ def test_a_published_file_has_a_checksum_a_row_in_the_docs_and_a_valid_check(nam
     assert parse(options, ["--ckpt_path", "any.ckpt", *entry.check.split()]).data_dir
 
 
+def test_fine_tuning_starts_from_the_thresholds_that_prediction_uses(tmp_path):
+    configure = importlib.import_module("mszoo.psenet.train").configure
+    config = configure(pre_trained="shipped:scenes", data_dir=tmp_path)
+    assert (config.preset, config.threshold, config.min_area, config.min_score) == ("finetune", 1.5, 150, 0.95)
+    configure = importlib.import_module("mszoo.crowd_det.train").configure
+    assert configure(pre_trained="shipped:people", data_dir=tmp_path).min_score == 0.5  # its classes may be new
+
+
 def test_a_shipped_file_has_its_catalogs_thresholds_unless_others_are_given(tmp_path):
     assert crowd_det.load().min_score == 0.9
     decoding = ctpn.load("shipped:receipts", min_score=0.5).detect.decoding

@@ -24,7 +24,8 @@ from .architecture import Architecture, Settings
 from .network import CrowdDet
 
 _NOT_SHAPES = ("test_proposals", "freeze_stages", "freeze_bn")  # a new run chooses these for itself
-_KEPT_IN_FINE_TUNING = (*_NOT_SHAPES, "test_size", "min_score", "box", "proposals", "rois")
+# min_score is not kept, because a threshold that suits one class would be wrong for new classes.
+_KEPT_IN_FINE_TUNING = (*_NOT_SHAPES, "test_size", "box", "proposals", "rois")
 
 
 def load_network(path: Path, test_proposals: int | None = None) -> tuple[CrowdDet, Settings]:

@@ -57,6 +57,8 @@ def read_any(source: str | Path, cls: type[Settings], **options: object) -> tupl
 
     For any other file, such as a backbone, the second result is None. `cls` is the model's dataclass of network
     settings. `options` are passed to the model's `import_weights`.
+
+    A shipped file gets its thresholds from the catalog, so that they can be changed without changing the file.
     """
     path = Path(source)
     if kind_of(path) == "hdf5" and (read_hdf5 := _importer(cls, "read_hdf5")):
@@ -71,14 +73,13 @@ def read_any(source: str | Path, cls: type[Settings], **options: object) -> tupl
         settings = read_settings(checkpoint.header, cls, source)
     except WrongModel:  # its backbone may still be of use
         return checkpoint, None
+    if thresholds := catalog_thresholds(path):
+        settings = replace(settings, **thresholds)  # type: ignore[type-var]
     return checkpoint, Weights(checkpoint.arrays, settings, header=checkpoint.header)
 
 
 def read_whole(path: str | Path, cls: type[Settings], name: str, **options: object) -> Weights[Settings]:
-    """Like `read_any`, but raise UserError unless the file is a full checkpoint. The message calls the network `name`.
-
-    A shipped file gets its thresholds from the catalog, so that they can be changed without changing the file.
-    """
+    """Like `read_any`, but raise UserError unless the file is a full checkpoint of the network called `name`."""
     checkpoint, weights = read_any(Path(path), cls, **options)
     if weights is None:
         raise (
@@ -86,8 +87,6 @@ def read_whole(path: str | Path, cls: type[Settings], name: str, **options: obje
             if checkpoint.header
             else UserError(f"{path} does not hold {name}; give a full checkpoint of this model")
         )
-    if thresholds := catalog_thresholds(Path(path)):
-        return replace(weights, architecture=replace(weights.architecture, **thresholds))  # type: ignore[type-var]
     return weights
 
 
