@@ -170,8 +170,7 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def _keep_other_file(path: Path) -> None:
-    writer = _writer_of(path)
-    keep_aside(path, f"; it is a result of {writer}" if writer else "")
+    keep_aside(path, "; it is the result of another model" if is_own_result(path) else "")
 
 
 def _writer_of(path: Path) -> str | None:

@@ -33,7 +33,7 @@ def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> Non
     if trained := _known_among(sample, known):
         log.warning(
             "about %.0f%% of the scored images are also training images, such as %s, so the scores are too "
-            "optimistic; hold out validation images with train.py's --val_fraction",
+            "optimistic; score only images that were not trained on",
             *(100 * len(trained) / len(sample), trained[0]),
         )
 

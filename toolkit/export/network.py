@@ -39,7 +39,8 @@ class Interface:
 
     meaning: str  # a description of the output
     axes: tuple[str, ...]  # the names of the output's axes
-    sizes: tuple[tuple[int, int], ...] = ()  # image sizes to check a dynamic export at; none means a fixed size
+    sizes: tuple[tuple[int, int], ...] = ()
+    """The image sizes at which a dynamic-size file is checked. If this is empty, every export has a fixed size."""
     forms: Forms = field(default_factory=dict)
     """For a dynamic-size file: a function for each layer that the export cannot convert by itself. The function writes
     the layer's ONNX nodes. Most models need none. docs/deploy.md says when one is needed."""

@@ -75,8 +75,9 @@ class MediaOptions(FrameOptions):
 class Result(NamedTuple):
     """The output for one image or frame.
 
-    `records` has one dictionary for each prediction, and `things` is a name for them, such as "boxes". If you give
-    `things`, the records are written as a JSON list. For a video, `things` is the key of that list in each frame.
+    To write a JSON file, give both `records` and `things`. `records` has one dictionary for each prediction, and
+    `things` is a plural noun, such as "boxes". For an image, the file is the list of records. For a video, each frame
+    stores that list under the key `things`.
     """
 
     image: np.ndarray | Image.Image
