@@ -36,7 +36,7 @@ class Event:
     training: Record | None = None  # the means since the last record, every --print_freq steps
     validation: Record | None = None  # the scores, after a validation
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # a validation's sample images, by name
-    is_test: bool = False  # the scores are of a test split, so best.ckpt takes the latest weights
+    is_test: bool = False  # whether the scores come from a test split, which never chooses best.ckpt
     is_best: bool = False
     ends_run: bool = False  # no step or validation follows
 

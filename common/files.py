@@ -100,7 +100,7 @@ def result_file(path: Path) -> Iterator[Path]:
 def export_file(path: Path) -> Iterator[Path]:
     """Write an exported model as `atomic` does. If `path` holds a different file, `keep_aside` moves it first.
 
-    An earlier export is kept too, because its checkpoint may no longer exist.
+    Even an earlier export is moved and not overwritten, because its checkpoint may no longer exist.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:

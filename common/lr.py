@@ -62,7 +62,10 @@ def one_cycle(
 
 
 def rise_into(schedule: Schedule, num_steps: int, ratio: float) -> Schedule:
-    """Put a linear warm-up of `num_steps` steps before `schedule`. It starts at `ratio * schedule(0)`."""
+    """Put a linear warm-up of `num_steps` steps before `schedule`.
+
+    The learning rate rises from `ratio * schedule(0)` to `schedule(0)`. Then `schedule` starts at its step 0.
+    """
     rise = linear(schedule(0) * ratio, num_steps, schedule(0))
     return lambda step: rise(step) if step < num_steps else schedule(step - num_steps)
 

@@ -135,7 +135,10 @@ def training_images(root: Path) -> ImageSet:
 def held_out_images(
     data_dir: Path, eval_data_dir: Path | None, wanted: Sequence[Split] = ("val", "test")
 ) -> ImageSet | None:
-    """Return the first of the `wanted` splits that exists. If `eval_data_dir` has no splits, return all its images."""
+    """Return the first of the `wanted` splits that exists, from `eval_data_dir` if it is given, or else `data_dir`.
+
+    If `eval_data_dir` has no split folders, return all its images.
+    """
     if eval_data_dir:
         wanted = [*wanted, "val", "test"]
     images = find_split(eval_data_dir or data_dir, wanted, or_rest=eval_data_dir is not None)

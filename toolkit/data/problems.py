@@ -93,7 +93,10 @@ def reported() -> list[str]:
 
 
 def keep_good(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Return `read(item)` for each item. If `read` raises UserError or calls `report`, report it and drop the item.
+    """Return `read(item)` for each item.
+
+    An item is bad if `read` raises UserError or calls `report`. With --skip_bad or --check_data, a bad item is logged
+    and dropped. Otherwise its error is raised.
 
     Calls may be nested. For example, every bad line of a label file is reported, and then the whole image is dropped,
     because the objects that lost their labels would be learned as background.

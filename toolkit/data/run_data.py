@@ -17,8 +17,8 @@ class RunData(Generic[Training, Scored]):
 
     training: Training
     validation: Scored
-    """Empty or None if there is no validation data. It must be picklable, so that a resumed run can detect changed
-    labels."""
+    """Empty or None if there is no validation data. It must be picklable, because a resumed run compares a checksum of
+    the pickled data to detect changed labels."""
     origin: Origin = field(default_factory=Origin)
     """Where the validation data comes from, as `choose_validation` returns it."""
     validation_files: Sequence[Path | str] = ()

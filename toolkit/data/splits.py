@@ -56,9 +56,9 @@ def named_split(name: str) -> Split | None:
 def splits_of(paths: Iterable[Path], root: Path, version: int = 2) -> dict[Path, Split | None]:
     """Guess the split of each folder or label file below `root` from its path. The deepest split name is used.
 
-    A folder name may also contain generic words, as in `train_images`. With any other word, the folder of a second
-    split must exist too: `seg_train` is a split only if `seg_test` or `seg_val` also exists. So `train_station` is not
-    a split.
+    A folder name may also contain generic words, such as `images` in `train_images`. If the extra word is not generic,
+    a second split must exist too: `seg_train` is a split only if `seg_test` or `seg_val` also exists. So
+    `train_station` is not a split.
     """
     parts = {path: path.relative_to(root).parts for path in paths}
     names = {name for each in parts.values() for name in each}
@@ -132,7 +132,7 @@ def choose_scored(
 ) -> Scored:
     """Return the data that eval.py scores. Each of your three functions returns an empty value if it finds nothing.
 
-    - `find(split)` returns the "val" or the "test" split. It must not return other data instead.
+    - `find(split)` returns the "val" or the "test" split. If that split does not exist, it returns an empty value.
     - `find_held_out(fraction)` returns the part of the training data that train.py held out.
     - `find_default()` returns the data to score if the user names no split, and the run held out nothing.
     """
@@ -160,8 +160,9 @@ def hold_out(
 ) -> tuple[list[Item], list[Item]]:
     """Split samples into a training list and a held-out list. All samples of one image go into the same list.
 
-    `image_of` returns a sample's file, or the name of its scene. Images are chosen by a hash of their names, so the
-    choice does not depend on the seed or on the dataset's location. A new model can leave `version` at its default.
+    `image_of(sample)` returns the sample's image path. To keep related images in one list, such as the frames of a
+    video, return the same name for all of them. Images are chosen by a hash of their names, so the choice does not
+    depend on the seed or on the dataset's location. A new model can leave `version` at its default.
 
     If some samples have no labelled objects, pass `is_labelled`. Each list then gets at least one labelled sample.
     With `classes_of`, each list also gets every class, as far as the fraction and the numbers of images allow.

@@ -39,7 +39,7 @@ def split_record(path: Path) -> dict[str, Any]:
 def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions) -> None:
     """Warn if the weights in `path` were trained on any of the images that are about to be scored.
 
-    If those images should be held-out images, raise UserError instead.
+    If eval.py is scoring the held-out images of --val_fraction, such an overlap raises UserError instead.
     """
     header, files = header_of(path) or {}, list(scored)
     if options.val_fraction and (trained := find_trained_on(header, files)):

@@ -24,7 +24,11 @@ _NOT_SELECTING = {"data_dir", "label_format", "labels_upright"}  # within one da
 
 
 def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
-    """Read eval.py's command line. With --ckpt_path alone, the options repeat the validation of its run."""
+    """Read eval.py's command line.
+
+    If the user gives only --ckpt_path, eval.py gets the validation data and the scoring options of the run that saved
+    the checkpoint.
+    """
     flags = read_command_line(cls, argv)
     given = read_given(cls, flags)
     path = given.get("ckpt_path")

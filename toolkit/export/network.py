@@ -42,8 +42,8 @@ class Interface:
     sizes: tuple[tuple[int, int], ...] = ()
     """The image sizes at which a dynamic-size file is checked. If this is empty, every export has a fixed size."""
     forms: Forms = field(default_factory=dict)
-    """For a dynamic-size file: a function for each layer that the export cannot convert by itself. The function writes
-    the layer's ONNX nodes. Most models need none. docs/deploy.md says when one is needed."""
+    """Maps each layer class that cannot be exported with dynamic sizes to a function that builds a replacement layer.
+    Most models need none. docs/deploy.md says when one is needed."""
     inputs: str = "float32 RGB in 0..255, as (batch, 3, height, width); the model itself normalises the values"
     has_fixed_height: bool = False  # if so, only the batch size and the width are dynamic
     fixed_forms: Forms = field(default_factory=dict)

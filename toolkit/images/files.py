@@ -53,8 +53,9 @@ def read_rgb(path: Path, upright: bool = True) -> np.ndarray:
 
 
 def read_reduced(path: Path, shrink: float, upright: bool = True) -> tuple[np.ndarray, int]:
-    """Read an image that the caller will downscale by `shrink`. Return it, and the factor by which it is already
-    smaller.
+    """Read an image that the caller will downscale by `shrink`. Return `(image, factor)`.
+
+    The returned image is `factor` times smaller than the file's image.
 
     A JPEG decodes faster at 1/2, 1/4 or 1/8 of its size. For other formats the returned factor is 1.
     """

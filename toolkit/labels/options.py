@@ -45,7 +45,7 @@ class LabelledEvalOptions(EvalOptions):
     labels: Path | None = None
     """The ground truth: a file, a folder or a zip. Default: found in --data_dir."""
     training_labels: Internal[Path | None] = None
-    """The --labels of the checkpoint's run. They may also contain its validation split."""
+    """The --labels of the checkpoint's run. eval.py reads them too, because one file may label several splits."""
     predictions: Path | None = None
     """Score these saved predictions instead of running a network. This needs only the labels, not the images."""
 
@@ -82,8 +82,8 @@ def find_training_data(
 ) -> tuple[list[Labelled], Sequence[Labelled], Origin]:
     """Return the training images, the validation images, and the `Origin` of the validation images.
 
-    `prepare` may change the labels of each split after it is read, for example to keep one class.
-    With `by_class`, a hold-out gets every class. Give `find_scored_data` the same value.
+    `prepare` may change the labels of each split after it is read, for example to keep one class. With `by_class=True`,
+    the held-out images include every class, if possible. Give `find_scored_data` the same value.
     """
     version = options.split_version
     sources = options.labels if isinstance(options.labels, tuple) else [options.labels]

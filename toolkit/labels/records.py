@@ -26,7 +26,7 @@ class Shape:
     text: str | None = None
     ignored: bool = False  # a crowd, or marked as difficult
     keypoints: np.ndarray | None = None  # (joints, 3): x, y, and 0 if unlabelled, 1 if hidden, 2 if visible
-    own_box: np.ndarray | None = None  # the corners of a box that was labelled beside the polygon
+    own_box: np.ndarray | None = None  # the box's corners, if the labels give a box in addition to the polygon
     category: Mapping[str, Any] | None = None  # as in COCO's `categories`; its `keypoints` name the joints
     area: float = 0  # the area of its mask, if the labels give one
     number: int = 0  # its position in a file that lists the shapes of all images together

@@ -39,8 +39,8 @@ class _Convolution(nn.Cell):
 class Conv2d(_Convolution):
     """A convolution as in PyTorch: it has a bias, and equal zero padding on both sides. The kernel must be odd.
 
-    MindSpore's `nn.Conv2d` has no bias by default, and at stride 2 it pads more on the right and below. `pad_after`
-    selects that padding. If `init` is given for the weights, the bias starts at zero.
+    MindSpore's `nn.Conv2d` has no bias by default, and at stride 2 it pads more on the right and below. With
+    `pad_after=True`, this layer pads as MindSpore does. If `init` is given for the weights, the bias starts at zero.
     """
 
     def __init__(

@@ -15,8 +15,8 @@ MOMENTUM = 0.1  # the fraction of the running statistics that is new
 class BatchNorm(nn.Cell):
     """Batch normalisation, which can also add a shortcut and apply a ReLU.
 
-    With `splits`, sample n is normalised in group n mod `splits`, as if each group were on a separate device. With
-    `frozen`, the running statistics are used in training too.
+    With `splits` > 1, the batch is divided into that many groups, and each group has its own mean and variance. Sample
+    n belongs to group `n % splits`. With `frozen`, the running statistics are used in training too.
     """
 
     def __init__(self, channels: int, epsilon: float = 1e-5, splits: int = 1, frozen: bool = False) -> None:

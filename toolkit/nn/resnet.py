@@ -79,7 +79,9 @@ def stage(inputs: int, width: int, blocks: int, stride: int, options: ResNetOpti
 
 
 class ResNet(nn.Cell):
-    """A ResNet that returns each stage's feature map, from stride 4 up. With `small_images` the stem has stride 1.
+    """A ResNet that returns one feature map for each stage.
+
+    The strides of the feature maps are 4, 8, 16 and 32. With `small_images`, they are 1, 2, 4 and 8.
 
     The attribute `channels` is a tuple with the number of channels of each feature map.
     """

@@ -47,6 +47,6 @@ class EvalOptions(DeviceOptions):
     def data_of(run: Mapping[str, Any]) -> dict[str, Any]:
         """Given a run's training options, return the eval.py options that locate its validation data.
 
-        If the run has a val_fraction, they locate its training data, from which the validation images were held out.
+        If the run held out training images for validation, the returned options locate the training data.
         """
         return {}

@@ -118,7 +118,7 @@ class TrainOptions(DeviceOptions):
     """Warm-up steps, in which the learning rate rises to --lr. Default: the preset's, but at most a third of the
     run."""
     max_warmup_steps: Internal[int] = 0
-    """The warm-up that a preset asks for. Unlike --warmup_steps, it is shortened to fit the run."""
+    """The number of warm-up steps in a preset. It is limited to a third of the run, and --warmup_steps overrides it."""
     weight_decay: float = 0.0
     """The weight decay of all parameters. With adamw, it is decoupled from the gradient. With the other optimizers, it
     is an L2 penalty."""
@@ -206,11 +206,13 @@ class TrainOptions(DeviceOptions):
 
     @staticmethod
     def implied_by(given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the options that the user's options imply. For example, a training stage implies its preset."""
+        """Return the options that the user's options imply. For example, a --stage option may choose a preset."""
         return {}
 
     def unread(self) -> dict[str, str]:
-        """Map each option that has no effect to the reason, such as `{"betas": "--optimizer sgd"}`.
+        """Return the options that this run ignores, each with the reason.
+
+        For example, `{"betas": "--optimizer sgd"}` means that SGD ignores --betas.
 
         Giving one of these options as a flag is an error.
         """

@@ -36,7 +36,7 @@ class Run:
     ranks: Ranks
     batch_size: int  # the size of one micro-batch on one rank
     deadline: float  # the value of time.monotonic() at which --max_time ends
-    folder: RunFolder | None  # only rank 0 has one, so no other rank can write
+    folder: RunFolder | None  # None on all ranks except rank 0, so only rank 0 writes the run's files
     checkpoint: Checkpoint | None  # what the run resumes or continues from; only rank 0 reads it
     checkpoint_path: Path | None
     resuming: bool  # the weights come from a checkpoint, so the run needs no initial weights

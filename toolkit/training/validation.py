@@ -40,8 +40,8 @@ class Validation:
     """True for a score such as accuracy, and False for an error. It has no default, because the wrong value would make
     best.ckpt the worst checkpoint."""
     thresholds: Callable[[Mapping[str, Any]], Mapping[str, float]] | None = None
-    """Takes the scores, and returns the tuned thresholds that gave them. Checkpoints store these as network
-    settings."""
+    """Only for a model that tunes its thresholds, such as a minimum score. This function takes the result of `score`,
+    and returns the best thresholds. Checkpoints store them with the network's settings."""
 
     def fingerprint(self) -> int:
         """Return a checksum of the validation data, so that a resumed run can detect a change."""

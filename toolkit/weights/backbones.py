@@ -74,7 +74,10 @@ def find_backbone(checkpoint: Checkpoint, source: object) -> tuple[Arrays, dict[
 
 
 def load_backbone(backbone: ResNet, checkpoint: Checkpoint, source: object, groups: int = 1) -> None:
-    """Give `backbone` the weights of the checkpoint's ResNet. `groups` is as in `regroup_statistics`."""
+    """Give `backbone` the weights of the checkpoint's ResNet.
+
+    `groups` is the `splits` of the backbone's `BatchNorm` layers, which is usually 1.
+    """
     arrays, settings = find_backbone(checkpoint, source)
     absent = tuple(f"layer{level}." for level in range(len(backbone.channels) + 1, 5))
     if (backbone.options.backbone, settings["backbone"]) == ("resnet16", "resnet18"):

@@ -21,7 +21,8 @@ IMAGENET_NAMES = "microsoft/resnet-50"  # timm's repositories do not list ImageN
 
 
 def import_classifier(checkpoint: Checkpoint, source: str | Path, cls: Callable[..., Settings]) -> Weights | None:
-    """Return the weights of a ResNet classifier, as `backbone` and the last layer `fc`. Return None if it has no `fc`.
+    """Return the weights of a ResNet classifier. The tensors are named `backbone.*`, and `fc.*` in the last layer.
+    Return None if it has no `fc`.
 
     The dataclass `cls` takes the ResNet's options, `classes`, `image_size`, `crop_fraction` and `interpolation`.
     """

@@ -58,7 +58,7 @@ def read_any(source: str | Path, cls: type[Settings], **options: object) -> tupl
     For any other file, such as a backbone, the second result is None. `cls` is the model's dataclass of network
     settings. `options` are passed to the model's `import_weights`.
 
-    A shipped file gets its thresholds from the catalog, so that they can be changed without changing the file.
+    For shipped weights, the detection thresholds in weights/zoo_catalog.yaml replace those in the file.
     """
     path = Path(source)
     if kind_of(path) == "hdf5" and (read_hdf5 := _importer(cls, "read_hdf5")):
@@ -97,7 +97,10 @@ def _importer(cls: type[Any], name: str) -> Any:
 
 
 def trained_with(weights: Weights | None, *names: str) -> dict[str, Any] | None:
-    """Return the values of the named options that are stored with `weights`, or None if `weights` is None."""
+    """Return the options `names` of the run that produced `weights`, as a dictionary.
+
+    Options that the file does not store are left out. If `weights` is None, the result is None.
+    """
     if weights is None:
         return None
     recorded = weights.header.get("options", {}) | asdict(weights.architecture) if weights.header else {}
