@@ -126,7 +126,10 @@ class InferenceOptions(DeviceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class EvalConfig(TextEvalOptions, InferenceOptions):
-    """Score text detection, from a checkpoint or from saved predictions."""
+    """Score text detection, from a checkpoint or from saved predictions.
+
+    The defaults of the image size and of the thresholds come from the checkpoint.
+    """
 
     protocol: Protocol = "deteval"
     """The scoring protocol. 'iou' is the protocol of ICDAR 2015. 'deteval' is the protocol of ICDAR 2013, in which one

@@ -108,7 +108,10 @@ class InferenceOptions(DeviceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class EvalConfig(TextEvalOptions, InferenceOptions):
-    """Score text detection, from a checkpoint or from saved predictions."""
+    """Score text detection, from a checkpoint or from saved predictions.
+
+    The defaults of the image size and of the thresholds come from the checkpoint.
+    """
 
     tune_on: int = 0
     """Before scoring, tune --threshold, --min_area and --min_score on this many images of the training split."""
