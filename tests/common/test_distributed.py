@@ -200,7 +200,7 @@ def test_it_joins_a_job_that_msrun_started(tmp_path, one_rank):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (json.dumps(rank_table({"127.0.0.1": [0, 1]})), ["--device_num", 8], "--device_num is 8, but in"),
+        (json.dumps(rank_table({"127.0.0.1": [0, 1]})), ["--device_num", 8], "you asked for 8 devices, but"),
         (json.dumps(rank_table({"127.0.0.1": [0, 1]})).replace('id": "1"}', 'id": "0"}'), [], "rank_id 0 is repeated"),
         ('{"version": "1.0",\n}', [], "not valid JSON"),
     ],

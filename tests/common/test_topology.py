@@ -192,7 +192,7 @@ def test_a_pod_waits_until_its_table_is_written(pod, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("variables", "options", "message"),
     [
-        ({}, {"device_num": 2}, "--device_num is 2, but in this MindCluster job it is 4; .*script's first argument"),
+        ({}, {"device_num": 2}, "you asked for 2 devices, but this MindCluster job has 4; .*script's first argument"),
         ({}, {"max_restarts": 1}, "let MindCluster restart them"),
         ({"MS_SCHED_PORT": ""}, {}, "but MS_SCHED_PORT is ''"),
         ({"MS_NODE_RANK": "one"}, {}, "MS_NODE_RANK is 'one'"),

@@ -140,8 +140,12 @@ def _fill_in(options: TrainOptions, source: object, **values: Any) -> TrainOptio
     """Set the options that `source` decides, and refuse those that contradict it."""
     for name, value in values.items():
         if (given := getattr(options, name)) not in (None, value):
-            option = "--device_num (the launch script's first argument)" if name == "device_num" else f"--{name}"
-            raise UserError(f"--{name} is {given}, but in {source} it is {value}; correct {option} or leave it out")
+            if name == "device_num":
+                raise UserError(
+                    f"you asked for {given} devices, but {source} has {value}; correct that number (the launch "
+                    "script's first argument, or --device_num), or leave it out"
+                )
+            raise UserError(f"--{name} is {given}, but in {source} it is {value}; correct --{name} or leave it out")
     return dataclasses.replace(options, **values)
 
 
