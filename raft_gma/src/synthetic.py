@@ -19,8 +19,10 @@ from .augment import Triple
 from .config import Config
 from .dataset import as_sample, draw_sample
 
-MOST_OBJECTS = 4
-_SLOWEST, _FASTEST = 0.002, 0.4  # shifts, as fractions of a crop's shorter side; each doubling is as likely
+MOST_OBJECTS = 6
+_SLOWEST, _FASTEST = 0.002, 0.4  # shifts, as fractions of a crop's shorter side
+_BLURRED_PAIRS = 0.4  # the fraction of pairs that have motion blur
+_LONGEST_EXPOSURE = 0.4  # as a fraction of the time between two frames
 _STILL_CAMERAS = 0.15  # the fraction of pairs whose background does not move
 _FAINTEST = 0.2  # a layer's contrast, as a fraction of its photograph's; each doubling is as likely
 _TEXTURE_SIDE = 512  # a photograph's shorter side is brought down to this
@@ -45,7 +47,8 @@ class SyntheticPairs:
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         back, front = (_texture(self.photos[each]) for each in (index, rng.integers(len(self.photos))))
-        first, second, flow = compose(_faded(back, rng), _faded(front, rng), self.config.image_size, rng)
+        exposure = rng.uniform(0, _LONGEST_EXPOSURE) if rng.random() < _BLURRED_PAIRS else 0
+        first, second, flow = compose(_faded(back, rng), _faded(front, rng), self.config.image_size, rng, exposure)
         both = jitter_colours(np.concatenate([first, second]), rng, 0.5, 0.4, 0.4, 0.5)
         second = jitter_colours(both[len(first) :], rng, 0.05, 0.05, 0, 0)  # light changes a little between frames
         return as_sample((both[: len(first)], second, flow), self.config, rng)
@@ -70,32 +73,52 @@ def _faded(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.addWeighted(photo, contrast, photo, 0, (1 - contrast) * rng.uniform(0, 200))
 
 
-def compose(back: np.ndarray, front: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> Triple:
-    """Return two frames of `size` and their flow: the image `back` moves, and objects from `front` move over it."""
+def compose(
+    back: np.ndarray, front: np.ndarray, size: tuple[int, int], rng: np.random.Generator, exposure: float = 0
+) -> Triple:
+    """Return two frames of `size` and their flow: the image `back` moves, and objects from `front` move over it.
+
+    Each layer is blurred along its motion. `exposure` is the length of that blur, as a fraction of the motion.
+    """
     pixels = np.dstack(np.meshgrid(np.arange(size[1]), np.arange(size[0]))).astype(np.float32)
     camera = _motion(pixels, np.divide(size[::-1], 2), rng)
     if rng.random() < _STILL_CAMERAS:
         camera = np.zeros_like(camera)
-    first, second = _views(back, pixels, camera, rng)
+    streak = exposure * camera[size[0] // 2, size[1] // 2]
+    frames = [_blurred(view, streak) for view in _views(back, pixels, camera, rng)]
     flow = camera.copy()
     for _ in range(rng.integers(1, MOST_OBJECTS + 1)):
         centre = rng.random(2) * size[::-1]
         motion, silhouette = camera + _motion(pixels, centre, rng), _silhouette(size, centre, rng)
         covered = cv2.remap(silhouette, pixels + motion, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        first_view, second_view = _views(front, pixels, motion, rng)
-        cv2.copyTo(first_view, covered, first)
-        cv2.copyTo(second_view, silhouette, second)
+        streak = exposure * motion[int(centre[1]), int(centre[0])]
+        for index, (view, mask) in enumerate(
+            zip(_views(front, pixels, motion, rng), (covered, silhouette), strict=True)
+        ):
+            opacity = _blurred(mask.astype(np.float32), streak)
+            frames[index] = cv2.blendLinear(_blurred(view, streak), frames[index], opacity, 1 - opacity)
         cv2.copyTo(motion, covered, flow)
-    return first, second, flow
+    return frames[0], frames[1], flow
+
+
+def _blurred(image: np.ndarray, streak: np.ndarray) -> np.ndarray:
+    """Smear each pixel along the vector `streak`. The smear is centred on the pixel, so the flow stays right."""
+    x, y = np.rint(streak / 2).astype(int).tolist()
+    if x == y == 0:
+        return image
+    line = np.zeros((2 * abs(y) + 1, 2 * abs(x) + 1), np.float32)
+    cv2.line(line, (abs(x) - x, abs(y) - y), (abs(x) + x, abs(y) + y), (1,))
+    line += line[::-1, ::-1].copy()  # a drawn line is not quite symmetric
+    return cv2.filter2D(image, -1, line / line.sum())
 
 
 def _motion(pixels: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return a random flow: a shift, plus a proportional rotation, zoom, shear and smooth warp about `centre`."""
     height, width = pixels.shape[:2]
-    speed = np.exp(rng.uniform(*np.log([_SLOWEST, _FASTEST])))
+    speed = _SLOWEST * (_FASTEST / _SLOWEST) ** np.sqrt(rng.random())  # the root favours fast motion, which is harder
     reach, angle = speed * min(height, width), rng.uniform(0, 2 * np.pi)
     linear, shift = rng.normal(0, speed / 3, (2, 2)), reach * np.array([np.cos(angle), np.sin(angle)])
-    bending = rng.normal(0, reach / 10, (3, 3, 2)).astype(np.float32)
+    bending = rng.normal(0, reach / 8, (4, 4, 2)).astype(np.float32)
     affine = cv2.transform(pixels, np.column_stack([linear, shift - linear @ centre]))
     return affine + cv2.resize(bending, (width, height), interpolation=cv2.INTER_CUBIC)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from helpers import two_frames, words
 from mszoo.common import UserError
 from mszoo.raft_gma import train
-from mszoo.raft_gma.src.synthetic import SyntheticPairs, compose
+from mszoo.raft_gma.src.synthetic import SyntheticPairs, _blurred, compose
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images import read_rgb
 
@@ -56,3 +56,26 @@ def test_a_folder_of_photographs_is_a_training_set(tmp_path):
     assert one[2].shape == (2, 128, 160) and (one[2] == again[2]).all() and (one[2] != other[2]).any()
     with pytest.raises(UserError, match="--val_fraction has no effect with --from_photos"):
         train.configure(words(*options, "--val_fraction", 0.2))
+
+
+@given(seed=st.integers(0, 10**6))
+def test_motion_blur_keeps_the_flow_and_does_not_move_the_layers(seed):
+    sharp, blurred = (compose(BACK, FRONT, SIZE, np.random.default_rng(seed), exposure) for exposure in (0, 0.4))
+    assert np.array_equal(sharp[2], blurred[2])
+    streak = np.random.default_rng(seed).uniform(-30, 30, 2)
+    dot = np.zeros((65, 65), np.float32)
+    dot[32, 32] = 1
+    smear, offsets = _blurred(dot, streak), np.indices(dot.shape)[::-1] - 32
+    assert smear.sum() == pytest.approx(1) and np.abs((smear * offsets).sum(axis=(1, 2))).max() < 1e-4
+    reach = [np.abs(axis[smear > 1e-4]).max() for axis in offsets]
+    assert reach == pytest.approx(np.abs(streak) / 2, abs=0.5)
+    if np.abs(streak).min() > 4:  # the smear lies along the motion, and not along its mirror image
+        assert np.sign((smear * offsets[0] * offsets[1]).sum()) == np.sign(streak.prod())
+
+
+def test_an_exposure_blurs_fast_motion():
+    def detail(exposure):
+        frames = [compose(BACK, FRONT, SIZE, np.random.default_rng(seed), exposure)[0] for seed in range(30)]
+        return np.abs(np.diff(np.int16(frames), axis=2)).mean()
+
+    assert detail(0.4) < 0.95 * detail(0)
