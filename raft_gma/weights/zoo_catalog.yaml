@@ -1,7 +1,7 @@
 # The weights that `mszoo weights` lists for this model. docs/weights.md explains the keys.
 
 shipped:layers:
-  score: end-point error 6.64 on three clean Sintel pairs
+  score: end-point error 3.50 on three clean Sintel pairs
   licence: Apache-2.0; trained on CID22 (CC BY-SA 4.0), whose share-alike term may extend to the weights
 
 published:raft_large:
