@@ -96,7 +96,7 @@ def _samples(labelled: Sequence[Labelled], purpose: str) -> list[TextSample]:
     shapes = [shape for each in labelled for shape in each.shapes]
     if labelled:
         ignored = sum(shape.ignored for shape in shapes)
-        note = f"; ignored words, such as ###: {ignored}" if ignored else ""
+        note = f", plus {ignored} ignored" if ignored else ""
         log.info("words for %s: %d%s", purpose, len(shapes) - ignored, note)
     words = ([Word(_untwisted(s.points), s.text or s.name, s.ignored) for s in each.shapes] for each in labelled)
     return [TextSample(each.image_path, own, each.upright) for each, own in zip(labelled, words, strict=True)]

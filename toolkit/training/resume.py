@@ -149,5 +149,5 @@ def _schedule_conflicts(progress: Progress, schedule: Schedule, num_steps: int) 
     if num_steps < progress.step:
         return [f"--num_steps or --epochs asks for {num_steps} steps, but {progress.step} are already done"]
     if progress.step and not math.isclose(schedule(progress.step - 1), progress.lr, rel_tol=1e-9):
-        return ["a resumed run must keep its learning rate schedule, which depends on --lr and on the run's length"]
+        return ["a resumed run must keep its learning rate schedule, which depends on --num_steps, --epochs and --lr"]
     return []
