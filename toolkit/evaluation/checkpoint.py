@@ -39,12 +39,13 @@ def split_record(path: Path) -> dict[str, Any]:
 def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions) -> None:
     """Warn if the weights in `path` were trained on any of the images that are about to be scored.
 
-    If eval.py is scoring the held-out images of --val_fraction, such an overlap raises UserError instead.
+    If eval.py is scoring the images that the run held out, such an overlap raises UserError instead.
     """
     header, files = header_of(path) or {}, list(scored)
-    if options.val_fraction and (trained := find_trained_on(header, files)):
+    repeats_split = options.val_fraction and options.val_fraction == header.get("options", {}).get("val_fraction")
+    if repeats_split and (trained := find_trained_on(header, files)):
         raise UserError(
             f"eval.py selected {trained[0]} as a held-out image, but {path} was trained on it. This happens if the "
-            "dataset or --val_fraction has changed since training. Give --data_dir with a folder of new images"
+            "dataset has changed since training. Give --data_dir with a folder of new images"
         )
     warn_of_overlap(header, files)
