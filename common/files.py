@@ -20,7 +20,7 @@ PARTIAL = ".partial-"
 MAX_WEIGHT_BYTES = 8 * 2**30
 """The size limit for a file of weights."""
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
-_script = ""  # the one that is running, such as psenet/predict.py
+_script = ""  # the one that is running, such as my_model/predict.py
 
 
 @contextlib.contextmanager

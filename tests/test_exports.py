@@ -15,7 +15,9 @@ import pytest
 from mindspore import nn
 
 from helpers import MODELS, ROOT, run_script, two_frames, words
+from mszoo import raft_gma
 from mszoo.common.errors import UserError, ZooError
+from mszoo.raft_gma.src.evaluate import validation_sets
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.evaluation import parse_evaluation
 from mszoo.toolkit.export.network import Interface, example_images, export_network
@@ -101,7 +103,26 @@ def test_eval_scores_an_export_without_mindspore_as_it_scores_the_checkpoint(mod
     script(model, "eval")(words(*options, *iters, f"--ckpt_path={weights}"))
     program = f"import sys; sys.modules['mindspore'] = None; from mszoo.{model}.eval import main; main(sys.argv[1:])"
     scores = json.loads(run_script("-c", program, *options, "--ckpt_path", path).stdout)
-    assert scores == pytest.approx(json.loads(capsys.readouterr().out), abs=1e-3)
+    expected = json.loads(capsys.readouterr().out)
+    if model == "raft_gma":
+        expected["fl_all"] = outliers_of_export(path, small_data(model))
+    assert scores == pytest.approx(expected, abs=1e-3)
+
+
+def outliers_of_export(path, data):
+    """Check the export's flow at every pixel, and return its Fl-all.
+
+    Fl-all counts errors over 3 px, so two runtimes may round an error of 3.0000 px to different sides.
+    """
+    own, export = raft_gma.load(iters=1, coarse_to_fine=False), raft_gma.load(path, coarse_to_fine=False)
+    outliers = []
+    for pair in validation_sets(data, ())[0].pairs:
+        first, second, true_flow = pair.read()
+        flow = export(first, second)
+        np.testing.assert_allclose(flow, own(first, second), rtol=0, atol=1e-3)
+        error, motion = np.linalg.norm([flow - true_flow, true_flow], axis=3)
+        outliers.append((error > 3) & (error > 0.05 * motion))
+    return 100 * np.mean(outliers)
 
 
 def test_the_pages_programs_run(exported, tmp_path, monkeypatch):

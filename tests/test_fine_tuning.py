@@ -38,6 +38,8 @@ def test_whole_weights_choose_the_finetune_preset_and_keep_their_settings(model)
         {"pre_trained": f"shipped:{SHIPPED[model]}", "data_dir": "mine"},
     )
     config, recorded = configure(**given), load_checkpoint(find_shipped(SHIPPED[model])).header["network"]
+    if model == "psenet":  # its catalog replaces the thresholds in the file
+        recorded |= {"threshold": 1.5, "min_area": 150, "min_score": 0.95}
     assert config.preset.startswith("finetune") and config.val_at_start
     options = config.as_dict()
     assert {name: options[name] for name in recorded.keys() & options.keys()}.items() <= recorded.items()

@@ -35,7 +35,8 @@ def test_a_tiny_frame_keeps_its_size(size):
 
 
 def test_the_shipped_weights_see_no_motion_in_a_still_scene():
-    assert error(raft_gma.load()(PHOTO, PHOTO), 0) < 0.05 < error(raft_gma.load(coarse_to_fine=False)(PHOTO, PHOTO), 0)
+    refined, network_alone = (error(raft_gma.load(coarse_to_fine=on)(PHOTO, PHOTO), 0) for on in (None, False))
+    assert refined < 0.05 and refined < network_alone / 2
 
 
 def test_the_pyramid_finds_a_motion_beyond_the_reach_of_its_network():
