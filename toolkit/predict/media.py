@@ -76,8 +76,8 @@ class Result(NamedTuple):
     """The output for one image or frame.
 
     To write a JSON file, give both `records` and `things`. `records` has one dictionary for each prediction, and
-    `things` is a plural noun, such as "boxes". For an image, the file is the list of records. For a video, the noun is
-    the key of that list in each frame's line, as in `{"frame": 0, "seconds": 0.0, "boxes": [...]}`.
+    `things` is the name of that list, such as "boxes". For an image, the file is the list of records. For a video, that
+    name is the list's key in each frame's line, as in `{"frame": 0, "seconds": 0.0, "boxes": [...]}`.
     """
 
     image: np.ndarray | Image.Image
