@@ -2,8 +2,6 @@
 
 import importlib
 import json
-import signal
-import sys
 import tracemalloc
 from fractions import Fraction
 
@@ -12,58 +10,19 @@ import cv2
 import numpy as np
 import pytest
 
-from helpers import ROOT, Background, wait_until, words
+from helpers import words
 from mszoo import crowd_det, simple_pose, wdsr
 from mszoo.common import UserError
 from mszoo.pipelines import people
 from mszoo.toolkit.demo.photos import photo
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.images.video import read_video
-from mszoo.toolkit.options import entry_point
 from mszoo.toolkit.predict import MediaOptions, Result, Source, annotate, predict_files
-
-
-def write_avi(path, count, size=(96, 64), name="coffee"):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 12, size)
-    image = cv2.resize(photo(f"{name}.png"), size, interpolation=cv2.INTER_AREA)[..., ::-1]
-    for number in range(count):
-        writer.write(np.roll(image, 5 * number, axis=1))
-    writer.release()
-    return path
-
-
-def play(path):
-    """Return the RGB frames, and the second at which each is shown."""
-    capture, frames, seconds = cv2.VideoCapture(str(path)), [], []
-    while (frame := capture.read()[1]) is not None:
-        frames.append(frame[..., ::-1].astype(float))
-        seconds.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    return frames, seconds
+from videos import play, record, write_avi
 
 
 def convert(source, target, frames=None):
     predict_files({Source(source): target}, lambda _, image: Result(image), frames)
-
-
-def record(path, codec, sound=None, seconds=2, options=None):
-    """Write 25 frames of noise a second. The sound is a tone of 440 Hz that begins after one second."""
-    rng = np.random.default_rng(0)
-    with av.open(str(path), "w", options=options) as video:
-        stream = video.add_stream(codec, 25, {"g": "10"}, width=32, height=32)
-        track = sound and video.add_stream(sound, 44_100, layout="mono")
-        for number in range(25 * seconds):
-            frame = av.VideoFrame.from_ndarray(rng.integers(0, 256, (32, 32, 3), np.uint8), format="rgb24")
-            frame.pts = number
-            video.mux(stream.encode(frame))
-            if track:
-                times = (number + np.arange(1764) / 1764) / 25
-                tone = np.float32(0.5 * np.sin(2 * np.pi * 440 * times) * (times >= 1))
-                piece = av.AudioFrame.from_ndarray(tone[None], "flt", "mono")
-                piece.sample_rate, piece.pts = 44_100, 1764 * number
-                video.mux(track.encode(piece))
-        for each in video.streams:
-            video.mux(each.encode())
-    return path
 
 
 def record_colour(path, yuv, size, **tags):
@@ -253,74 +212,6 @@ def test_a_trimmed_mp4_is_whole(tmp_path, caplog):
             packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
             trimmed.mux(packet)
     assert len(list(read_video(tmp_path / "b.mp4"))) == 33 and not caplog.records
-
-
-def test_ctrl_c_keeps_the_finished_frames_and_an_earlier_whole_result(tmp_path):
-    outputs, seen = {Source(record(tmp_path / "a.mkv", "libx264", "aac")): tmp_path / "out/a.mp4"}, []
-
-    def find(_, image):
-        if len(seen) == 50 + 7:
-            raise KeyboardInterrupt
-        seen.append(image)
-        return image, []
-
-    annotate(outputs, find, "things")
-    with pytest.raises(KeyboardInterrupt):
-        annotate(outputs, find, "things")
-    for folder, count in (("out", 7), ("out/.replaced/1", 50)):
-        lines = (tmp_path / folder / "a.jsonl").read_text().splitlines()
-        assert len(play(tmp_path / folder / "a.mp4")[0]) == len(lines) == count
-
-
-@pytest.fixture
-def usual_signals():
-    """Under nohup, the tests would inherit another handler for SIGHUP."""
-    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    yield
-    signal.signal(signal.SIGHUP, before)
-
-
-@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGHUP])
-def test_a_stop_signal_and_its_echo_end_a_script_as_ctrl_c_does(signum, tmp_path, usual_signals):
-    outputs, seen = {Source(write_avi(tmp_path / "a.avi", 9)): tmp_path / "out/a.mp4"}, []
-
-    def find(_, image):
-        if len(seen) == 7:
-            assert callable(signal.getsignal(signum))  # or the signal would end the tests
-            try:
-                signal.raise_signal(signum)
-            finally:
-                signal.raise_signal(signum)
-                seen.append("tidied up")
-        seen.append(image)
-        return image, []
-
-    with pytest.raises(SystemExit, match=str(128 + signum)):
-        entry_point(lambda _: annotate(outputs, find, "things"))([])
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.jsonl", "a.mp4"]
-    assert len(play(tmp_path / "out/a.mp4")[0]) == 7 and seen[7:] == ["tidied up"]
-    assert signal.getsignal(signum) is signal.SIG_DFL
-
-
-def test_a_script_leaves_an_ignored_signal_alone_and_a_rank_can_be_killed_while_it_waits(monkeypatch, usual_signals):
-    handlers = []
-    script = entry_point(lambda _: handlers.append((signal.getsignal(signal.SIGHUP), signal.getsignal(signal.SIGTERM))))
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    script([])
-    monkeypatch.setenv("MS_ROLE", "MS_WORKER")
-    script([])
-    assert handlers[0][0] is signal.SIG_IGN and handlers[1][1] is signal.SIG_DFL
-
-
-@pytest.mark.slow
-def test_sigterm_to_predict_py_leaves_only_a_playable_video(tmp_path):
-    source, output = write_avi(tmp_path / "a.avi", 2000), tmp_path / "out"
-    with Background(tmp_path / "log", sys.executable, ROOT / "wdsr/predict.py", source, "--output", output) as job:
-        wait_until(lambda: any(output.glob(".partial-*/*.mp4")) or job.process.poll() is not None, 300)
-        job.process.terminate()
-        assert job.wait() == 128 + signal.SIGTERM and "Traceback" not in job.text, job.text
-    (video,) = output.iterdir()
-    assert 0 < len(play(video)[0]) < 2000
 
 
 def test_a_result_too_wide_for_h264_costs_only_itself(tmp_path):
