@@ -53,7 +53,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "print_freq": 50,
         "save_freq": 250,
     },
-    # The recipe of the shipped weights, in two stages. The second takes the first as --pre_trained.
+    # The recipe of the shipped weights, in stages. Each stage takes the one before as --pre_trained.
     "people": {
         "pre_trained": "timm/resnet18.a1_in1k",
         "backbone": "resnet16",

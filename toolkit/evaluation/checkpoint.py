@@ -45,7 +45,8 @@ def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions
     repeats_split = options.val_fraction and options.val_fraction == header.get("options", {}).get("val_fraction")
     if repeats_split and (trained := find_trained_on(header, files)):
         raise UserError(
-            f"eval.py selected {trained[0]} as a held-out image, but {path} was trained on it. This happens if the "
-            "dataset has changed since training. Give --data_dir with a folder of new images"
+            f"eval.py selected {trained[0]} as a held-out image, but {path} was trained on it. If the dataset has "
+            "changed since training, give --data_dir with a folder of new images. If that file is in the test split, "
+            "remove it there, or give --split test to score it anyway"
         )
     warn_of_overlap(header, files)
