@@ -30,7 +30,7 @@ def main(argv: Argv) -> None:
         reading = predictor(image)
         if not source.is_video:
             print_line(f"{printable(source)}\t{printable(reading.text)}")
-        return Result(with_text(as_rgb(image), reading.text), "lines", [asdict(reading)])
+        return Result(with_text(as_rgb(image), reading.text), [asdict(reading)], video_key="lines")
 
     predict_files(outputs, predict, config.frames)
 

@@ -31,7 +31,7 @@ def main(argv: Argv) -> None:
             log.info("%s: %s", source, caption)
         number = predictor.network.architecture.classes.index(best[0].label)
         drawn = with_caption(as_rgb(image), caption, fallback=f"#{number}")
-        return Result(drawn, "classes", [asdict(each) for each in best])
+        return Result(drawn, [asdict(each) for each in best], video_key="classes")
 
     predict_files(outputs, predict, config.frames)
 

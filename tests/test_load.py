@@ -77,6 +77,7 @@ def test_another_models_checkpoint_is_refused_by_name(model, other, demo_run):
     ("call", "message"),
     [
         (lambda run: wdsr.load(tiles=8), "did you mean --tile"),
+        (lambda run: wdsr.load(output="a"), "the keywords are .*scale"),
         (lambda run: wdsr.load(tile="large"), "--tile is 'large'; it takes INT"),
         (lambda run: wdsr.load("absent.ckpt"), "absent.ckpt does not exist"),
         (lambda run: wdsr.load()(IMAGE / 255), "must be uint8"),

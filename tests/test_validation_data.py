@@ -12,7 +12,8 @@ import pytest
 import regression
 from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
 from mszoo.raft_gma.src.flow_files import write_flow
-from mszoo.toolkit.data import RunData
+from mszoo.toolkit.cli import shrink
+from mszoo.toolkit.data import RunData, overlap
 from mszoo.toolkit.data.splits import Origin
 from mszoo.toolkit.images.files import write_png
 from mszoo.toolkit.training.validation import Validation
@@ -113,6 +114,34 @@ def test_an_export_is_scored_on_the_held_out_images_and_names_no_file(model, tmp
         images = "--data_dir", write_set(model, tmp_path / "other", "val") / "val", "--eval_data_dir", data / "train"
     importlib.import_module(f"mszoo.{model}.eval").main(words("--ckpt_path", export, *images, "--val_fraction", 0))
     assert "about 90% of the scored images are also training images" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_eval_refuses_a_changed_held_out_set_if_the_training_sketch_is_a_sample(model, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(overlap, "SKETCH_FILES", 1)
+    data, run = write_set(model, tmp_path / "data", "train"), tmp_path / "run"
+    logged = train(model, data, run, "--val_fraction", 0.25, *OWN_SCORING[model])
+    assert evaluate(model, run, capsys) == logged
+    write_split(model, data / "train", 2 * COUNTS["train"])
+    with pytest.raises(SystemExit):
+        evaluate(model, run, capsys)
+    assert "the dataset has changed since training" in capsys.readouterr().err
+
+
+def test_exports_and_quantized_copies_list_the_held_out_images(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(overlap, "SKETCH_FILES", 1)
+    data, run = write_set("wdsr", tmp_path / "data", "train", "test"), tmp_path / "run"
+    train("wdsr", data, run, "--val_fraction", 0.25)
+    copies = tmp_path / "model.onnx", tmp_path / "small.ckpt"
+    importlib.import_module("mszoo.wdsr.export").main(words("--ckpt_path", run / "best.ckpt", "--file_name", copies[0]))
+    shrink.main(words("--ckpt_path", run / "best.ckpt", "--output", copies[1]))
+    write_split("wdsr", data / "train", 2 * COUNTS["train"])
+    assert count(evaluate("wdsr", run, capsys, "--data_dir", data)) == COUNTS["test"]
+    shutil.rmtree(data / "test")
+    for copy in copies:
+        with pytest.raises(SystemExit):
+            evaluate("wdsr", run, capsys, "--ckpt_path", copy, "--data_dir", data)
+        assert "is now a held-out image" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("model", WITH_SPLITS)

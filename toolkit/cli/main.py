@@ -15,14 +15,23 @@ from ..sources.header import ZOO
 from .new_model import copy_model, installed_models
 
 SCRIPTS = ("train", "eval", "predict", "export")
+_DESCRIPTION = (
+    "Run one of the zoo's models or tools. Each model has the scripts train, eval, predict and export. "
+    "For example, `mszoo wdsr train --help` shows the options of one script."
+)
+
+
+def _docstring(path: Path) -> str | None:
+    """Read a module's docstring without importing it, which takes seconds."""
+    return ast.get_docstring(ast.parse(path.read_bytes()))
 
 
 def main() -> None:
     models = installed_models()
-    parser = argparse.ArgumentParser(prog="mszoo", description="Run one of the zoo's models or tools.")
+    parser = argparse.ArgumentParser(prog="mszoo", description=_DESCRIPTION)
     commands = parser.add_subparsers(dest="command", required=True)
     for model in models:
-        script = commands.add_parser(model, help=", ".join(SCRIPTS))
+        script = commands.add_parser(model, help=_docstring(ZOO / model / "__init__.py"))
         script.add_argument("script", choices=SCRIPTS, help="add --help to see its options")
     new = commands.add_parser("new", help="copy a model's directory, to start a model of your own")
     new.add_argument("model", choices=models, help="the model to copy")
@@ -35,7 +44,7 @@ def main() -> None:
 
     programs = {name: f"{__package__}.{name}" for name in ("doctor", "compare", "shrink", "weights")}
     for path in sorted(ZOO.glob("pipelines/[a-z]*.py")):
-        commands.add_parser(path.stem, help=ast.get_docstring(ast.parse(path.read_bytes())))  # importing takes seconds
+        commands.add_parser(path.stem, help=_docstring(path))
         programs[path.stem] = f"mszoo.pipelines.{path.stem}"
 
     if module := programs.get("".join(sys.argv[1:2])):

@@ -12,7 +12,7 @@ from ..weights.format import save_quantized
 from ..weights.quantization import Bits
 from ..weights.readers import read_weights
 
-_KEPT = ("model", "network", "trained_on")
+_KEPT = ("model", "network", "trained_on", "held_out")
 
 
 @dataclass(frozen=True, kw_only=True)

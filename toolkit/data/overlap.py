@@ -3,6 +3,9 @@
 A checkpoint stores a sketch of its training files: the few whose names have the lowest checksums, each with a checksum
 of part of its content. In any other dataset, the files with equally low name checksums are an unbiased sample, which is
 looked up in the sketch.
+
+A sample can miss a few images. So if the sketch does not have all training files, the checkpoint also lists the
+checksums of all held-out files.
 """
 
 import contextlib
@@ -23,6 +26,20 @@ _SAMPLED_BYTES = 4096
 def sketch_files(files: Iterable[File]) -> Sketch:
     lowest = heapq.nsmallest(SKETCH_FILES, set(map(str, files)), key=lambda file: (_name_sum(file), file))
     return [[_name_sum(file), _content_sum(file)] for file in lowest]
+
+
+def record_held_out(header: Mapping[str, object], files: Iterable[File]) -> dict[str, Sketch]:
+    """Return the header entry that lists the held-out `files`, or no entry if the training sketch is complete."""
+    if len(_sketch_in(header)) < SKETCH_FILES:
+        return {}
+    return {"held_out": [[_name_sum(file), _content_sum(file)] for file in sorted(set(map(str, files)))]}
+
+
+def find_newly_held_out(header: Mapping[str, object], files: Iterable[File]) -> list[str]:
+    """If some `files` are held-out files of the checkpoint with this `header`, return the other `files`."""
+    names = list(map(str, files))
+    held_out = set(_known_among(names, _sketch_in(header, "held_out")))
+    return [name for name in names if name not in held_out] if held_out else []
 
 
 def warn_of_overlap(header: Mapping[str, object], scored: Iterable[File]) -> None:
@@ -49,8 +66,8 @@ def is_training_set(header: Mapping[str, object], files: Iterable[File]) -> bool
     return 2 * len(_known_among(map(str, files), known)) > len(known)
 
 
-def _sketch_in(header: Mapping[str, object]) -> set[tuple[int, ...]]:
-    sketch = header.get("trained_on")
+def _sketch_in(header: Mapping[str, object], key: str = "trained_on") -> set[tuple[int, ...]]:
+    sketch = header.get(key)
     return set(map(tuple, sketch)) if isinstance(sketch, list) else set()
 
 

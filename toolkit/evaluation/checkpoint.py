@@ -6,7 +6,7 @@ from typing import Any
 
 from mszoo.common.errors import UserError
 
-from ..data.overlap import find_trained_on, warn_of_overlap
+from ..data.overlap import find_newly_held_out, find_trained_on, warn_of_overlap
 from ..options.evaluation import EvalOptions
 from ..predict.loading import is_exported, require_mindspore
 from ..predict.networks import open_export
@@ -33,13 +33,15 @@ def split_record(path: Path) -> dict[str, Any]:
     if "trained_on" not in header:
         return {}
     options = {name: value for name, value in header.get("options", {}).items() if name in _SPLIT_OPTIONS}
-    return {"trained_on": header["trained_on"], "options": options}
+    checksums = {key: header[key] for key in ("trained_on", "held_out") if key in header}
+    return checksums | {"options": options}
 
 
 def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions) -> None:
     """Warn if the weights in `path` were trained on any of the images that are about to be scored.
 
-    If eval.py is scoring the images that the run held out, such an overlap raises UserError instead.
+    eval.py finds a run's held-out images by splitting the dataset again. If images were added or removed since
+    training, the new split may hold out a training image. This function then raises UserError.
     """
     header, files = header_of(path) or {}, list(scored)
     repeats_split = options.val_fraction and options.val_fraction == header.get("options", {}).get("val_fraction")
@@ -48,5 +50,10 @@ def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions
             f"eval.py selected {trained[0]} as a held-out image, but {path} was trained on it. If the dataset has "
             "changed since training, give --data_dir with a folder of new images. If that file is in the test split, "
             "remove it there, or give --split test to score it anyway"
+        )
+    if repeats_split and (unknown := find_newly_held_out(header, files)):
+        raise UserError(
+            f"the dataset has changed since training: {unknown[0]} is now a held-out image, and {path} may have been "
+            "trained on it; give --data_dir with the original dataset, or with a folder of new images"
         )
     warn_of_overlap(header, files)

@@ -27,7 +27,11 @@ def parse(cls: type[T], argv: Argv = None) -> T:
 
 def from_keywords(cls: type[T], keywords: Mapping[str, object]) -> T:
     """Fill the dataclass `cls` from keyword arguments. They are converted and checked in the same way as flags."""
-    return build(cls, read_given(cls, as_flags(keywords)))
+    flags = as_flags(keywords)
+    rename(flags, **getattr(cls, "ALIASES", {}))
+    choices = sorted(field_types(cls).keys() - marked(cls, Internal) - {"ckpt_path"})
+    check_names(cls, flags, advice=f"the keywords are {', '.join(choices)}")
+    return build(cls, read_given(cls, flags))
 
 
 def read_command_line(cls: type[Any], argv: Argv) -> Flags:

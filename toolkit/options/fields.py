@@ -30,13 +30,15 @@ def marked(cls: type[Any], mark: Any) -> set[str]:
     return {name for each in hints for name, hint in each.items() if label in getattr(hint, "__metadata__", ())}
 
 
-def check_names(cls: type[Any], names: Iterable[str], where: str = "") -> None:
-    """Refuse a name that is not an option of `cls`, and suggest the nearest one."""
+def check_names(
+    cls: type[Any], names: Iterable[str], where: str = "", advice: str = "--help_all lists the options"
+) -> None:
+    """Refuse a name that is not an option of `cls`. Suggest the nearest option, or give `advice` if none is near."""
     known = list(field_types(cls))
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(name.lower(), known, n=1)
-            advice = f"did you mean --{close[0]}?" if close else "--help_all lists the options"
+            if close := difflib.get_close_matches(name.lower(), known, n=1):
+                advice = f"did you mean --{close[0]}?"
             raise UserError(f"{where}unknown option --{name}; {advice}")
 
 

@@ -73,16 +73,14 @@ class MediaOptions(FrameOptions):
 
 
 class Result(NamedTuple):
-    """The output for one image or frame.
-
-    To write a JSON file, give both `records` and `things`. `records` has one dictionary for each prediction, and
-    `things` is the name of that list, such as "boxes". For an image, the file is the list of records. For a video, that
-    name is the list's key in each frame's line, as in `{"frame": 0, "seconds": 0.0, "boxes": [...]}`.
-    """
+    """What `predict_files` writes for one image or video frame. An example is `Result(image, [{"age": 31.5}])`."""
 
     image: np.ndarray | Image.Image
-    things: str = ""
-    records: Records = ()
+    """The image to save."""
+    records: Records | None = None
+    """The content of the JSON file: a list with one dictionary for each prediction. With None, no JSON is written."""
+    video_key: str = "predictions"
+    """Only for videos. Each frame gets one line of JSON, and `records` is stored under this key of the line."""
 
 
 def predict_files(
@@ -113,21 +111,21 @@ def predict_files(
 def annotate(
     outputs: Mapping[Source, Path],
     find: Callable[[Source, np.ndarray], Annotated],
-    things: str,
+    video_key: str,
     frames: FrameRange = None,
     why_none: Callable[[np.ndarray], str] | None = None,
 ) -> None:
     """Call `find` on each image and video frame, and write the annotated image or video with a JSON file beside it.
 
-    `find` receives a uint8 RGB array. `things` is the name of the predictions, such as "boxes". If an image has no
-    predictions, `why_none(image)` returns the reason, which is logged.
+    `find` receives a uint8 RGB array. `video_key` is passed on to `Result`. If an image has no predictions,
+    `why_none(image)` returns the reason, which is logged.
     """
 
     def predict(source: Source, image: Image.Image) -> Result:
         drawn, records = find(source, pixels := as_rgb(image))
         if why_none and not records and not source.is_video:
             log.warning("nothing was detected in %s: %s", source, why_none(pixels))
-        return Result(drawn, things, records)
+        return Result(drawn, records, video_key)
 
     predict_files(outputs, predict, frames)
 
@@ -143,14 +141,15 @@ def write_video(source: Path, target: Path, results: Iterator[tuple[VideoFrame, 
     count, failure = 0, None
     with contextlib.ExitStack() as files:
         video = files.enter_context(writing_video(target, source, first_frame, np.asarray(first.image).shape[:2]))
-        paths = [target, _json_beside(target)] if first.things else [target]
-        lines = files.enter_context(files.enter_context(result_file(paths[1])).open("w")) if first.things else None
+        has_json = first.records is not None
+        paths = [target, _json_beside(target)] if has_json else [target]
+        lines = files.enter_context(files.enter_context(result_file(paths[1])).open("w")) if has_json else None
 
         def add(frame: VideoFrame, result: Result) -> None:
             nonlocal count
             video.add(np.asarray(result.image), frame.seconds)
             if lines:
-                line = {"frame": frame.number, "seconds": round(frame.seconds, 3), result.things: result.records}
+                line = {"frame": frame.number, "seconds": round(frame.seconds, 3), result.video_key: result.records}
                 print(json.dumps(line), file=lines)
             count += 1
 
@@ -173,9 +172,10 @@ def write_video(source: Path, target: Path, results: Iterator[tuple[VideoFrame, 
 
 def _write_image(source: Source, target: Path, result: Result) -> None:
     write_png(target, result.image)
-    if result.things:
+    if result.records is not None:
         write_json(_json_beside(target), result.records)
-        log.info("%s -> %s and .json", source, target)
+        count = "1 prediction" if len(result.records) == 1 else f"{len(result.records)} predictions"
+        log.info("%s -> %s and .json, with %s", source, target, count)
     else:
         log.info("%s -> %s", source, target)
 

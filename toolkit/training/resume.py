@@ -12,7 +12,7 @@ from mszoo.common.log import log
 from mszoo.common.lr import Schedule
 
 from ..data.loader import Batches, files_of
-from ..data.overlap import sketch_files, warn_of_overlap
+from ..data.overlap import record_held_out, sketch_files, warn_of_overlap
 from ..nn.parameters import Arrays, assign
 from ..options.training import PLACEMENT, REPORTING
 from ..upgrade import upgrade
@@ -51,6 +51,8 @@ def describe_run(
         warn_of_overlap(header, validation.data.validation_files)
     if run.checkpoint and run.continuing:  # the earlier run may have trained on what this one holds out
         warn_of_overlap(run.checkpoint.header, validation.data.validation_files)
+    if validation.data.origin.val_fraction:
+        header |= record_held_out(header, validation.data.validation_files)
     return header | {"validation": validation.fingerprint(), "score": validation.key}
 
 

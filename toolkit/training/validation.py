@@ -30,7 +30,8 @@ class Validation:
 
     data: RunData
     key: str
-    """The name of the score that chooses best.ckpt."""
+    """The name of the score that chooses best.ckpt. On a tie, the earlier checkpoint is kept. The exception is a score
+    that training has raised to a perfect 1.0: then the later checkpoint is kept, because it may still be better."""
     score: Callable[[], Mapping[str, object]]
     """Returns the scores, with the same keys as `eval.py --json`. It is called on every rank; use `Ranks.map` to divide
     the work."""
