@@ -1,4 +1,7 @@
-"""Turning SIGTERM, Ctrl-C and a closed terminal into a stop request for the training loop, or into an exception."""
+"""Turning SIGTERM, Ctrl-C and a closed terminal into a stop request for the training loop, or into an exception.
+
+During a step, MindSpore may turn Ctrl-C into SIGTERM. The exit status is then 143 instead of 130.
+"""
 
 import contextlib
 import math

@@ -10,7 +10,11 @@ MAX_ENLARGEMENT = 3  # beyond this, an image shows no more detail
 
 
 def zoom_to_text(polygons: Iterable[np.ndarray], scale: float) -> float:
-    """Return a better scale for an image with these words, or `scale` itself if it is good enough."""
+    """Return a better scale for an image with these words, or `scale` itself if it is good enough.
+
+    If 30% of the words are under SMALL_HEIGHT, the new scale makes 70% of the words at least GOOD_HEIGHT high.
+    If the median word is over LARGE_HEIGHT, the new scale makes it half of LARGE_HEIGHT high.
+    """
     heights = [min(cv2.minAreaRect(points.astype(np.float32))[1]) + 1 for points in polygons]
     if not heights:
         return scale
