@@ -129,17 +129,17 @@ def test_the_pages_programs_run(exported, tmp_path, monkeypatch):
     for model in (*CASES, "raft_gma"):
         (tmp_path / f"{model}.onnx").symlink_to(exported(model)[1])
     (tmp_path / "simple_pose_192_128.onnx").symlink_to(exported("simple_pose", 192, 128)[1])
-    write_png(tmp_path / "photo.png", photo("astronaut.png")[::2, ::2])
+    write_png(tmp_path / "photo.png", photo("astronaut.png").repeat(2, axis=0).repeat(2, axis=1))
     write_png(tmp_path / "page.png", photo("page.png"))
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S):
         exec(block, names)
-    assert names["larger"].size == (512, 512) and len(names["proposals"]) > 10
+    assert names["larger"].size == (2048, 2048) and len(names["proposals"]) > 10
     assert len(names["words"]) > 10 and names["count"] == pytest.approx(len(names["words"]), rel=0.3)
     (left, top, right, bottom), score = names["boxes"][names["scores"].argmax()], names["scores"].max()
     x, y = names["joints"]["nose"]
-    assert score > 0.7 and left < x < right and top < y < bottom and np.hypot(x - 112, y - 64) < 20
+    assert score > 0.7 and left < x < right and top < y < bottom and np.hypot(x - 448, y - 256) < 80
     assert np.linalg.norm(names["vector"]) == pytest.approx(1) and np.abs(names["flow"]).mean() < 1
     np.testing.assert_allclose(names["from_opencv"], names["from_openvino"], atol=1e-4 * names["from_openvino"].max())
 

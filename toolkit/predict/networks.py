@@ -82,12 +82,11 @@ class Exported(Generic[Settings]):
     def refuse_options(self, options: DeviceOptions, names: Sequence[str] = ()) -> None:
         """Raise UserError if a device option or one of `names` was given, because an ONNX file ignores them."""
         device = [] if options.device_target == "CPU" else ["device_target"]
-        for name in [*names, "kernels", "device_id", *device]:
+        reasons = dict.fromkeys(names, "the export has fixed this setting; to change it, export the weights again")
+        reasons |= dict.fromkeys(["kernels", "device_id", *device], "onnxruntime runs it on the CPU; remove the option")
+        for name, reason in reasons.items():
             if getattr(options, name) != getattr(type(options), name):
-                raise UserError(
-                    f"--{name} has no effect with {self.path}, because an ONNX file runs on the CPU with the settings "
-                    "of its export; leave the option out"
-                )
+                raise UserError(f"--{name} has no effect with {self.path}, because {reason}")
 
 
 def fixed_size(network: object) -> tuple[int, int] | None:

@@ -155,7 +155,8 @@ def _announce(run: Run, network: nn.Cell, samples: int, num_steps: int, validati
         log.info("run folder: %s", run.folder.path)
     if run.options.preset:
         log.info("preset: %s", run.options.preset)
-    log.info("%s parameters on %s; %d training samples", f"{count_parameters(network):,}", run.device, samples)
+    parameters = f"{count_parameters(network):,}"
+    log.info("%s trainable parameters on %s; %d training samples", parameters, run.device, samples)
     ranks = "1 rank" if run.ranks.size == 1 else f"{run.ranks.size} ranks"
     micro_batches = "1 micro-batch" if run.options.accumulate == 1 else f"{run.options.accumulate} micro-batches"
     log.info(
