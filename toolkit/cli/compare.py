@@ -94,7 +94,8 @@ def read_runs(paths: Sequence[Path]) -> list[StoredRun]:
 def differing_options(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
     """Return each run's values of the options that differ between the runs and that affect the result."""
     options = [run.header["options"] for run in runs]
-    names = [name for name in dict.fromkeys(itertools.chain(*options)) if name not in PLACEMENT | REPORTING]
+    without_effect = PLACEMENT | REPORTING | {"val_fraction_is_automatic"}
+    names = [name for name in dict.fromkeys(itertools.chain(*options)) if name not in without_effect]
     names = [name for name in names if len({repr(each[name]) for each in options if name in each}) > 1]
     return [{name: each[name] for name in names if name in each} for each in options]
 
