@@ -232,7 +232,13 @@ class TrainOptions(DeviceOptions):
     def count_warmup_steps(self, num_steps: int) -> int:
         """Return the length of the warm-up in a run of `num_steps`."""
         if self.warmup_steps is None:
-            return min(self.max_warmup_steps, num_steps // 3)
+            steps = min(self.max_warmup_steps, num_steps // 3)
+            if steps < self.max_warmup_steps and num_steps:
+                log.info(
+                    "this run is short, so the warm-up is shortened from %d steps to %d, and the loss may rise",
+                    *(self.max_warmup_steps, steps),
+                )
+            return steps
         if self.warmup_steps > num_steps > 0:
             log.warning("--warmup_steps is %d, so a run of %d steps never reaches --lr", self.warmup_steps, num_steps)
         return self.warmup_steps

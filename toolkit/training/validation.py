@@ -99,7 +99,7 @@ class Validator:
             images = dict(validation.draw()) if self.run.folder else {}
         score = float(scores[validation.key])
         if not math.isfinite(score):
-            raise Diverged(f"{validation.key} is {score} at step {progress.step}; try a lower --lr")
+            raise Diverged(f"the score {validation.key} is {score} at step {progress.step}; try a lower --lr")
 
         event = Event(progress, self.num_steps, pictures=images, is_test=validation.data.origin.is_test)
         event.validation = {"step": progress.step, **scores}
