@@ -9,6 +9,7 @@ if not __package__:  # started as a file
 import numpy as np
 
 from mszoo.common.files import write_json
+from mszoo.common.log import log
 from mszoo.toolkit.options import Argv, entry_point, parse
 from mszoo.toolkit.predict import Annotated, Source, annotate, refuse_foreign_files
 
@@ -37,6 +38,7 @@ def main(argv: Argv) -> None:
     finally:  # a bad file or Ctrl-C must not cost the finished images their boxes
         if boxes_of_images:
             write_json(summary, [record for records in boxes_of_images for record in records])
+            log.info("%s has the boxes of all images", summary)
 
 
 if __name__ == "__main__":

@@ -159,8 +159,8 @@ def find_split(root: Path, wanted: Sequence[Split], or_rest: bool) -> ImageSet |
         images = _read_folders(root, wanted, or_rest)
     if images:
         classes = "no labels" if images.labels is None else f"{len(np.unique(images.labels))} classes"
-        split = "training" if "train" in wanted else "evaluation"
-        log.info("%s: the %s split has %d images, %s", images.source, split, len(images), classes)
+        purpose = "training" if "train" in wanted else "scoring"
+        log.info("%s: %d images for %s, %s", images.source, len(images), purpose, classes)
     return images
 
 
