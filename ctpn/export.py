@@ -19,6 +19,7 @@ INTERFACE = Interface(
     "For each anchor of each 16x16 cell: the logits of background and text, and the deltas of x, y, width and height",
     axes=("batch", "rows", "columns", "anchors", "values"),
     sizes=((96, 128), (144, 80)),
+    inputs="float32 RGB in 0..255, as (batch, 3, height, width); height and width must be multiples of 16",
 )
 
 

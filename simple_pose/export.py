@@ -19,6 +19,7 @@ INTERFACE = Interface(
     "A heatmap for each joint of the skeleton, at a quarter of the crop's size",
     axes=("batch", "joints", "rows", "columns"),
     sizes=((128, 96), (64, 160)),
+    inputs="float32 RGB in 0..255, as (batch, 3, height, width); height and width must be multiples of 32",
 )
 
 

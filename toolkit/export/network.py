@@ -104,11 +104,13 @@ def export_network(
             shutil.copyfile(plain, draft)
     shapes = " and ".join(dict.fromkeys(str(array.shape) for each in examples for array in each.values()))
     takes = (
-        f"any batch size and image size, and checked it with the input shapes {shapes}"
+        f"dynamic batch and image sizes, and checked it with the input shapes {shapes}"
         if any_size
         else f"the fixed input shape {shapes}, and checked it"
     )
     log.info("wrote %s for %s", path, takes)
+    if interface and any_size:
+        log.info("its input is %s", interface.inputs)
     log.info(
         "its outputs match the network's: the relative difference is %.1e, and the limit is %.0e", difference, TOLERANCE
     )
