@@ -170,7 +170,13 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def _keep_other_file(path: Path) -> None:
-    keep_aside(path, "; it is the result of another model" if is_own_result(path) else "")
+    """Move a file aside. If it is another model's result, move its JSON too, which would not match the new result."""
+    if (writer := _writer_of(path)) is None:
+        keep_aside(path)
+        return
+    for result in dict.fromkeys([path, path.with_suffix(".json"), path.with_suffix(".jsonl")]):
+        if _writer_of(result) == writer:
+            keep_aside(result, "; it is the result of another model")
 
 
 def _writer_of(path: Path) -> str | None:

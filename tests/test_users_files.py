@@ -107,6 +107,21 @@ def test_a_model_keeps_the_results_of_another_model(tmp_path):
         assert (path.parent / ".replaced/1" / path.name).read_bytes() == content
 
 
+def test_a_result_that_is_moved_aside_takes_its_json_along(tmp_path):
+    write_png(tmp_path / "page.png", photo("page.png")[:48, :96])
+    line = tmp_path / "page.png", "--output", tmp_path / "out"
+    assert run("crnn", "predict", *line) == run("wdsr", "predict", *line) == 0
+    assert sorted(path.name for path in (tmp_path / "out/.replaced/1").iterdir()) == ["page.json", "page.png"]
+    assert not (tmp_path / "out/page.json").exists()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_mistyped_data_folder_is_named_with_its_option(model, tmp_path, capsys):
+    assert run(model, "train", "--data_dir", tmp_path / "nowhere", "--output", tmp_path / "run") == 2
+    assert run(model, "eval", "--data_dir", tmp_path / "nowhere") == 2
+    assert capsys.readouterr().err.count(f"--data_dir {tmp_path}/nowhere does not exist") == 2
+
+
 def test_eval_refuses_training_images_as_held_out_images_of_a_changed_dataset(photos, tmp_path, capsys):
     line = [*TINY_WDSR, "--data_dir", photos, "--val_fraction", 0.25, "--num_steps", 0, "--output", tmp_path / "run"]
     assert run("wdsr", "train", *line) == run("wdsr", "eval", "--ckpt_path", tmp_path / "run/best.ckpt") == 0

@@ -13,6 +13,7 @@ from ..options.command_line import build, read_command_line, read_given
 from ..options.evaluation import EvalOptions
 from ..options.model_files import from_model
 from ..options.script import Argv
+from ..options.training import check_data_dir
 from ..options.values import as_flags, convert
 from ..sources.shipped import PREFIX
 from ..upgrade import upgrade
@@ -31,6 +32,7 @@ def parse_evaluation(cls: type[T], argv: Argv = None) -> T:
     """
     flags = read_command_line(cls, argv)
     given = read_given(cls, flags)
+    check_data_dir(given.get("data_dir"))
     path = given.get("ckpt_path")
     if not path or flags["ckpt_path"][0].startswith(PREFIX) or (header := header_of(path)) is None:
         return build(cls, given)

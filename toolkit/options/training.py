@@ -295,6 +295,12 @@ class TuningOptions:
         return {"fixed_thresholds": fixed} if fixed else {}
 
 
+def check_data_dir(data_dir: Path | None) -> None:
+    """Refuse a --data_dir that does not exist."""
+    if data_dir and not data_dir.exists():
+        raise UserError(f"--data_dir {data_dir} does not exist; check the path")
+
+
 def check_val_fraction(fraction: float | None) -> None:
     """Refuse a --val_fraction that would leave no training data."""
     if fraction is not None and not 0 <= fraction < 1:

@@ -167,7 +167,7 @@ def write_video(source: Path, target: Path, results: Iterator[tuple[VideoFrame, 
     if failure:
         log.warning("%s -> %s, with only the %d frames that were finished", source, target, count)
         raise failure
-    log.info("%s -> %s, with %d frames", source, target, count)
+    log.info("%s -> %s, with %d frames", source, f"{target} and .jsonl" if has_json else target, count)
 
 
 def _write_image(source: Source, target: Path, result: Result) -> None:

@@ -18,7 +18,7 @@ from ..cores import count_host_cores
 from ..data.loader import Batches, Dataset
 from ..data.problems import holding_warnings, tolerating
 from ..device import count_devices, use_device
-from ..options.training import TrainOptions
+from ..options.training import TrainOptions, check_data_dir
 from ..sources.header import model_folder
 from ..weights.format import Checkpoint
 from .run_folder import RunFolder, read_continued
@@ -77,6 +77,7 @@ class Run:
 @contextlib.contextmanager
 def start_run(options: TrainOptions, script: str) -> Iterator[Run]:
     """Choose the device, join the other ranks, set the seed and open the run folder. Pass `__file__` as `script`."""
+    check_data_dir(options.data_dir)
     deadline = time.monotonic() + options.seconds_allowed()
     with contextlib.ExitStack() as stack:
         stack.enter_context(console_log())
