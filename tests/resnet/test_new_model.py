@@ -16,8 +16,6 @@ from mindspore import Tensor, nn
 from helpers import ROOT, read_metrics, section_of, two_frames
 from mszoo.toolkit.images.files import read_rgb
 
-EXAMPLE = section_of("docs/new_model.md", "Example: a binary segmenter")
-
 
 def apply_diff(diff, folder):
     for name, hunk in re.findall(r"^--- (\S+)\n((?:(?!--- ).*\n)+)", diff, re.M):
@@ -27,25 +25,39 @@ def apply_diff(diff, folder):
         (folder / name).write_text(text.replace(old, new))
 
 
-@pytest.mark.slow
-def test_the_segmenter_learns_on_two_ranks_and_its_export_scores_the_same(tmp_path):
-    two_frames(tmp_path / "photos")
+def follow(example, folder):
+    """Write the files, apply the diffs and run the commands of an example. Return the last block's process."""
+    two_frames(folder / "photos")
     environ = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHON": sys.executable}
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", EXAMPLE, re.M | re.S):
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", section_of("docs/new_model.md", example), re.M | re.S):
         if language == "python":
-            (tmp_path / block.split()[1]).write_text(block)
+            (folder / block.split()[1]).write_text(block)
         elif language == "diff":
-            apply_diff(block, tmp_path)
+            apply_diff(block, folder)
         else:
             command = "bash", "-e", "-c", block
-            result = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, text=True, timeout=900)
+            result = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, timeout=900)
             assert result.returncode == 0, result.stderr
+    return result
 
+
+@pytest.mark.slow
+def test_the_segmenter_learns_on_two_ranks_and_its_export_scores_the_same(tmp_path):
+    result = follow("Example: a binary segmenter", tmp_path)
     assert (tmp_path / "segmenter/README.md").read_text().startswith("# segmenter\n")
     assert "all 2 ranks hold the same weights at the end" in result.stdout + result.stderr
     logged, scored = read_metrics(tmp_path / "runs/segmenter")[-1], json.loads(result.stdout.splitlines()[-1])
     assert logged["iou"] > 0.8 and scored == pytest.approx({"iou": logged["iou"], "images": 20}, abs=1e-3)
     assert read_rgb(tmp_path / "masks/1.png").shape == (64, 96, 3)
+
+
+@pytest.mark.slow
+def test_the_regression_learns_and_its_export_scores_the_same(tmp_path):
+    scored = json.loads(follow("Example: a regression", tmp_path).stdout.splitlines()[-1])
+    logged = read_metrics(tmp_path / "runs/locator")[-1]
+    assert logged["distance"] < 4  # always predicting the centre gives 18
+    assert scored == pytest.approx({"distance": logged["distance"], "images": 40}, abs=1e-3)
+    assert json.loads((tmp_path / "predictions/1.json").read_text())[0].keys() == {"x", "y"}
 
 
 def test_the_focal_loss_example_adds_a_flag_and_computes_the_formula(tmp_path):
