@@ -1,5 +1,7 @@
 """Averaging the values of recent steps, and showing them on the console."""
 
+from collections.abc import Mapping
+
 from tqdm import tqdm
 
 from ..events import Event
@@ -60,8 +62,9 @@ class DataWait:
 class Console:
     """A callback that logs each record, and shows a progress bar where stderr is a terminal."""
 
-    def __init__(self, step: int, num_steps: int) -> None:
+    def __init__(self, step: int, num_steps: int, settings: Mapping[str, object] | None = None) -> None:
         self.bar = progress_bar(initial=step, total=num_steps, unit="step")
+        self.settings = settings or {}  # the network's, with the thresholds that the run started from
 
     def close(self) -> None:
         self.bar.close()
@@ -84,6 +87,7 @@ class Console:
                 note = " (before training)"
             split = "test" if event.is_test else "validation"
             log.info("step %d %s: %s%s", scores.pop("step"), split, describe(scores), note)
-            if event.progress.thresholds:
-                chosen = (f"--{name} {value:g}" for name, value in event.progress.thresholds.items())
-                log.info("best thresholds for the weights of this step: %s", " ".join(chosen))
+            if thresholds := event.progress.thresholds:
+                chosen = " ".join(f"--{name} {value:g}" for name, value in thresholds.items())
+                is_unchanged = all(self.settings.get(name) == value for name, value in thresholds.items())
+                log.info("best thresholds for this step: %s (%s)", chosen, "unchanged" if is_unchanged else "tuned")

@@ -16,6 +16,7 @@ from mszoo.common import events
 from mszoo.common.callbacks import reports
 from mszoo.common.callbacks.console import DataWait
 from mszoo.common.errors import Diverged, UserError, ZooError
+from mszoo.common.log import console_log
 from mszoo.toolkit.data.loader import Batches
 from mszoo.toolkit.images import read_rgb
 from mszoo.toolkit.training import inspection
@@ -244,3 +245,16 @@ def test_config_yaml_replays_the_run(tmp_path):
     regression.main(words("--config", tmp_path / "a/config.yaml", "--output", tmp_path / "b"))
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert saved_step(tmp_path / "b/last.ckpt") == 19  # 3 epochs of 50 samples, in batches of 8
+
+
+def test_check_data_refuses_an_empty_training_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(regression, "SAMPLES", 0)
+    with pytest.raises(UserError, match="the training set is empty"):
+        train(tmp_path, check_data=True)
+
+
+def test_a_shortened_warm_up_is_logged(capsys):
+    options = regression.Config(max_warmup_steps=30)
+    with console_log():
+        assert options.count_warmup_steps(90) == 30 and capsys.readouterr().err == ""
+        assert options.count_warmup_steps(6) == 2 and "from 30 steps to 2" in capsys.readouterr().err

@@ -64,7 +64,7 @@ def test_patience_ends_a_run_at_the_same_step_after_a_resume(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("scores", "best"), [((0.2, 1, 1, 0.9), 2), ((1, 1, 0.9, 1), 0), ((0, 0.5, 0.5, 0), 1)])
-def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path, monkeypatch, scores, best):
+def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path, monkeypatch, capsys, scores, best):
     given = iter(scores)
     monkeypatch.setattr(
         regression,
@@ -73,6 +73,7 @@ def test_of_perfect_scores_the_latest_is_best_unless_the_start_had_one(tmp_path,
     )
     regression.train(regression.Config(output=tmp_path, num_steps=3, val_freq=1, val_at_start=True))
     assert saved_step(tmp_path / "best.ckpt") == best
+    assert ("already perfect" in capsys.readouterr().err) == (scores[0] == 1)
 
 
 @pytest.mark.slow

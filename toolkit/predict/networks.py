@@ -82,7 +82,7 @@ class Exported(Generic[Settings]):
     def refuse_options(self, options: DeviceOptions, names: Sequence[str] = ()) -> None:
         """Raise UserError if a device option or one of `names` was given, because an ONNX file ignores them."""
         device = [] if options.device_target == "CPU" else ["device_target"]
-        reasons = dict.fromkeys(names, "the export has fixed this setting; to change it, use the checkpoint instead")
+        reasons = dict.fromkeys(names, "the export has fixed this setting; use the checkpoint or another export")
         reasons |= dict.fromkeys(["kernels", "device_id", *device], "onnxruntime runs it on the CPU; remove the option")
         for name, reason in reasons.items():
             if getattr(options, name) != getattr(type(options), name):

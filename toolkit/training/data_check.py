@@ -54,7 +54,7 @@ def check_data(run: Run, dataset: Dataset, data: RunData) -> None:
     print(f"validation: {_count_images(held_out)}" if validates else "validation: none")
     if test:
         print(f"test: {_count_images(test)}")
-    _print_findings(doubts)
+    _print_findings(doubts, is_empty=len(indices) == 0)
 
 
 def _count_images(files: Sequence[Path | str]) -> str:
@@ -73,7 +73,7 @@ def _scored_files(data: RunData) -> tuple[Sequence[Path | str], Sequence[Path | 
         return data.validation_files, []
 
 
-def _print_findings(doubts: Sequence[str]) -> None:
+def _print_findings(doubts: Sequence[str], is_empty: bool) -> None:
     notices, problems = take_findings()
     lines = []
     for notice, names in notices.items():
@@ -83,6 +83,8 @@ def _print_findings(doubts: Sequence[str]) -> None:
         print(printable(line))
     if problems:
         raise UserError(f"problems in the data: {len(problems)}; fix them, or train with --skip_bad")
+    if is_empty:
+        raise UserError("the training set is empty; check --data_dir")
     print("no problems, but check the warnings above" if lines else "no problems")
 
 

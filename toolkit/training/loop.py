@@ -77,7 +77,7 @@ def fit(
         chain: list[Callback] = [
             Meter(options.print_freq, run.global_batch_size),
             DataWait(run.num_workers),
-            stack.enter_context(contextlib.closing(Console(progress.step, num_steps))),
+            stack.enter_context(contextlib.closing(Console(progress.step, num_steps, settings))),
             *(_reporters(run, run.folder, state, progress, stack) if run.folder else []),
             *callbacks,
             checkpoints,
