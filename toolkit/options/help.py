@@ -18,7 +18,7 @@ import tyro
 from .fields import ALTERNATIVES, Internal, Rare, marked
 from .model_files import OPTIONS_OF_SCRIPT, from_model, translator_of
 from .script import entry_point
-from .values import as_flags, spec_of
+from .values import as_flags, metavar_of
 
 HELP_FLAGS = frozenset({"-h", "--help", "--help_all", "--help-all"})
 _PRESETS_OVERRIDE_DEFAULTS = (
@@ -103,11 +103,9 @@ def _appearance(hint: Any, default: object, text: str, note: str | None) -> Any:
     A `note` is shown instead of the default.
     """
     has_no_default = default is False or default in (None, (), dataclasses.MISSING)
-    metavar = spec_of(hint).metavar.replace("{None}|", "").replace("None,", "").replace(",None", "")
-    metavar = re.sub(r"^\{([A-Z ]+)\}$", r"\1", metavar)  # braces are for choices, and not for INT INT
     return tyro.conf.arg(
         help=" ".join(text.split()),
-        metavar="" if default is False else metavar,
+        metavar="" if default is False else metavar_of(hint),
         help_behavior_hint=note or ("" if has_no_default else None),
     )
 

@@ -62,6 +62,12 @@ def split_list(words: list[str]) -> list[str]:
     return re.findall(r"[^\s,()\[\]]+", " ".join(words))
 
 
+def metavar_of(hint: Any) -> str:
+    """Return the placeholder for an option's values, such as PATH or {cosine,step}. None is not shown as a choice."""
+    metavar = spec_of(hint).metavar.replace("{None}|", "").replace("None,", "").replace(",None", "")
+    return re.sub(r"^\{([A-Z ]+)\}$", r"\1", metavar)  # braces are for choices, and not for INT INT
+
+
 def spec_of(hint: Any) -> PrimitiveConstructorSpec[Any]:
     """Return tyro's description of a type: how many words it takes, its choices, and how to build a value."""
     spec = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(hint, set()))
@@ -89,7 +95,7 @@ def _convert(name: str, hint: Any, words: list[str], spellings: Mapping[str, str
         return spec.instance_from_str(words)
     except ValueError:
         given = repr(" ".join(words)) if words else "empty"
-        raise UserError(f"--{name} is {given}; it takes {spec.metavar}") from None
+        raise UserError(f"--{name} is {given}; it takes {metavar_of(hint)}") from None
 
 
 def _leaf_types(hint: Any) -> set[Any]:
