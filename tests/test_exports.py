@@ -137,6 +137,9 @@ def test_the_pages_programs_run(exported, tmp_path, monkeypatch):
         exec(block, names)
     assert names["larger"].size == (2048, 2048) and len(names["proposals"]) > 10
     assert len(names["words"]) > 10 and names["count"] == pytest.approx(len(names["words"]), rel=0.3)
+    centres = np.mean(names["polygons"], axis=1) * 384 / names["page"].width
+    distances = [np.linalg.norm(centres - word.points.mean(axis=0), axis=1).min() for word in names["words"]]
+    assert np.median(distances) < 2
     (left, top, right, bottom), score = names["boxes"][names["scores"].argmax()], names["scores"].max()
     x, y = names["joints"]["nose"]
     assert score > 0.7 and left < x < right and top < y < bottom and np.hypot(x - 448, y - 256) < 80

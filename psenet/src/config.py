@@ -87,7 +87,7 @@ class InferenceOptions(DeviceOptions):
     32. 'long': scale the longer side to --test_size. 'square': like 'long', and then pad the image to a square. 'text':
     like 'short', but detect again at another scale if the words are very small or very large."""
     threshold: float | None = None
-    """The logit threshold: a pixel belongs to a text kernel if its logit is above this."""
+    """The logit threshold: a pixel belongs to a mask if its logit is above this."""
     min_seed_area: float | None = None
     """The minimum area of a text kernel that is expanded into a word, in pixels of the scaled image."""
     min_area: float | None = None

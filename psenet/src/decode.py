@@ -30,7 +30,7 @@ class Decoding:
     32. 'long': scale the longer side to --test_size. 'square': like 'long', and then pad the image to a square. 'text':
     like 'short', but detect again at another scale if the words are very small or very large."""
     threshold: float = 0.0
-    """The logit threshold: a pixel belongs to a text kernel if its logit is above this. A logit of 0 means a
+    """The logit threshold: a pixel belongs to a mask if its logit is above this. A logit of 0 means a
     probability of 0.5, and a logit of 1 means a probability of 0.73."""
     min_seed_area: Rare[float] = 16
     """The minimum area of a text kernel that is expanded into a word, in pixels of the scaled image."""
