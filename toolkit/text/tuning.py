@@ -53,7 +53,10 @@ def choose_thresholds(
     ranks: Ranks | None = None,
     fixed: Collection[str] = (),
 ) -> tuple[Thresholds, dict[str, Any]]:
-    """Return the thresholds with the best H-mean on `samples`, and their scores. A tie keeps the current ones."""
+    """Return the thresholds with the best H-mean on `samples`, and their scores.
+
+    On a tie, the thresholds that are closest to the current ones are chosen.
+    """
 
     def try_all(sample: TextSample) -> list[tuple[Thresholds, Tally]]:
         tried, known = [], {}
@@ -68,7 +71,15 @@ def choose_thresholds(
     for of_each_sample in zip(*(ranks or Ranks()).map(try_all, samples, "tuning"), strict=True):
         choices, tallies = zip(*of_each_sample, strict=True)
         scored.append((choices[0], score_tallies(tallies, protocol)))
-    return max(scored, key=lambda pair: pair[1]["hmean"])
+    return best_of(scored)
+
+
+def best_of(scored: Sequence[tuple[Thresholds, dict[str, Any]]]) -> tuple[Thresholds, dict[str, Any]]:
+    """Return the pair of thresholds and scores with the best H-mean. The first pair has the current thresholds."""
+    # On a few images, many choices tie. The most lenient of them would find much false text in other images.
+    values = np.array([list(choice.values()) for choice, _ in scored], float)
+    changes = (np.abs(values - values[0]) / np.ptp(values, axis=0).clip(1e-9)).sum(axis=1)
+    return scored[max(range(len(scored)), key=lambda index: (scored[index][1]["hmean"], -changes[index]))]
 
 
 @dataclass

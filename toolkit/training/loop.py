@@ -66,6 +66,8 @@ def fit(
     check_ranks_agree(run, header, num_steps)
     progress = restore(run, state, header, schedule, num_steps)
     _announce(run, network, len(dataset), num_steps, validation)
+    if run.resuming and progress.step == num_steps:
+        log.info("this run has already done all its steps, so nothing is trained")
 
     with contextlib.ExitStack() as stack:
         micro_batches = range(progress.step * options.accumulate, num_steps * options.accumulate)

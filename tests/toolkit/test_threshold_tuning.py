@@ -1,0 +1,13 @@
+"""Choosing among a text detector's thresholds."""
+
+import pytest
+
+from mszoo.toolkit.text.tuning import best_of
+
+CHOICES = [{"min_area": area, "min_score": score} for area, score in ((150, 0.95), (16, 0.6), (16, 0.95), (150, 0.9))]
+
+
+@pytest.mark.parametrize(("hmeans", "best"), [((1, 1, 1, 1), 0), ((0.9, 1, 1, 1), 3), ((0.8, 1, 0.9, 0.9), 1)])
+def test_a_tie_goes_to_the_thresholds_that_change_least(hmeans, best):
+    scored = [(choice, {"hmean": hmean}) for choice, hmean in zip(CHOICES, hmeans, strict=True)]
+    assert best_of(scored) == scored[best]
