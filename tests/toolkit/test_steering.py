@@ -162,15 +162,16 @@ def test_a_refused_run_leaves_no_folder(tmp_path, finished, capsys, options, cau
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_folder_that_was_there_before_stays(tmp_path, capsys):
-    assert "shift" in refusal(capsys, tmp_path, "--data_dir", tmp_path / "absent")
+def test_a_folder_that_was_there_before_stays(tmp_path, tmp_path_factory, capsys):
+    assert "shift" in refusal(capsys, tmp_path, "--data_dir", tmp_path_factory.mktemp("empty"))
     assert tmp_path.is_dir()
 
 
 @pytest.mark.slow
 def test_ranks_that_refuse_leave_no_folder(tmp_path):
-    result = run_script(REGRESSION, "--run_distribute", "--data_dir", "absent", cwd=tmp_path, status=2)
-    assert "absent/shift" in result.stderr and not (tmp_path / "runs").exists()
+    (tmp_path / "empty").mkdir()  # so that the error comes after the run folder is made
+    result = run_script(REGRESSION, "--run_distribute", "--data_dir", "empty", cwd=tmp_path, status=2)
+    assert "empty/shift" in result.stderr and not (tmp_path / "runs").exists()
 
 
 def test_a_shrunk_file_is_no_run_to_continue(tmp_path, finished, capsys):

@@ -17,7 +17,7 @@ from .new_model import copy_model, installed_models
 SCRIPTS = ("train", "eval", "predict", "export")
 _DESCRIPTION = (
     "Run one of the zoo's models or tools. Each model has the scripts train, eval, predict and export. "
-    "For example, `mszoo wdsr train --help` shows the options of one script."
+    "`mszoo MODEL train --help` shows the options of one script."
 )
 
 
