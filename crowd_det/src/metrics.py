@@ -60,7 +60,8 @@ def score(images: Sequence[ImageResults], classes: Sequence[str]) -> dict[str, o
     with status_line("computing the scores"):
         coco = _coco_scores(images, classes)
         jaccard = [_mean_jaccard(images, threshold) for threshold in JI_THRESHOLDS]
-    best_ji = {"ji": max(jaccard), "ji_threshold": float(JI_THRESHOLDS[np.argmax(jaccard)])}
+    tied = JI_THRESHOLDS[np.equal(jaccard, max(jaccard))]  # the lowest of them would let in false boxes elsewhere
+    best_ji = {"ji": max(jaccard), "ji_threshold": float(tied[np.abs(tied - 0.5).argmin()])}
     counts = {"persons" if [name.casefold() for name in classes] == [PERSON] else "objects": objects}
     counts["images"] = len(images)
     if len(classes) > 1:

@@ -17,6 +17,9 @@ from .scoring import Protocol, Tally, score_tallies, tally
 
 Thresholds = dict[str, Any]
 """Threshold values, by their names in a detector's decoding options."""
+# The thresholds change only if that corrects about this many missed words and false detections. On one or two images,
+# a smaller gain is often chance: it lowered the H-mean on other ICDAR 2015 images by up to 0.14.
+MIN_CORRECTED_ERRORS = 3
 
 
 class Tunable(typing.Protocol):
@@ -55,7 +58,7 @@ def choose_thresholds(
 ) -> tuple[Thresholds, dict[str, Any]]:
     """Return the thresholds with the best H-mean on `samples`, and their scores.
 
-    On a tie, the thresholds that are closest to the current ones are chosen.
+    The current thresholds are kept unless others correct about three errors. On a tie, the smallest change is chosen.
     """
 
     def try_all(sample: TextSample) -> list[tuple[Thresholds, Tally]]:
@@ -79,7 +82,10 @@ def best_of(scored: Sequence[tuple[Thresholds, dict[str, Any]]]) -> tuple[Thresh
     # On a few images, many choices tie. The most lenient of them would find much false text in other images.
     values = np.array([list(choice.values()) for choice, _ in scored], float)
     changes = (np.abs(values - values[0]) / np.ptp(values, axis=0).clip(1e-9)).sum(axis=1)
-    return scored[max(range(len(scored)), key=lambda index: (scored[index][1]["hmean"], -changes[index]))]
+    best = max(range(len(scored)), key=lambda index: (scored[index][1]["hmean"], -changes[index]))
+    current = scored[0][1]
+    corrected = (scored[best][1]["hmean"] - current["hmean"]) * 2 * current["words"]
+    return scored[best if corrected >= MIN_CORRECTED_ERRORS else 0]
 
 
 @dataclass
