@@ -106,6 +106,9 @@ def test_an_export_is_scored_on_the_held_out_images_and_names_no_file(model, tmp
         words("--ckpt_path", run / "best.ckpt", "--file_name", export)
     )
     assert b"secret" not in export.read_bytes()
+    with pytest.raises(SystemExit):  # and not a score on the demo data
+        evaluate(model, run, capsys, "--ckpt_path", export)
+    assert "does not record where its data is; give --data_dir" in capsys.readouterr().err
     reading = ("--label_format", "quads") if model == "psenet" else ()
     assert count(evaluate(model, run, capsys, "--ckpt_path", export, "--data_dir", data, *reading)) == 2
 
@@ -142,6 +145,9 @@ def test_exports_and_quantized_copies_list_the_held_out_images(tmp_path, capsys,
         with pytest.raises(SystemExit):
             evaluate("wdsr", run, capsys, "--ckpt_path", copy, "--data_dir", data)
         assert "is now a held-out image" in capsys.readouterr().err
+        with pytest.raises(SystemExit):
+            evaluate("wdsr", run, capsys, "--ckpt_path", copy)
+        assert "does not record where its data is" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("model", WITH_SPLITS)

@@ -6,13 +6,14 @@ from pathlib import Path
 from mszoo.common.errors import UserError
 from mszoo.common.log import log
 
+from ..evaluation.checkpoint import data_record
 from ..options.command_line import parse
 from ..options.script import Argv, entry_point
 from ..weights.format import save_quantized
 from ..weights.quantization import Bits
 from ..weights.readers import read_weights
 
-_KEPT = ("model", "network", "trained_on", "held_out")
+_KEPT = ("model", "network")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ def main(argv: Argv) -> None:
         )
     target.parent.mkdir(parents=True, exist_ok=True)
     header = {name: value for name, value in checkpoint.header.items() if name in _KEPT}
+    header |= data_record(checkpoint.header)
     trained_with = checkpoint.header.get("options", {})  # any but its numbers might name the owner's folders
     header["options"] = {name: value for name, value in trained_with.items() if _is_numeric(value)}
     save_quantized(target, checkpoint.arrays, header, options.bits)

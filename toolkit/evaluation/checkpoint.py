@@ -10,6 +10,7 @@ from ..data.overlap import find_newly_held_out, find_trained_on, warn_of_overlap
 from ..options.evaluation import EvalOptions
 from ..predict.loading import is_exported, require_mindspore
 from ..predict.networks import open_export
+from ..sources.header import Header
 
 _SPLIT_OPTIONS = ("val_fraction", "split_version")
 
@@ -24,17 +25,25 @@ def header_of(path: Path) -> dict[str, Any] | None:
     return read_weights(path).header if kind_of(path) == "mindspore" else None
 
 
-def split_record(path: Path) -> dict[str, Any]:
-    """Return the part of a checkpoint's header that tells its training images from its held-out images.
+def data_record(header: Header) -> dict[str, Any]:
+    """Return what a header says about its training data, for an export or a quantized copy.
 
-    It has only numbers, so an export can carry it without naming the owner's files.
+    The result has no paths, so the new file does not name its owner's folders.
     """
+    record = {key: header[key] for key in ("trained_on", "held_out", "own_data") if key in header}
+    if header.get("options", {}).get("data_dir"):
+        record["own_data"] = True
+    return record
+
+
+def split_record(path: Path) -> dict[str, Any]:
+    """Return the part of a checkpoint's header that tells its training images from its held-out images."""
     header = header_of(path) or {}
-    if "trained_on" not in header:
-        return {}
-    options = {name: value for name, value in header.get("options", {}).items() if name in _SPLIT_OPTIONS}
-    checksums = {key: header[key] for key in ("trained_on", "held_out") if key in header}
-    return checksums | {"options": options}
+    record = data_record(header)
+    if "trained_on" in record:
+        options = header.get("options", {})
+        record["options"] = {name: value for name, value in options.items() if name in _SPLIT_OPTIONS}
+    return record
 
 
 def check_overlap(path: Path, scored: Iterable[Path | str], options: EvalOptions) -> None:

@@ -20,7 +20,8 @@ class EvalOptions(DeviceOptions):
     """The weights to score: a checkpoint, an ONNX file, a URL, or a name from `mszoo weights`. Default: the model's
     shipped weights."""
     data_dir: Path | None = None
-    """The dataset to score on. Default: the validation data of the checkpoint's run, or else the demo data."""
+    """The dataset to score on. Default: the validation data of the checkpoint's run. Shipped weights are scored on the
+    demo data by default."""
     split: Literal["val", "test"] | None = None
     """Score this split of the dataset. It is an error if the dataset has no such split."""
     preferred_split: Internal[Literal["val", "test"] | None] = None
