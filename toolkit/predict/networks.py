@@ -13,7 +13,7 @@ from mszoo.common.errors import DamagedFile, UserError, first_line
 from ..onnx_runtime import open_session
 from ..options.device import DeviceOptions
 from ..sources.download import discarding_damaged_download
-from ..sources.header import HEADER, read_settings
+from ..sources.header import HEADER, check_writer, read_settings
 from .lock import mindspore_lock
 
 Settings = TypeVar("Settings")
@@ -46,6 +46,7 @@ class Exported(Generic[Settings]):
         """Open the file. `cls` is the model's dataclass of network settings."""
         self.session, header = open_export(path)
         self.path, self.architecture = path, read_settings(header, cls, path)
+        check_writer(header, cls, path)
         self.inputs = [each.name for each in self.session.get_inputs()]
         batch, _, height, width = self.session.get_inputs()[0].shape  # an open axis has a name instead of a length
         self.batch_size: int | None = batch if isinstance(batch, int) else None

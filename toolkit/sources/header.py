@@ -1,10 +1,12 @@
 """The JSON header of our checkpoints and ONNX files: which model wrote it, and how to build its network again."""
 
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
+from mszoo.common.log import log
 
 from ..upgrade import upgrade
 
@@ -26,6 +28,21 @@ def wrong_model(header: Header, source: object) -> WrongModel:
     return WrongModel(
         f"{source} belongs to the model {header['model']}; give weights of this model, or use that model's scripts"
     )
+
+
+def check_writer(header: Header, cls: type[Any], path: Path) -> None:
+    """Warn if weights fit the model that defines `cls`, but a model of another name wrote them.
+
+    It is no error, because the other model may be an unchanged copy, or this model under an earlier name.
+    """
+    reader = model_folder(inspect.getfile(cls)).name
+    writer = header.get("model", reader)
+    is_shipped = path.parent.name == "weights"  # a copy keeps its original's shipped weights
+    if writer != reader and not is_shipped:
+        log.warning(
+            "%s was written by the model %s, and this is %s. If the two models differ, use the scripts of %s",
+            *(path, writer, reader, writer),
+        )
 
 
 def model_folder(source_file: str) -> Path:

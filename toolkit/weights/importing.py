@@ -23,7 +23,7 @@ from mszoo.common.log import log
 from ..nn.parameters import Arrays, check_fit, load_into, named_parameters
 from ..sources.catalog import catalog_thresholds
 from ..sources.download import discarding_damaged_download
-from ..sources.header import Header, WrongModel, read_settings, wrong_model
+from ..sources.header import Header, WrongModel, check_writer, read_settings, wrong_model
 from .format import Checkpoint
 from .readers import kind_of, read_weights
 
@@ -87,6 +87,7 @@ def read_whole(path: str | Path, cls: type[Settings], name: str, **options: obje
             if checkpoint.header
             else UserError(f"{path} does not hold {name}; give a full checkpoint of this model")
         )
+    check_writer(weights.header, cls, Path(path))
     return weights
 
 
