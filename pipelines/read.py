@@ -159,8 +159,8 @@ def read_files(config: Config) -> None:
             for line in heading + page.text.splitlines():
                 print_line(printable(line))
             if page.doubtful:
-                count, limit = len(page.doubtful), config.min_score
-                log.info("%s: left out %d text regions whose scores are below --min_score %g", source, count, limit)
+                regions = "1 text region" if len(page.doubtful) == 1 else f"{len(page.doubtful)} text regions"
+                log.info("%s: dropped %s with a score below --min_score %g", source, regions, config.min_score)
         records = [
             {"line": number, "text": region.text, "score": round(region.score, 3), "points": region.points.tolist()}
             for number, line in enumerate(page.lines, 1)

@@ -76,7 +76,7 @@ def test_another_models_checkpoint_is_refused_by_name(model, other, demo_run):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda run: wdsr.load(tiles=8), "did you mean --tile"),
+        (lambda run: wdsr.load(tiles=8), "unknown option tiles; did you mean tile"),
         (lambda run: wdsr.load(output="a"), "the keywords are .*scale"),
         (lambda run: wdsr.load(tile="large"), "--tile is 'large'; it takes INT"),
         (lambda run: wdsr.load("absent.ckpt"), "absent.ckpt does not exist"),

@@ -69,8 +69,8 @@ class Detector:
             largest = max(each.area for each in candidates)
             return f"the largest candidate has {largest:g} pixels, under --min_area {own.min_area:g}"
         if (peak := output[0].min(axis=0).max()) > own.threshold:
-            return f"every kernel is smaller than --min_seed_area {own.min_seed_area:g}"
-        return f"the highest logit of a kernel is {peak:.2f}, under --threshold {own.threshold:g}"
+            return f"every candidate is smaller than --min_seed_area {own.min_seed_area:g}"
+        return f"the best candidate has a logit of {peak:.2f}, under --threshold {own.threshold:g}"
 
     def _candidates(self, output: tuple[np.ndarray, tuple[int, int]], threshold: float) -> list[Region]:
         return decode(*output, replace(self.decoding, threshold=threshold, min_area=0, min_score=0))

@@ -30,7 +30,7 @@ def from_keywords(cls: type[T], keywords: Mapping[str, object]) -> T:
     flags = as_flags(keywords)
     rename(flags, **getattr(cls, "ALIASES", {}))
     choices = sorted(field_types(cls).keys() - marked(cls, Internal) - {"ckpt_path"})
-    check_names(cls, flags, advice=f"the keywords are {', '.join(choices)}")
+    check_names(cls, flags, advice=f"the keywords are {', '.join(choices)}", prefix="")
     return build(cls, read_given(cls, flags))
 
 

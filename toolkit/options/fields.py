@@ -31,15 +31,19 @@ def marked(cls: type[Any], mark: Any) -> set[str]:
 
 
 def check_names(
-    cls: type[Any], names: Iterable[str], where: str = "", advice: str = "--help_all lists the options"
+    cls: type[Any],
+    names: Iterable[str],
+    where: str = "",
+    advice: str = "--help_all lists the options",
+    prefix: str = "--",
 ) -> None:
     """Refuse a name that is not an option of `cls`. Suggest the nearest option, or give `advice` if none is near."""
     known = list(field_types(cls))
     for name in names:
         if name not in known:
             if close := difflib.get_close_matches(name.lower(), known, n=1):
-                advice = f"did you mean --{close[0]}?"
-            raise UserError(f"{where}unknown option --{name}; {advice}")
+                advice = f"did you mean {prefix}{close[0]}?"
+            raise UserError(f"{where}unknown option {prefix}{name}; {advice}")
 
 
 def part_of(options: object, cls: type[T], **changes: object) -> T:

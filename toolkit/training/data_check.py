@@ -85,7 +85,7 @@ def _print_findings(doubts: Sequence[str], is_empty: bool) -> None:
         raise UserError(f"problems in the data: {len(problems)}; fix them, or train with --skip_bad")
     if is_empty:
         raise UserError("the training set is empty; check --data_dir")
-    print("no problems, but check the warnings above" if lines else "no problems")
+    print("no problems that would stop training; see the warnings above" if lines else "no problems")
 
 
 def _sheet_path(options: TrainOptions) -> Path:

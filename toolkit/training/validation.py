@@ -131,7 +131,7 @@ class Validator:
         figures = self.validation.key, start, progress.last_score, best
         log.info("%s was %.4f at the start and %.4f at the end; best.ckpt has %.4f", *figures)
         if best == start and not self.validation.data.origin.is_test:
-            advice = "" if progress.last_score == start else "; try a lower --lr"
+            advice = "" if progress.last_score == start else "; try more steps, or a lower --lr"
             if start == 1 and self.validation.higher_is_better:
                 advice = "; the score was already perfect, so validate on more or harder images"
             log.info(

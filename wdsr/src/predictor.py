@@ -36,9 +36,9 @@ def load_with(config: LoadOptions) -> Upscaler:
 
 def _exported(path: Path, config: LoadOptions) -> Exported[Architecture]:
     network = Exported(path, Architecture)
+    if config.scale not in (None, scale := network.architecture.scale):
+        raise UserError(f"--scale is {config.scale}, but {path} upscales by {scale}; leave --scale out")
     fixed_options = ["res_scale"]
-    if config.scale != network.architecture.scale:
-        fixed_options.append("scale")
     if network.size:
         fixed_options.append("tile")
     network.refuse_options(config, fixed_options)
