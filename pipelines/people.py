@@ -48,7 +48,7 @@ def find_people(config: Config) -> None:
         ]
         return find_poses.draw(image, poses), records
 
-    annotate(outputs, find, "people", config.frames, find_boxes.why_none)
+    annotate(outputs, find, "people", config.frames, find_boxes.why_none, noun="person")
 
 
 @entry_point

@@ -168,7 +168,7 @@ def read_files(config: Config) -> None:
         ]
         return draw_polygons(image, (region.points for line in page.lines for region in line)), records
 
-    annotate(outputs, read, "text_regions", config.frames)
+    annotate(outputs, read, "text_regions", config.frames, noun="text region")
 
 
 @entry_point

@@ -40,7 +40,7 @@ def main(argv: Argv) -> None:
         poses = finder.estimator.without_repeats(finder.find(image, persons))
         return finder.draw(image, poses), [pose.result() for pose in poses]
 
-    annotate(outputs, find_poses, "poses", config.frames)
+    annotate(outputs, find_poses, "poses", config.frames, noun="pose")
 
 
 if __name__ == "__main__":

@@ -90,4 +90,4 @@ class Console:
             if thresholds := event.progress.thresholds:
                 chosen = " ".join(f"--{name} {value:g}" for name, value in thresholds.items())
                 is_unchanged = all(self.settings.get(name) == value for name, value in thresholds.items())
-                log.info("best thresholds for this step: %s (%s)", chosen, "unchanged" if is_unchanged else "tuned")
+                log.info("thresholds for this step: %s (%s)", chosen, "unchanged" if is_unchanged else "tuned")

@@ -138,4 +138,4 @@ def test_the_doctor_sees_the_devices(node, tmp_path):
     (tmp_path / "table.json").write_text(json.dumps(rank_table({"127.0.0.1": range(8)})))
     doctor = [Path(sys.executable).with_name("mszoo"), "doctor", "--rank_table", tmp_path / "table.json"]
     report = run_script(*doctor, env=node("910A") | {"PATH": os.environ["PATH"]}).stdout
-    assert "8 x Ascend910ProA" in report and "8 of the job's 8 ranks, on devices 0,1,2,3,4,5,6,7" in report
+    assert "8 x Ascend910ProA" in report and "this node 8 ranks, on devices 0,1,2,3,4,5,6,7" in report

@@ -197,4 +197,4 @@ def test_the_doctor_says_that_a_table_is_valid_on_a_node_without_npus(tmp_path, 
     report = capsys.readouterr().out
     assert "ok    rank table   the table is valid" in report and "FAULT NPUs         this node has no NPU" in report
     doctor.main([*options, "--device_target", "CPU"])
-    assert "the table is valid, and gives this node 2 of the job's 2 ranks" in capsys.readouterr().out
+    assert "the table is valid, and gives this node 2 ranks" in capsys.readouterr().out

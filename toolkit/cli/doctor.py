@@ -104,7 +104,7 @@ def _rank_table(options: DoctorOptions) -> Iterator[Finding]:
     topology = plan_topology(job, target, device.count_devices(target))
     topology.environment()
     topology.cluster_variables()
-    ranks = f"the table is valid, and gives this node {len(topology.local_ranks)} of the job's {topology.size} ranks"
+    ranks = f"the table is valid, and gives this node {topology.describe_ranks()}"
     if target != "CPU":
         yield "rank table", True, f"{ranks}, on devices {','.join(map(str, topology.device_ids))}"
         return

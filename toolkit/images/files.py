@@ -207,6 +207,8 @@ def _open(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist; check the path") from None
     except Image.UnidentifiedImageError:
         known = ", ".join([*_FORMATS, "HEIC"])
         raise UserError(f"{path} cannot be read as an image ({known}); convert or remove it") from None

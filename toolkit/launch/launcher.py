@@ -99,8 +99,8 @@ def _refuse_unused_options(options: TrainOptions) -> None:
 
 def _attempt(script: Path, options: TrainOptions, topology: Topology, folder: RunFolder, stop: StopRequest) -> None:
     log.info(
-        "starting %d of the job's %d ranks on this node, on %s; their logs are in %s",
-        *(len(topology.local_ranks), topology.size, topology.device, folder.rank_logs),
+        "starting %s on this node (device: %s); the logs are in %s",
+        *(topology.describe_ranks(), topology.device, folder.rank_logs),
     )
     if not topology.is_whole_job:
         log.info("waiting for all nodes to connect to %s:%d", topology.master_addr, topology.master_port)

@@ -74,6 +74,12 @@ class Topology:
             "DEVICE_ID": str(rank % self.ranks_per_node),
         }
 
+    def describe_ranks(self) -> str:
+        """Say how many ranks this node has, for a message."""
+        if len(self.local_ranks) < self.size:
+            return f"{len(self.local_ranks)} of the job's {self.size} ranks"
+        return "1 rank" if self.size == 1 else f"{self.size} ranks"
+
     def environment(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
         """Return the inherited environment, with this node's devices and rank table."""
         # MS_ENABLE_TFT turns on MindCluster's recovery of single processes, which the training loop does not support.

@@ -18,7 +18,10 @@ class DeviceOptions:
     """Other names of options, such as `{"gamma": "lr_factor"}`. Flags, keywords and stored runs may use them."""
     SPELLINGS: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """Alternative spellings of an option's choices, such as `{"stem": {"cifar": "3x3"}}`."""
-    HELP_GROUPS: ClassVar[Mapping[str, str]] = {"device": "device_target device_id kernels"}
+    HELP_GROUPS: ClassVar[Mapping[str, str]] = {
+        "files": "inputs ckpt_path data_dir labels split val_fraction frames output json file_name file_format",
+        "device": "device_target device_id kernels",
+    }
     """The groups in --help, each with the names of its options. All other options are shown under "model"."""
 
     device_target: Literal["auto", "CPU", "GPU", "Ascend"] = "auto"

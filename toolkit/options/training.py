@@ -235,7 +235,7 @@ class TrainOptions(DeviceOptions):
             steps = min(self.max_warmup_steps, num_steps // 3)
             if steps < self.max_warmup_steps and num_steps:
                 log.info(
-                    "this run is short, so the warm-up is shortened from %d steps to %d, and the loss may rise",
+                    "this run is short, so its scores may be poor; the warm-up is shortened from %d steps to %d",
                     *(self.max_warmup_steps, steps),
                 )
             return steps

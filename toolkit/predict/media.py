@@ -81,6 +81,8 @@ class Result(NamedTuple):
     """The content of the JSON file: a list with one dictionary for each prediction. With None, no JSON is written."""
     video_key: str = "predictions"
     """Only for videos. Each frame gets one line of JSON, and `records` is stored under this key of the line."""
+    noun: str = "prediction"
+    """What the log calls one record, such as "word"."""
 
 
 def predict_files(
@@ -114,18 +116,19 @@ def annotate(
     video_key: str,
     frames: FrameRange = None,
     why_none: Callable[[np.ndarray], str] | None = None,
+    noun: str = "detection",
 ) -> None:
     """Call `find` on each image and video frame, and write the annotated image or video with a JSON file beside it.
 
-    `find` receives a uint8 RGB array. `video_key` is passed on to `Result`. If an image has no predictions,
-    `why_none(image)` returns the reason, which is logged.
+    `find` receives a uint8 RGB array. `video_key` and `noun` are passed on to `Result`. If an image has no
+    predictions, `why_none(image)` returns the reason, which is logged.
     """
 
     def predict(source: Source, image: Image.Image) -> Result:
         drawn, records = find(source, pixels := as_rgb(image))
         if why_none and not records and not source.is_video:
             log.warning("nothing was detected in %s: %s", source, why_none(pixels))
-        return Result(drawn, records, video_key)
+        return Result(drawn, records, video_key, noun)
 
     predict_files(outputs, predict, frames)
 
@@ -174,7 +177,7 @@ def _write_image(source: Source, target: Path, result: Result) -> None:
     write_png(target, result.image)
     if result.records is not None:
         write_json(_json_beside(target), result.records)
-        count = "1 prediction" if len(result.records) == 1 else f"{len(result.records)} predictions"
+        count = f"1 {result.noun}" if len(result.records) == 1 else f"{len(result.records)} {result.noun}s"
         log.info("%s -> %s and .json, with %s", source, target, count)
     else:
         log.info("%s -> %s", source, target)
