@@ -75,8 +75,8 @@ class Config(NetworkOptions, TrainOptions):
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions(DeviceOptions):
     ckpt_path: Path = field()
-    """This model has no shipped weights, so give a checkpoint, or a Hugging Face name such as timm/resnet50.a1_in1k.
-    eval.py and predict.py also take an ONNX file."""
+    """This model has no shipped weights. Give a checkpoint, an ONNX file (except when you export), or a Hugging Face
+    name such as timm/resnet50.a1_in1k."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ class DeviceOptions:
     SPELLINGS: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """Alternative spellings of an option's choices, such as `{"stem": {"cifar": "3x3"}}`."""
     HELP_GROUPS: ClassVar[Mapping[str, str]] = {
-        "files": "inputs ckpt_path data_dir labels split val_fraction frames output json file_name file_format",
+        "file": "inputs ckpt_path data_dir labels split val_fraction frames output json file_name file_format",
         "device": "device_target device_id kernels",
     }
     """The groups in --help, each with the names of its options. All other options are shown under "model"."""
