@@ -31,11 +31,11 @@ def test_the_examples_of_the_docs_run_and_print_nothing_of_their_own(demo_run, t
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     examples = section_of("docs/predict.md", "From Python") + section_of("docs/train.md", "Train from Python")
-    calls, *training = re.findall(r"```python\n(.*?)```", examples, re.S)
+    shipped, trained, *training = re.findall(r"```python\n(.*?)```", examples, re.S)
 
     capfd.readouterr()
     names = {"print": lambda *values: None}
-    exec(calls, names)
+    exec(shipped + trained, names)
     assert capfd.readouterr() == ("", "")
     assert (names["larger"].shape, names["larger"].dtype) == ((512, 1280, 3), np.uint8)
     assert (names["flow"].shape, names["flow"].dtype) == ((128, 320, 2), np.float32)

@@ -194,7 +194,7 @@ def test_help_shows_the_values_of_the_given_preset(preset, capsys):
 
 
 def test_a_missing_option_is_explained_by_its_help():
-    with pytest.raises(UserError, match=r"^--ckpt_path is required\. This model has no shipped weights, so give a"):
+    with pytest.raises(UserError, match=r"^--ckpt_path is required\. This model has no shipped weights\. Give a"):
         parse(importlib.import_module("mszoo.resnet.src.config").PredictConfig, ["photo.jpg"])
 
 
