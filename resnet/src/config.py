@@ -75,8 +75,8 @@ class Config(NetworkOptions, TrainOptions):
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions(DeviceOptions):
     ckpt_path: Path = field()
-    """This model has no shipped weights. Give a checkpoint, an ONNX file (except when you export), or a Hugging Face
-    name such as timm/resnet50.a1_in1k."""
+    """This model has no shipped weights. Give a checkpoint, an ONNX file, or a Hugging Face name such as
+    timm/resnet50.a1_in1k."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +96,8 @@ class PredictConfig(LoadOptions, MediaOptions):
 class ExportConfig(LoadOptions, ExportOptions):
     """Export to MindIR or ONNX. The file takes float32 RGB in 0..255, and gives logits."""
 
+    ckpt_path: Path = field()
+    """The weights to export. This model has no shipped weights."""
     image_size: int | None = None  # type: ignore[assignment]
     """A fixed input height and width. Default: dynamic for ONNX, and as in training for MindIR."""
 

@@ -24,7 +24,7 @@ HELP_FLAGS = frozenset({"-h", "--help", "--help_all", "--help-all"})
 _PRESETS_OVERRIDE_DEFAULTS = (
     "A preset overrides the defaults below. To see its values, give --preset NAME --help. "
     "A run on demo data or with --pre_trained may choose a preset itself, and logs its name. "
-    "A --pre_trained file sets the architecture, and may set the image size and the thresholds."
+    "A --pre_trained file sets the architecture and some other options. The run's config.yaml has the final values."
 )
 
 

@@ -53,8 +53,8 @@ class TrainOptions(DeviceOptions):
     eval_data_dir: Path | None = None
     """The folder of the validation data. Default: the validation split of --data_dir, if it has one."""
     val_fraction: float | None = None
-    """Hold out this fraction of the training images for validation. By default, none are held out. But if there is no
-    other validation data, a fine-tuning run or a run with --patience holds out 0.1."""
+    """Hold out this fraction of the training images for validation. Default: 0.1 if you fine-tune or give --patience,
+    provided that there is no other validation data. Otherwise 0."""
     val_fraction_is_automatic: Internal[bool] = False
     """The run chose val_fraction itself, so a new run does not inherit it."""
     split_version: Internal[Literal[1, 2, 3]] = 3
