@@ -60,7 +60,7 @@ def test_the_regression_learns_and_its_export_scores_the_same(tmp_path):
     assert json.loads((tmp_path / "predictions/1.json").read_text())[0].keys() == {"x", "y"}
     command = sys.executable, ROOT / "resnet/predict.py", "--ckpt_path", "locator.onnx", "photos", "--output", "mixed"
     mix_up = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert "locator.onnx was written by the model locator, and this is resnet" in mix_up.stderr
+    assert "locator.onnx comes from the model 'locator', but you are running 'resnet'" in mix_up.stderr
 
 
 def test_the_focal_loss_example_adds_a_flag_and_computes_the_formula(tmp_path):

@@ -51,6 +51,8 @@ def main() -> None:
         sys.argv[:2] = [f"mszoo {sys.argv[1]}"]
         importlib.import_module(module).main()
         return
+    if sys.argv[1:2] and sys.argv[1] not in commands.choices and Path(sys.argv[1], "train.py").is_file():
+        parser.error("mszoo runs only the zoo's own models; run your model's scripts with python")
     chosen = parser.parse_args(sys.argv[1:3] if sys.argv[1:2] and sys.argv[1] in models else sys.argv[1:])
     if chosen.command == "new":
         entry_point(lambda _: copy_model(chosen.model, chosen.folder, chosen.standalone))()

@@ -40,7 +40,7 @@ def check_writer(header: Header, cls: type[Any], path: Path) -> None:
     is_shipped = path.parent.name == "weights"  # a copy keeps its original's shipped weights
     if writer != reader and not is_shipped:
         log.warning(
-            "%s was written by the model %s, and this is %s. If the two models differ, use the scripts of %s",
+            "%s comes from the model '%s', but you are running '%s'. If the models differ, use the scripts of '%s'",
             *(path, writer, reader, writer),
         )
 

@@ -115,7 +115,8 @@ class WeightsOptions:
     res_scale: float | None = None
     """The residual scale that third-party weights were trained with, if their file does not record it. Default: 1."""
     scale: Scale | None = None
-    """The upscaling factor. It selects the shipped weights; other weights must match it."""
+    """The upscaling factor. Without --ckpt_path, it selects the shipped weights: 2 (the default) or 4. With
+    --ckpt_path, you can leave it out."""
 
 
 @dataclass(frozen=True, kw_only=True)
