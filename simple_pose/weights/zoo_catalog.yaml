@@ -5,7 +5,7 @@ shipped:joints:
   licence: Apache-2.0; trained on COCO, some of whose images are non-commercial
 
 published:simple_baselines_coco:
-  score: ap 0.723 on COCO's val2017, from ground-truth boxes, which its publisher's script takes by default
+  score: ap 0.723 on COCO's val2017, from ground-truth boxes
   licence: Apache-2.0; its publisher adds "only for research and education purposes"
   url: https://download.mindspore.cn/models/r1.10/simplebaselines_ascend_v1100_coco2017_research_cv_mAP72.29.ckpt
   checksum: sha256=31ad53e844b3a5301b8663e9b228c4eecdb904494ab605a1e9886f3956fbd00c

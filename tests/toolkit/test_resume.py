@@ -162,7 +162,7 @@ def test_it_does_not_start_afresh_over_damaged_checkpoints(copy, capsys):
         (["--resume", "--seed", 2], "--seed was 1 and is now 2"),
         (["--resume", "--lr", 0.2], "--lr was 0.1 and is now 0.2"),
         (["--resume", "--batch_size", 4], "was 16 and is now 8"),
-        (["--resume", "--num_steps", 200], "must keep its learning rate schedule"),
+        (["--resume", "--num_steps", 200], "and is now 200; a resumed run must keep its learning rate schedule"),
         (["--resume", "--num_steps", 50], "120 are already done"),
     ],
 )

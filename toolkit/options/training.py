@@ -91,7 +91,7 @@ class TrainOptions(DeviceOptions):
     """The length of the run in optimizer steps. With 0, the run only validates."""
     epochs: int | None = None
     """The length of the run in epochs, instead of --num_steps."""
-    patience: Rare[int | None] = None
+    patience: int | None = None
     """Early stopping: end the run after this many validations in a row that do not improve the score."""
     max_time: Rare[str | None] = None
     """A time limit, such as 3:50:00 or 90m. Shortly before the limit, the run saves a checkpoint and stops. --resume
@@ -102,7 +102,7 @@ class TrainOptions(DeviceOptions):
     """Samples per device in one forward pass."""
     global_batch_size: int | None = None
     """Samples per optimizer step, summed over all ranks and micro-batches. Give this or --batch_size."""
-    accumulate: Rare[int] = 1
+    accumulate: int = 1
     """Gradient accumulation: the number of micro-batches whose gradients are averaged in one optimizer step."""
     amp_level: Literal["O0", "O1", "O2", "auto"] = "O0"
     """O0 is float32. The others all mean mixed precision."""

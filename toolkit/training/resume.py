@@ -83,7 +83,8 @@ def restore(run: Run, state: TrainState, header: dict[str, Any], schedule: Sched
     elif checkpoint:
         progress = Progress(**checkpoint.header["progress"])
         stored = checkpoint.header | {"options": upgrade(checkpoint.header["options"], type(run.options))}
-        if conflicts := _conflicts(stored, header) + _schedule_conflicts(progress, schedule, num_steps):
+        lengths = _changes(stored["options"], header["options"], ("num_steps", "epochs"))
+        if conflicts := _conflicts(stored, header) + _schedule_conflicts(progress, schedule, num_steps, lengths):
             raise UserError(
                 f"cannot resume from {path}: {'; '.join(conflicts)}. Restore the run's options, "
                 f"or continue in another --output with --continue_from {shlex.quote(str(path))}"
@@ -124,15 +125,16 @@ def _continued(state: TrainState, stored: Arrays, path: object) -> Arrays:
     return fresh | {name: array for name, array in stored.items() if name in state.tensors or "/" not in name}
 
 
+def _changes(before: Mapping[str, Any], now: Mapping[str, Any], names: Iterable[str]) -> list[str]:
+    changed = [name for name in names if name in before and before[name] != now[name]]
+    return [f"--{name} was {before[name]} and is now {now[name]}" for name in changed]
+
+
 def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False) -> list[str]:
     before, now = old["options"], new["options"]
     moved = may_move or before["data_dir"] != now["data_dir"]
     free = PLACEMENT | REPORTING | _JUDGED_BY_EFFECT | _NO_PART_OF_A_STEP | (_FOLDERS if moved else set())
-    conflicts = [
-        f"--{name} was {before[name]} and is now {value}"
-        for name, value in now.items()
-        if name in before and name not in free and before[name] != value
-    ]
+    conflicts = _changes(before, now, [name for name in now if name not in free])
     if old["global_batch_size"] != new["global_batch_size"]:
         conflicts.append(
             f"the global batch (--batch_size x ranks x --accumulate) was {old['global_batch_size']} "
@@ -146,10 +148,10 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any], may_move: bool = False)
     return conflicts
 
 
-def _schedule_conflicts(progress: Progress, schedule: Schedule, num_steps: int) -> list[str]:
+def _schedule_conflicts(progress: Progress, schedule: Schedule, num_steps: int, lengths: list[str]) -> list[str]:
     """List the schedule's conflicts with the steps already taken. If there are none, the run's length may change."""
     if num_steps < progress.step:
         return [f"--num_steps or --epochs asks for {num_steps} steps, but {progress.step} are already done"]
     if progress.step and not math.isclose(schedule(progress.step - 1), progress.lr, rel_tol=1e-9):
-        return ["a resumed run must keep its learning rate schedule, which depends on --num_steps, --epochs and --lr"]
+        return [*lengths, "a resumed run must keep its learning rate schedule"]
     return []
