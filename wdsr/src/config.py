@@ -37,7 +37,8 @@ class Config(DataOptions, TrainOptions):
     ALIASES: ClassVar = {"gamma": "lr_factor"}
 
     epochs: int | None = 300
-    """The length of the run in epochs of --test_every steps, instead of --num_steps."""
+    """The length of the run in epochs, instead of --num_steps. For WDSR, an epoch is a fixed number of steps, which
+    --test_every sets (see --help_all)."""
     batch_size: int | None = 16
 
     scale: Scale = 4
