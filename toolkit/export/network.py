@@ -42,8 +42,8 @@ class Interface:
     sizes: tuple[tuple[int, int], ...] = ()
     """The image sizes at which a dynamic-size file is checked. If this is empty, every export has a fixed size."""
     forms: Forms = field(default_factory=dict)
-    """Maps each layer class that cannot be exported with dynamic sizes to a function that builds a replacement layer.
-    Most models need none. docs/deploy.md says when one is needed."""
+    """Some layers cannot be exported with dynamic sizes. In this dictionary, each key is such a layer's class, and its
+    value is a function that builds a replacement layer. Most models need none; see docs/deploy.md."""
     inputs: str = "float32 RGB in 0..255, as (batch, 3, height, width); the model itself normalises the values"
     has_fixed_height: bool = False  # if so, only the batch size and the width are dynamic
     fixed_forms: Forms = field(default_factory=dict)
