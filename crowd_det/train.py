@@ -16,7 +16,7 @@ from .src.config import Config
 from .src.data import find_data
 from .src.dataset import Crops
 from .src.detect import Detector
-from .src.evaluate import best_threshold, draw_predictions, evaluate
+from .src.evaluate import BoxValidation, draw_predictions
 from .src.loss import DetectionLoss
 from .src.lr import build_schedule
 from .src.network import CrowdDet
@@ -45,14 +45,15 @@ def train(config: Config, callbacks: Sequence[Callback] = ()) -> None:
         optimizer = build_optimizer(network.trainable_params(), config, backbone=[network.backbone])
 
         detector = Detector(network, config.test_size, settings.class_numbers)
+        scorer = BoxValidation(detector, data.validation, run.ranks)
         tunes = config.tune and data.origin.val_fraction and "min_score" not in config.fixed_thresholds
         validation = Validation(
             data,
             key="ap" if len(classes) == 1 else "map",
             higher_is_better=True,
-            score=lambda: evaluate(detector, data.validation, run.ranks),
+            score=scorer.score,
             draw=lambda: draw_predictions(detector, data.validation),
-            thresholds=best_threshold if tunes else None,
+            thresholds=scorer.thresholds if tunes else None,
         )
         fit(run, network, loss, dataset, optimizer, schedule, num_steps, validation, asdict(settings), callbacks)
 

@@ -13,10 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from helpers import ROOT, words
 from mszoo import crowd_det, ctpn, psenet, raft_gma, simple_pose
+from mszoo.common.distributed import Ranks
 from mszoo.crowd_det.src import config as crowd_config
 from mszoo.crowd_det.src.architecture import Task
 from mszoo.crowd_det.src.data import find_scored_samples
-from mszoo.crowd_det.src.evaluate import evaluate as evaluate_boxes
+from mszoo.crowd_det.src.evaluate import BoxValidation
 from mszoo.pipelines import people
 from mszoo.psenet.src import config as psenet_config
 from mszoo.toolkit.demo.photos import photo
@@ -87,7 +88,7 @@ def test_a_joint_that_is_more_likely_wrong_than_right_is_not_drawn():
 def test_crowd_det_keeps_its_score_on_a_tenth_of_its_validation_images(shared):
     config = crowd_config.EvalConfig()
     scenes = find_scored_samples(shared / "data/persons", config, Task())[::10]
-    assert evaluate_boxes(crowd_det.load().detector, scenes)["ap50"] == pytest.approx(0.442, abs=0.01)
+    assert BoxValidation(crowd_det.load().detector, scenes, Ranks()).score()["ap50"] == pytest.approx(0.442, abs=0.01)
 
 
 def test_raft_keeps_its_error_on_a_real_stereo_pair():

@@ -1,6 +1,7 @@
 """Scoring a detector on labelled images, and showing what it finds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,8 @@ from mszoo.toolkit.images import side_by_side
 from .architecture import SHOWN_SCORE
 from .detect import SCORE_FLOOR, Detector, Found
 from .drawing import draw_boxes, draw_ground_truth
-from .metrics import ImageResults, results_of, score
+from .metrics import ImageResults, best_threshold, results_of, score
 from .samples import BoxSample
-
-
-def evaluate(detector: Detector, samples: Sequence[BoxSample], ranks: Ranks | None = None) -> dict[str, object]:
-    return score(detect_all(detector, samples, ranks), list(detector.classes))
 
 
 def detect_all(detector: Detector, samples: Sequence[BoxSample], ranks: Ranks | None = None) -> list[ImageResults]:
@@ -28,9 +25,23 @@ def detect_all(detector: Detector, samples: Sequence[BoxSample], ranks: Ranks | 
     return [results_of(sample, *each) for sample, each in zip(samples, found, strict=True)]
 
 
-def best_threshold(scores: Mapping[str, Any]) -> dict[str, float]:
-    """Return the score threshold with the best Jaccard index. Return {} if no box was correct at any threshold."""
-    return {"min_score": max(scores["ji_threshold"], SCORE_FLOOR)} if scores["ji"] else {}
+@dataclass
+class BoxValidation:
+    """Scores a detector during training, and chooses its score threshold from the same detections."""
+
+    detector: Detector
+    samples: Sequence[BoxSample]
+    ranks: Ranks
+    results: Sequence[ImageResults] = ()
+
+    def score(self) -> dict[str, object]:
+        self.results = detect_all(self.detector, self.samples, self.ranks)
+        return score(self.results, list(self.detector.classes))
+
+    def thresholds(self, scores: Mapping[str, Any]) -> dict[str, float]:
+        """Return the best threshold for the last call of `score`."""
+        best = best_threshold(self.results)
+        return {} if best is None else {"min_score": max(best, SCORE_FLOOR)}
 
 
 def draw_predictions(detector: Detector, samples: Sequence[BoxSample]) -> dict[str, np.ndarray]:

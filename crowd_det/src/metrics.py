@@ -60,13 +60,22 @@ def score(images: Sequence[ImageResults], classes: Sequence[str]) -> dict[str, o
     with status_line("computing the scores"):
         coco = _coco_scores(images, classes)
         jaccard = [_mean_jaccard(images, threshold) for threshold in JI_THRESHOLDS]
-    tied = JI_THRESHOLDS[np.equal(jaccard, max(jaccard))]  # the lowest of them would let in false boxes elsewhere
-    best_ji = {"ji": max(jaccard), "ji_threshold": float(tied[np.abs(tied - 0.5).argmin()])}
+    best_ji = {"ji": max(jaccard), "ji_threshold": float(JI_THRESHOLDS[np.argmax(jaccard)])}
     counts = {"persons" if [name.casefold() for name in classes] == [PERSON] else "objects": objects}
     counts["images"] = len(images)
     if len(classes) > 1:
         return {**coco, **best_ji, **counts}
     return {**_crowdhuman_scores(results, objects, len(images)), **best_ji, "ap50": coco["map50"], **coco, **counts}
+
+
+def best_threshold(images: Sequence[ImageResults]) -> float | None:
+    """Return the score threshold with the best Jaccard index, or None if no box is correct at any threshold.
+
+    On a few images many thresholds tie. The one nearest to 0.5 is chosen, as the lowest would keep false boxes.
+    """
+    jaccard = np.array([_mean_jaccard(images, threshold) for threshold in JI_THRESHOLDS])
+    tied = JI_THRESHOLDS[jaccard == jaccard.max()]
+    return float(tied[np.abs(tied - 0.5).argmin()]) if jaccard.any() else None
 
 
 def _crowdhuman_scores(results: Sequence[Result], objects: int, num_images: int) -> dict[str, float]:

@@ -107,7 +107,7 @@ def test_the_launcher_takes_its_first_step_and_an_all_reduce_can_overlap_the_bac
     del environ["HCCL_CONNECT_TIMEOUT"]  # MindSpore's import set it in this process
     with Background(tmp_path / "log", *command, cwd=tmp_path, env=environ) as job:
         job.wait_for("took the first step")
-    assert "2 ranks on this node, on Ascend" in job.text and "same weights at the start" in job.text
+    assert "2 ranks on this node (device: Ascend)" in job.text and "same weights at the start" in job.text
     assert set(re.findall(r"HcclCommInit\w*, waiting (\d+) s", job.text)) == {"7200"}
     for rank in (0, 1):
         assert f"aclrtSetDevice {rank}" in (tmp_path / f"run/ranks/rank_{rank}.log").read_text()

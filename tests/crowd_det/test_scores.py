@@ -53,11 +53,12 @@ def test_a_perfect_result_loses_only_the_first_step_of_ap_and_no_cap_cuts_a_crow
     assert [scores[key] for key in ("ap", "mr", "ji", "ap50")] == pytest.approx([1 - 1 / count, 0, 1, 1])
 
 
-def test_of_tied_thresholds_the_one_nearest_to_a_half_is_reported():
+def test_of_tied_thresholds_the_one_nearest_to_a_half_is_chosen():
     boxes = np.array(row_of_boxes(1), float)
     for box_score, threshold in ((0.95, 0.5), (0.35, 0.3)):
         found = {"person": metrics.Result(boxes, boxes[:0], boxes, np.array([box_score]))}
-        assert metrics.score([found], ["person"])["ji_threshold"] == threshold
+        assert metrics.best_threshold([found]) == threshold
+    assert metrics.best_threshold([result(row_of_boxes(1), row_of_boxes(1) + 100)]) is None
 
 
 def test_a_detection_in_an_ignore_region_is_set_aside_and_one_outside_is_false():

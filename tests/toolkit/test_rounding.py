@@ -48,7 +48,7 @@ def test_shrink_keeps_the_average_and_drops_the_training_state_and_all_paths(tmp
     save_checkpoint(tmp_path / "a.ckpt", {"w": ones, "ema/w": 127 * ones, "optimizer/m/w": ones}, header)
     shrink.main(words("--ckpt_path", tmp_path / "a.ckpt", "--output", tmp_path / "b.ckpt"))
     small = load_checkpoint(tmp_path / "b.ckpt")
-    assert small.header == {"format": 2, "network": {"width": 2}, "options": {"sigma": 2.0}}
+    assert small.header == {"format": 2, "network": {"width": 2}, "options": {"sigma": 2.0}, "own_data": True}
     assert {name: array.tolist() for name, array in small.arrays.items()} == {"w": [[127, 127], [127, 127]]}
 
 

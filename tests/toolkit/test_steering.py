@@ -136,7 +136,8 @@ def test_a_continued_run_takes_its_new_lr_says_its_gain_and_resumes(tmp_path, fi
 
 def test_best_is_the_start_if_training_only_harms(tmp_path, finished, capsys):
     run = train(tmp_path / "run", "--continue_from", finished / "last.ckpt", "--num_steps", 22, "--lr", 50)
-    assert "keeps the weights of step 20, because no later step scored better; try a lower" in capsys.readouterr().err
+    advice = "keeps the weights of step 20, because no later step scored better; try more steps, or a lower --lr"
+    assert advice in capsys.readouterr().err
     best, start = (load_checkpoint(path).arrays for path in (run / "best.ckpt", finished / "last.ckpt"))
     assert all(np.array_equal(best[name], start[name]) for name in start)
 
