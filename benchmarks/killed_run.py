@@ -79,7 +79,7 @@ class Round:
         if different := sorted(name for name in ours | expected if ours.get(name) != expected.get(name)):
             raise Lost(f"the runs differ in {', '.join(different)}")
         log_lines = (unbroken / "train.log").read_text().splitlines()
-        thresholds = {line.partition("thresholds")[2] for line in log_lines if "best thresholds" in line}
+        thresholds = {line.partition("thresholds")[2] for line in log_lines if "thresholds for this step" in line}
         overflows = sum("overflowed" in line for line in log_lines)
         return {"landed": self.landed, "torn": self.torn, "overflows": overflows, "thresholds": len(thresholds)}
 

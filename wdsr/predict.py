@@ -25,8 +25,8 @@ def main(argv: Argv) -> None:
         if source.is_video and upscaler.for_jpeg:  # a video's frames are compressed, as JPEGs are
             return Result(upscaler.for_jpeg.upscale_image(image))
         if upscaler.for_jpeg:
-            kind = "low-quality JPEGs" if upscaler.takes_jpeg_weights(image) else "clean images"
-            log.info("%s gets the weights for %s", source, kind)
+            kind = "JPEGs with a quality under 93" if upscaler.takes_jpeg_weights(image) else "clean images"
+            log.info("%s is upscaled with the weights for %s", source, kind)
         return Result(upscaler.upscale_image(image))
 
     predict_files(outputs, upscale, config.frames)

@@ -154,7 +154,7 @@ class EvalConfig(EvalOptions, InferenceOptions):
     """Score optical flow by end-point error and Fl-all, or write a Sintel or KITTI submission."""
 
     data_dir: Path | None = None
-    """A dataset, or a folder of them. Default: the run's data, or else the demo data."""
+    """A dataset, or a folder of them. Default: the run's data. Shipped weights default to the demo data."""
     validation: tuple[SetName, ...] = ()
     """The datasets in --data_dir to score on. Default: all."""
     iters: int | None = None

@@ -52,7 +52,7 @@ def main() -> None:
         importlib.import_module(module).main()
         return
     if sys.argv[1:2] and sys.argv[1] not in commands.choices and Path(sys.argv[1], "train.py").is_file():
-        parser.error("mszoo runs only the zoo's own models; run your model's scripts with python")
+        parser.error("give the name of one of the zoo's models, not a folder; run your own model's scripts with python")
     chosen = parser.parse_args(sys.argv[1:3] if sys.argv[1:2] and sys.argv[1] in models else sys.argv[1:])
     if chosen.command == "new":
         entry_point(lambda _: copy_model(chosen.model, chosen.folder, chosen.standalone))()

@@ -64,7 +64,7 @@ def _validation_data(cls: type[EvalOptions], header: Values, given: Values) -> d
     """Return the options that find the run's validation data where the run found it."""
     run = dict(header.get("options", {}))
     if "data_dir" not in run:  # an export, a quantized copy and other people's weights name no folders
-        if header.get("own_data") and not given.get("eval_data_dir"):  # a score on the demo data would mislead
+        if header.get("own_data"):  # a score on the demo data would mislead
             raise UserError(f"{given['ckpt_path']} does not record where its data is; give --data_dir")
         return {}
     if given.get("split"):  # a split of the run's dataset, whatever the run validated on

@@ -109,7 +109,7 @@ def export_network(
         else f"the fixed input shape {shapes}, and checked it"
     )
     log.info("wrote %s for %s", path, takes)
-    if interface and any_size:
+    if interface:
         log.info("its input is %s", interface.inputs)
     log.info(
         "its outputs match the network's: the relative difference is %.1e, and the limit is %.0e", difference, TOLERANCE

@@ -24,7 +24,7 @@ class ExportOptions(DeviceOptions):
     ckpt_path: Path | None = None
     """The weights to export. Default: the model's shipped weights."""
     file_name: str = "model"  # a Path would lose the final slash of a new folder
-    """The file to write: NAME.onnx or NAME.mindir. Without a suffix, --file_format chooses one."""
+    """The file to write, such as NAME.onnx or NAME.mindir. Without a suffix, --file_format chooses one."""
     file_format: Literal["MINDIR", "ONNX"] | None = None
     """The format, if --file_name has no suffix. Default: MINDIR."""
     image_size: tuple[int, int] | None = None

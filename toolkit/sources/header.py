@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mszoo.common.errors import UserError
-from mszoo.common.log import log
+from mszoo.common.log import warn_once
 
 from ..upgrade import upgrade
 
@@ -37,12 +37,9 @@ def check_writer(header: Header, cls: type[Any], path: Path) -> None:
     """
     reader = model_folder(inspect.getfile(cls)).name
     writer = header.get("model", reader)
-    is_shipped = path.parent.name == "weights"  # a copy keeps its original's shipped weights
+    is_shipped = path.with_name("zoo_catalog.yaml").is_file()  # a copy may use its original's shipped weights
     if writer != reader and not is_shipped:
-        log.warning(
-            "%s comes from the model '%s', but you are running '%s'. If the models differ, use the scripts of '%s'",
-            *(path, writer, reader, writer),
-        )
+        warn_once(f"{path} comes from the model '{writer}', but you are running '{reader}'; check that they match")
 
 
 def model_folder(source_file: str) -> Path:

@@ -84,7 +84,7 @@ def best_of(scored: Sequence[tuple[Thresholds, dict[str, Any]]]) -> tuple[Thresh
     changes = (np.abs(values - values[0]) / np.ptp(values, axis=0).clip(1e-9)).sum(axis=1)
     best = max(range(len(scored)), key=lambda index: (scored[index][1]["hmean"], -changes[index]))
     current = scored[0][1]
-    corrected = (scored[best][1]["hmean"] - current["hmean"]) * 2 * current["words"]
+    corrected = (scored[best][1]["hmean"] - current["hmean"]) * (current["words"] + current["detections"])
     return scored[best if corrected >= MIN_CORRECTED_ERRORS else 0]
 
 

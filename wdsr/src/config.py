@@ -129,7 +129,8 @@ class EvalConfig(DataOptions, WeightsOptions, EvalOptions):
     baseline: Literal["bicubic"] | None = None
     """Score bicubic interpolation by --scale, instead of a network."""
     data_dir: Path | None = None
-    """DIV2K, a benchmark folder or any folder of images. Default: the run's data, or else the demo data."""
+    """DIV2K, a benchmark folder or any folder of images. Default: the run's data. Shipped weights default to the
+    demo data."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
