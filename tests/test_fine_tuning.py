@@ -96,13 +96,13 @@ def test_thresholds_that_are_chosen_on_held_out_images_travel_with_the_weights(m
     options = "--pre_trained", tmp_path / "strict.ckpt", "--num_steps", 0, "--test_size", *size
     script(model, "train").main(words(*data, *options, "--output", tmp_path / "run"))
     (logged,), stored = read_metrics(tmp_path / "run"), load_checkpoint(tmp_path / "run/best.ckpt").header["network"]
-    assert stored["min_score"] < 1 and f"--min_score {stored['min_score']:g} (tuned)" in capsys.readouterr().err
+    assert stored["min_score"] < 1 and f"--min_score {stored['min_score']:g} (tuned on" in capsys.readouterr().err
     script(model, "eval").main(words("--ckpt_path", tmp_path / "run/best.ckpt", "--json"))
     assert json.loads(capsys.readouterr().out) | {"step": 0} == logged and logged.get("hmean", logged.get("ji")) > 0
     if model != "crowd_det":  # whose fine-tuning does not inherit the threshold
         again = "--pre_trained", tmp_path / "run/best.ckpt", "--output", tmp_path / "again"
         script(model, "train").main(words(*data, *options, *again))
-        assert "(unchanged)" in capsys.readouterr().err
+        assert "(the initial values)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("model", ["psenet", "ctpn", "crowd_det"])

@@ -25,8 +25,10 @@ def main(argv: Argv) -> None:
         if source.is_video and upscaler.for_jpeg:  # a video's frames are compressed, as JPEGs are
             return Result(upscaler.for_jpeg.upscale_image(image))
         if upscaler.for_jpeg:
-            kind = "JPEGs with a quality under 93" if upscaler.takes_jpeg_weights(image) else "clean images"
-            log.info("%s is upscaled with the weights for %s", source, kind)
+            if upscaler.takes_jpeg_weights(image):
+                log.info("%s has a JPEG quality under 93, so the weights for JPEGs are used", source)
+            else:
+                log.info("%s is upscaled with the weights for clean images", source)
         return Result(upscaler.upscale_image(image))
 
     predict_files(outputs, upscale, config.frames)

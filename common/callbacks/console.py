@@ -89,5 +89,6 @@ class Console:
             log.info("step %d %s: %s%s", scores.pop("step"), split, describe(scores), note)
             if thresholds := event.progress.thresholds:
                 chosen = " ".join(f"--{name} {value:g}" for name, value in thresholds.items())
-                is_unchanged = all(self.settings.get(name) == value for name, value in thresholds.items())
-                log.info("thresholds for this step: %s (%s)", chosen, "unchanged" if is_unchanged else "tuned")
+                initial = {name: self.settings.get(name) for name in thresholds}
+                origin = "the initial values" if initial == thresholds else "tuned on the validation images"
+                log.info("thresholds for this step: %s (%s)", chosen, origin)
