@@ -80,6 +80,7 @@ def test_another_models_checkpoint_is_refused_by_name(model, other, demo_run):
         (lambda run: wdsr.load(output="a"), "the keywords are .*scale"),
         (lambda run: wdsr.load(tile="large"), "--tile is 'large'; it takes INT"),
         (lambda run: wdsr.load("absent.ckpt"), "absent.ckpt does not exist"),
+        (lambda run: wdsr.load()("absent.png"), "absent.png does not exist"),
         (lambda run: wdsr.load()(IMAGE / 255), "must be uint8"),
         (lambda run: wdsr.load()(IMAGE.transpose(2, 0, 1)), r"is uint8 of shape \(3, 70, 100\)"),
         (lambda run: wdsr.load()("absent.png"), "absent.png"),

@@ -11,6 +11,7 @@ import pytest
 
 import regression
 from helpers import MODELS, SMALLEST, read_metrics, saved_step, words
+from mszoo.common import UserError
 from mszoo.raft_gma.src.flow_files import write_flow
 from mszoo.toolkit.cli import shrink
 from mszoo.toolkit.data import RunData, overlap
@@ -138,6 +139,8 @@ def test_exports_and_quantized_copies_list_the_held_out_images(tmp_path, capsys,
     copies = tmp_path / "model.onnx", tmp_path / "small.ckpt"
     importlib.import_module("mszoo.wdsr.export").main(words("--ckpt_path", run / "best.ckpt", "--file_name", copies[0]))
     shrink.main(words("--ckpt_path", run / "best.ckpt", "--output", copies[1]))
+    with pytest.raises(UserError, match=r"--scale is 3, but .*model.onnx upscales by 2"):
+        importlib.import_module("mszoo.wdsr").load(copies[0], scale=3)
     write_split("wdsr", data / "train", 2 * COUNTS["train"])
     assert count(evaluate("wdsr", run, capsys, "--data_dir", data)) == COUNTS["test"]
     shutil.rmtree(data / "test")

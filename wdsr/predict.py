@@ -13,6 +13,7 @@ from mszoo.toolkit.predict import Result, Source, predict_files
 
 from .src.config import PredictConfig
 from .src.predictor import load_with
+from .src.upscale import SHARP_QUALITY
 
 
 @entry_point
@@ -26,7 +27,7 @@ def main(argv: Argv) -> None:
             return Result(upscaler.for_jpeg.upscale_image(image))
         if upscaler.for_jpeg:
             if upscaler.takes_jpeg_weights(image):
-                log.info("%s has a JPEG quality under 93, so the weights for JPEGs are used", source)
+                log.info("%s has a JPEG quality under %d, so the weights for JPEGs are used", source, SHARP_QUALITY)
             else:
                 log.info("%s is upscaled with the weights for clean images", source)
         return Result(upscaler.upscale_image(image))

@@ -18,7 +18,7 @@ from .scoring import Protocol, Tally, score_tallies, tally
 Thresholds = dict[str, Any]
 """Threshold values, by their names in a detector's decoding options."""
 # The thresholds change only if that corrects about this many missed words and false detections. On one or two images,
-# a smaller gain is often chance: it lowered the H-mean on other ICDAR 2015 images by up to 0.14.
+# a smaller gain is often chance, and the new thresholds are then worse on other images.
 MIN_CORRECTED_ERRORS = 3
 
 
